@@ -1,0 +1,1 @@
+"""One module a parser, each with `seeds(scratch)` and `run(data)`."""
