@@ -8,10 +8,11 @@ from typing import NamedTuple
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, static_symbols
 from willrun._binary.image import Image
-from willrun._binary.reader import Reader, decode
+from willrun._binary.reader import Budget, Reader, decode
 from willrun._binary.store import NativeFile, Store
 
 _HEADER = 60
+_MOST_MEMBERS, _LONGEST_NAME = 1 << 18, 4096
 _INDEXES = {b"/": 4, b"/SYM64/": 8}
 _SHT_RELA, _SHT_REL = 4, 9
 # A name, its group, then kind, visibility, size and slot. Kinds 2 and 3 are the undefined ones.
@@ -40,19 +41,30 @@ def read_units(store: Store, file: NativeFile) -> list[Unit]:
     if file.header.kind == "object":
         return [_unit(ElfFile(reader), file.path, None)]
     thin, units, long_names = _is_thin(reader), [], b""
-    for name, offset, size in _entries(reader):
-        if name == b"//":
+    seen: set[NativeFile] = set()
+    for count, (name, offset, size) in enumerate(_entries(reader), 1):
+        reader.limit(count, _MOST_MEMBERS, "members")
+        if name == b"//" and not long_names:
             long_names = reader.read(offset, size, "list of members")
         if name == b"//" or name in _INDEXES:
             continue
         if found := re.match(rb"/(\d+)", name):
-            name = long_names[int(found[1]) : int(found[1]) + 4096].partition(b"\n")[0]
+            name = long_names[int(found[1]) : int(found[1]) + _LONGEST_NAME].partition(b"\n")[0]
         elif found := re.fullmatch(rb"#1/(\d+)", name):  # BSD puts a long name in front of the content.
             length = int(found[1])
-            name, offset, size = reader.read(offset, length, "member").rstrip(b"\0"), offset + length, size - length
+            name, offset, size = (
+                reader.read(offset, min(length, _LONGEST_NAME), "member"),
+                offset + length,
+                size - length,
+            )
+            name = name.rstrip(b"\0")
         member = decode(name).removesuffix("/")
         if thin:
-            content = store.get(posixpath.join(posixpath.dirname(store.tree.resolve(file.path)), member)).image.reader
+            named = store.get(posixpath.join(posixpath.dirname(store.tree.resolve(file.path)), member))
+            if named in seen:
+                continue
+            seen.add(named)
+            content = named.image.reader
         else:
             content = reader.window(offset, size, f"member {member}")
         if content.at_most(0, 4) == b"\x7fELF":
@@ -67,7 +79,7 @@ def indexed_names(image: Image) -> frozenset[bytes]:
     if first is None or first.name not in _INDEXES:
         return frozenset()
     index, width = reader.read(first.offset, first.size, "index"), _INDEXES[first.name]
-    return frozenset(index[width * (1 + int.from_bytes(index[:width])) :].split(b"\0")) - {b""}
+    return frozenset(re.findall(rb"[^\0]+", index[width * (1 + int.from_bytes(index[:width])) :]))
 
 
 def _is_thin(reader: Reader) -> bool:
@@ -88,18 +100,18 @@ def _entries(reader: Reader) -> Iterator[_Entry]:
 
 
 def _unit(file: ElfFile, path: str, member: str | None) -> Unit:
-    defined, needed = set(), []
+    defined, needed, budget = set(), [], Budget(file.reader, "symbols and relocations")
     if table := static_symbols(file):
-        used = _relocated(file)
+        used = _relocated(file, budget)
         for index, (info, section) in enumerate(zip(table.infos, table.sections, strict=True)):
             if section and info >> 4 != STB_LOCAL:
-                defined.add(table.name(index).partition(b"@@")[0])
+                defined.add(budget.take(table.name(index)).partition(b"@@")[0])
             elif info >> 4 not in (STB_LOCAL, STB_WEAK) and index in used:
-                needed.append(table.name(index))
+                needed.append(budget.take(table.name(index)))
     # With -flto, GCC keeps the symbols in a table of its own. What such code needs may yet be optimized away.
     for lto in file.sections:
         if lto.name.startswith(".gnu.lto_.symtab"):
-            content, at = file.reader.read(lto.offset, lto.size, "symbol table"), 0
+            content, at = budget.take(file.reader.read(lto.offset, lto.size, "symbol table")), 0
             while entry := _LTO_ENTRY.match(content, at):
                 at = entry.end()
                 if entry[2] not in b"\2\3":
@@ -107,13 +119,13 @@ def _unit(file: ElfFile, path: str, member: str | None) -> Unit:
     return Unit(path, member, file.header.archs[0], frozenset(defined), tuple(n for n in needed if b"@" not in n))
 
 
-def _relocated(file: ElfFile) -> set[int]:
+def _relocated(file: ElfFile, budget: Budget) -> set[int]:
     """The symbols that code or data refers to. The linker ignores any other that is undefined."""
     used: set[int] = set()
     word, shift = (8, 32) if file.wide else (4, 8)
     for section in file.sections:
         if section.type in (_SHT_RELA, _SHT_REL) and ".debug" not in section.name:
-            rows = file.reader.read(section.offset, section.size, "relocation table")
+            rows = budget.take(file.reader.read(section.offset, section.size, "relocation table"))
             stride = word * (3 if section.type == _SHT_RELA else 2)
-            used.update(info >> shift for info in file.reader.column(rows, file.word, word, stride))
+            used.update(info >> shift for info in set(file.reader.column(rows, file.word, word, stride)))
     return used

@@ -8,6 +8,9 @@ from willrun._binary.reader import Reader
 from willrun._model.needs import Header
 from willrun._tree import Blob
 
+MAX_BINARY = 16 << 30
+"""Some searches pass through a whole file, and a sparse one can claim terabytes."""
+
 
 class ArchiveImage(Image):
     """A static archive, which is read member by member elsewhere."""
@@ -20,6 +23,7 @@ class ArchiveImage(Image):
 def open_image(blob: Blob, arch: str | None = None) -> Image:
     """Read a file's header, or raise DamagedError. `arch` chooses among the slices of a universal file."""
     reader = Reader(blob)
+    reader.limit(reader.size, MAX_BINARY, "bytes")
     magic = reader.at_most(0, 8)
     if magic.startswith(b"\x7fELF"):
         return ElfImage(reader)

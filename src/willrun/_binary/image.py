@@ -1,13 +1,19 @@
 """What every container format offers."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from willrun._binary.reader import Reader
 from willrun._model.needs import Header, Linkage
 
 MAX_INITIALIZERS = 1 << 17
+MAX_FUNCTIONS = 1 << 23
+MAX_LIBRARIES = 4096
+MAX_LOOKS = 1 << 18
+"""A file's libraries times its search folders: the loader may look for each in each."""
 
 
 class Section(NamedTuple):
@@ -78,7 +84,25 @@ class Code(ABC):
         return frozenset()
 
     def is_code(self, address: int) -> bool:
-        return any(start <= address < end for start, end in self.spans())
+        return bisect_right(self._edges, address) % 2 == 1
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        """Where code starts and stops, in turn."""
+        edges: list[int] = []
+        for start, end in sorted(self.spans()):
+            if edges and start <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            elif start < end:
+                edges += (start, end)
+        return edges
+
+
+def within_limits(reader: Reader, linkage: Linkage) -> Linkage:
+    libraries = len(linkage.needed)
+    reader.limit(libraries, MAX_LIBRARIES, "needed libraries")
+    reader.limit(libraries * len(linkage.rpath + linkage.runpath), MAX_LOOKS, "pairs of library and search folder")
+    return linkage
 
 
 class Image(ABC):

@@ -81,9 +81,7 @@ def oldest_numpy(image: Image) -> tuple[int, ...] | None:
 
 def calls_python(image: Image) -> bool:
     """Whether a library could fetch NumPy's table. Asking spares reading the constants of large ones."""
-    if not isinstance(image, ElfImage):
-        return False
-    return any(image.symbols.name(index) == b"PyCapsule_GetPointer" for index in image.symbols.undefined())
+    return isinstance(image, ElfImage) and b"PyCapsule_GetPointer" in image.imported_names()
 
 
 def _chunks(image: Image, *, code: bool) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from willrun._binary.image import Image
 
 _ENTRY = b"__kmpc_fork_call"
 _ENTRY_HASH = gnu_hash(_ENTRY)
-_REGISTRY = re.compile(rb"__KMP_REGISTERED_LIB(?:_%d)+")
+_REGISTRY = re.compile(rb"__KMP_REGISTERED_LIB(?:_%d){1,8}")
 _CALLS = (b"__kmpc_", b"GOMP_", b"omp_", b"kmp_")
 _MOST_READ = 64 << 20
 
@@ -31,7 +31,7 @@ def openmp_calls(image: Image) -> list[bytes]:
     """The functions of an OpenMP runtime that a file imports."""
     if not isinstance(image, ElfImage):
         return []
-    return [name for name in map(image.symbols.name, image.symbols.undefined()) if name.startswith(_CALLS)]
+    return [name for name in image.imported_names() if name.startswith(_CALLS)]
 
 
 def defines(image: Image, name: bytes) -> bool:

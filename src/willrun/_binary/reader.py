@@ -3,14 +3,17 @@
 import struct
 import sys
 from array import array
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, AnyStr
 
-from willrun._model.errors import DamagedError
+from willrun._model.errors import DamagedError, UnreadableError
 from willrun._tree import Blob
 
-MAX_TABLE = 1 << 30
+MAX_TABLE = 256 << 20
 """Bytes of one table. The largest symbol and relocation tables in real wheels are near 100 MB."""
 MAX_STRING = 1 << 16
+_MOST_OVERLAP = 4
+"""Linkers let a name share the end of a longer one, so names can add up to more than their file."""
 
 
 class Reader:
@@ -31,23 +34,37 @@ class Reader:
                 f"cut short: it has {self.size:,} bytes, but the end of its {what} is at {offset + length:,}"
             )
 
+    def limit(self, count: int, most: int, what: str) -> None:
+        """A file that is past a limit may be sound, so it is not called damaged."""
+        if count > most:
+            raise UnreadableError(self.blob.path, f"it has more than {most:,} {what}, which is too many to read")
+
+    def steps(self, most: int, what: str) -> Iterator[int]:
+        """Counts the turns of one or more loops, and refuses the turn after the last."""
+        yield from range(most)
+        self.limit(most + 1, most, what)
+
+    def require_table(self, offset: int, length: int, what: str) -> None:
+        """To lie inside the file proves little: a sparse file has room for any table."""
+        self.require(offset, length, what)
+        self.limit(length, MAX_TABLE, f"bytes in its {what}")
+
     def window(self, offset: int, size: int, what: str) -> "Reader":
         self.require(offset, size, what)
         return Reader(self.blob, self.start + offset, size)
 
     def read(self, offset: int, length: int, what: str) -> bytes:
-        self.require(offset, length, what)
-        if length > MAX_TABLE:
-            raise self.damaged(f"its {what} is larger than {MAX_TABLE >> 20} MB")
+        if offset < 0 or not 0 <= length <= MAX_TABLE or offset + length > self.size:
+            self.require_table(offset, length, what)
         data = self.blob.read(self.start + offset, length)
         if len(data) != length:
-            raise self.damaged(f"it shrank while its {what} was being read")
+            raise self.damaged("it shrank while it was being read")
         return data
 
     def at_most(self, offset: int, length: int) -> bytes:
         """Read what there is of a range."""
         length = min(length, self.size - offset)
-        return self.blob.read(self.start + offset, length) if offset >= 0 and length > 0 else b""
+        return self.read(offset, length, "table") if offset >= 0 and length > 0 else b""
 
     def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
         layout = self.order + layout
@@ -74,6 +91,27 @@ class Reader:
             if found:
                 return text
         raise self.damaged(f"its {what} has a name without an end")
+
+
+class Budget:
+    """Bounds the total of tables or names. Those of a damaged file can overlap, and so multiply its size."""
+
+    def __init__(self, reader: Reader, what: str, most: int = _MOST_OVERLAP * MAX_TABLE) -> None:
+        self._reader, self._what = reader, what
+        self._spent = 0
+        self._most = min(_MOST_OVERLAP * reader.size + MAX_STRING, most)
+
+    def spend(self, length: int) -> None:
+        self._spent += length
+        if self._spent > self._most:
+            self._reader.limit(self._spent, self._most, f"bytes of {self._what}")
+
+    def take(self, piece: AnyStr) -> AnyStr:
+        self.spend(len(piece))
+        return piece
+
+    def take_all(self, pieces: Iterable[AnyStr]) -> Iterator[AnyStr]:
+        return map(self.take, pieces)
 
 
 def decode(name: bytes) -> str:

@@ -4,11 +4,11 @@ import posixpath
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.reader import Reader, decode
-from willrun._crash import procfs
 from willrun._crash.core_memory import Memory
 from willrun._model.crashes import Death
 from willrun._model.errors import UnreadableError
@@ -22,7 +22,8 @@ _NO_TRAP_NUMBER = 0xFFFFFFFF
 _NO_DEATH = (0, 2, 19)
 """What a debugger's snapshot shows: nothing, SIGINT or SIGSTOP."""
 _REGISTERS_AT = 112
-_HANDLER_STACK = 1 << 17
+_LONGEST_VECTOR = 4096
+_HANDLER_STACK, _MOST_HANDLERS = 1 << 17, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +74,19 @@ _LAYOUTS = {
 }
 
 
-def read_core(reader: Reader, tree: Tree) -> Core:
-    """`tree` holds the files that the process had mapped. Raises UnreadableError if the core tells of no death."""
+def read_core(reader: Reader, tree: Tree, partial: str | None = None) -> Core:
+    """Raises UnreadableError if the core tells of no death.
+
+    `tree` holds the files that the process had mapped. `partial` says why the reader has only the start of the core.
+    """
     core, path = ElfFile(reader), reader.blob.path
     whole = max((segment.offset + segment.size for segment in core.segments if segment.size), default=0)
-    cut = (f"it is cut short: it has {reader.size:,} of {whole:,} bytes",) if whole > reader.size else ()
+    cut = (partial or f"it is cut short: it has {reader.size:,} of {whole:,} bytes",) if whole > reader.size else ()
     core.segments = [s._replace(size=max(0, min(s.size, reader.size - s.offset))) for s in core.segments]
-    # The thread that got the signal comes first.
-    notes = {kind: body for owner, kind, body in reversed(core.notes()) if owner == b"CORE"}
+    notes: dict[int, bytes] = {}
+    for owner, kind, body in core.notes():
+        if owner == b"CORE" and kind in (_PRSTATUS, _PRPSINFO, _AUXV, _SIGINFO, _FILE):
+            notes.setdefault(kind, body)  # The thread that got the signal comes first.
     status, arch = notes.get(_PRSTATUS, b""), core.header.archs[0]
     if len(status) < _REGISTERS_AT:
         raise reader.damaged(f"a core file without the state of a Linux thread{''.join(f'; {why}' for why in cut)}")
@@ -93,7 +99,7 @@ def read_core(reader: Reader, tree: Tree) -> Core:
         return Core(death=Death(signal=signal, arch=arch), limits=(*cut, limit))
     if len(status) < _REGISTERS_AT + 8 * (max(layout.counter, layout.stack) + 1):
         raise reader.damaged("its list of registers is too short")
-    vector = notes.get(_AUXV, b"")
+    vector = notes.get(_AUXV, b"")[:_LONGEST_VECTOR]
     memory = Memory(core, tree, notes.get(_FILE), dict(struct.iter_unpack("<QQ", vector[: len(vector) // 16 * 16])))
     program = memory.program or decode(notes.get(_PRPSINFO, b"")[40:56].partition(b"\0")[0]) or None
     name = posixpath.basename(program or "")
@@ -106,8 +112,8 @@ def read_core(reader: Reader, tree: Tree) -> Core:
     if death.address is None:
         return found
     code = memory.code(death.address, 16)
-    file, offset = procfs.locate(memory.maps, death.address)
-    data_file = procfs.locate(memory.maps, death.data_address)[0]
+    file, offset = memory.locate(death.address)
+    data_file = memory.locate(death.data_address)[0]
     return replace(
         found, death=replace(death, code=code.data, file=file, offset=offset, data_file=data_file), stale=code.doubt
     )
@@ -138,7 +144,7 @@ def _with_cause(death: Death, notes: dict[int, bytes], layout: _Layout, memory: 
     if previous and previous != layout.system_call:
         return fault(counter, None)
     # Otherwise the handler is still running, and the frame that the kernel made for it holds the fault.
-    for context in layout.frames(memory.read(stack, _HANDLER_STACK), stack, death.signal):
+    for context in islice(layout.frames(memory.read(stack, _HANDLER_STACK), stack, death.signal), _MOST_HANDLERS):
         if before(context.address) != layout.system_call:
             return fault(*context)
     if previous:

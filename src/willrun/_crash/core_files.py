@@ -6,7 +6,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from willrun._binary.reader import Reader
 from willrun._model.errors import UnreadableError
@@ -15,7 +15,16 @@ from willrun._tree import HostTree
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 16
+_ZEROS = bytes(_PIECE)
 _LARGEST_UNPACKED = 16 << 30
+_FREE_DISK, _DISK_PER_BYTE = 256 << 20, 256
+"""What a compressed core may take of the disk: a start, and so much for each of its own bytes."""
+
+
+class CoreFile(NamedTuple):
+    reader: Reader
+    partial: str | None = None
+    """Why only its start can be read."""
 
 
 def is_core_file(path: str) -> bool:
@@ -29,29 +38,33 @@ def is_core_file(path: str) -> bool:
 
 
 @contextmanager
-def open_core(path: str) -> Iterator[Reader]:
+def open_core(path: str) -> Iterator[CoreFile]:
     with HostTree().open(os.path.abspath(path)) as blob:
         head = blob.read(0, 4)
         if not head.startswith((_GZIP, _ZSTD)):
-            yield Reader(blob)
+            yield CoreFile(Reader(blob))
             return
+        disk, partial = _FREE_DISK + _DISK_PER_BYTE * blob.size, None
     with tempfile.TemporaryDirectory(prefix="willrun-") as scratch:
         copy = os.path.join(scratch, "core")
         try:
             with open(copy, "wb") as file:
                 for piece in _unpacked(path, head):
-                    if piece.count(0) == len(piece):  # Most of a core is zeros, which a hole holds for nothing.
+                    if disk <= 0 or file.tell() >= _LARGEST_UNPACKED:
+                        partial = (
+                            f"only its first {file.tell() >> 20:,} MB were unpacked: unpack it to have it all read"
+                        )
+                        break
+                    if _ZEROS.startswith(piece):  # Most of a core is zeros, which a hole holds for nothing.
                         file.seek(len(piece), os.SEEK_CUR)
                     else:
-                        file.write(piece)
-                    if file.tell() >= _LARGEST_UNPACKED:
-                        break
+                        disk -= file.write(piece)
                 file.truncate()
         except OSError as error:
             raise UnreadableError(path, f"cannot unpack it in {scratch}: {error.strerror}") from error
         with HostTree().open(copy) as blob:
             blob.path = os.path.abspath(path)
-            yield Reader(blob)
+            yield CoreFile(Reader(blob), partial)
 
 
 def _unpacked(path: str, head: bytes) -> Iterator[bytes]:

@@ -2,9 +2,11 @@
 
 import os
 import struct
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from willrun._binary.elf.file import PT_DYNAMIC, PT_LOAD, PT_NOTE, ElfFile, Segment
@@ -16,7 +18,8 @@ from willrun._tree import Tree
 Read = Callable[[int, int], bytes]
 AT_PHDR, AT_ENTRY, AT_EXECFN = 3, 9, 31
 _DT_DEBUG = 21
-_MOST_OBJECTS = 4096
+_MOST_OBJECTS, _MOST_MAPPINGS = 4096, 1 << 18
+_address_of = attrgetter("address")
 _PAGE = 4096
 
 
@@ -30,24 +33,40 @@ class Memory:
     """For little-endian 64-bit processes. Whatever the core lacks reads as nothing."""
 
     def __init__(self, core: ElfFile, tree: Tree, file_note: bytes | None, vector: Mapping[int, int]) -> None:
-        self.read: Read = core.memory
+        self._reader = core.reader
+        self._loads = sorted((segment for segment in core.loads if segment.size), key=_address_of)
         self._tree = tree
         self._folder = os.path.dirname(core.reader.blob.path)
         self.program = self._path(vector.get(AT_EXECFN, 0))
-        self.maps = _listed(file_note) if file_note is not None else self._linked(vector)
-        self.program = procfs.locate(self.maps, vector.get(AT_ENTRY))[0] or self.program
+        self._maps = _listed(file_note) if file_note is not None else self._linked(vector)
+        self._real_paths = file_note is not None
+        self.program = self.locate(vector.get(AT_ENTRY))[0] or self.program
+
+    def read(self, address: int, length: int) -> bytes:
+        index = bisect_right(self._loads, address, key=_address_of) - 1
+        if index < 0:
+            return b""
+        segment = self._loads[index]
+        inside = address - segment.address
+        return self._reader.at_most(segment.offset + inside, min(length, segment.size - inside))
+
+    def locate(self, address: int | None) -> tuple[str | None, int | None]:
+        """The file that was mapped at an address, and the offset in it. The loader's list names links, not files."""
+        path, offset = procfs.locate(self._maps, address)
+        return path if path is None or self._real_paths else self._tree.resolve(path), offset
 
     def code(self, address: int, length: int) -> Code:
         """Cores leave out code that a file holds."""
         held = self.read(address, length)
-        path, offset = procfs.locate(self.maps, address)
+        path, offset = procfs.locate(self._maps, address)
         if path is None or offset is None:
             return Code(held)
         on_disk = partial(self._from_file, path)
         if not self._tree.is_file(path):
             return Code(held, "is not on this machine")
-        starts = [m.start for m in self.maps if m.path == path and m.offset == 0 and m.start <= address]
-        then = _build_id(lambda at, size: self.read(max(starts) + at, size)) if starts else None
+        starts = (m.start for m in self._maps if m.path == path and m.offset == 0 and m.start <= address)
+        start = max(starts, default=None)
+        then = None if start is None else _build_id(lambda at, size: self.read(start + at, size))
         now = _build_id(on_disk)
         if then and then != now:
             return Code(held, f"is not the one that ran: its build id was {then}, and is now {now or 'absent'}")
@@ -89,7 +108,7 @@ class Memory:
                 maps += list(_placed(path, start, self._segments(path, start))) or [
                     procfs.Mapping(start, its_dynamic, 0, path)
                 ]
-        return [mapping._replace(path=self._tree.resolve(mapping.path)) for mapping in maps if mapping.path]
+        return [mapping for mapping in maps if mapping.path]
 
 
 def _placed(path: str, bias: int, segments: list[Segment]) -> Iterator[procfs.Mapping]:
@@ -104,11 +123,13 @@ def _listed(note: bytes) -> list[procfs.Mapping]:
     names_at = 16 + count * 24
     if names_at > len(note):
         return []
-    rows = zip(struct.iter_unpack("<3Q", note[16:names_at]), note[names_at:].split(b"\0"), strict=False)
+    count = min(count, _MOST_MAPPINGS)
+    names = note[names_at:].split(b"\0", count)[:count]
+    rows = zip(struct.iter_unpack("<3Q", note[16:names_at]), names, strict=False)
     return [
         procfs.Mapping(start, end, offset * unit, decode(name).removesuffix(" (deleted)"))
         for (start, end, offset), name in rows
-        if name.startswith(b"/")
+        if name.startswith(b"/") and len(name) <= _PAGE
     ]
 
 

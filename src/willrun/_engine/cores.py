@@ -21,8 +21,12 @@ def explain_core(path: str, options: Options, *, here: bool = False) -> Outcome:
     """The core is taken to come from another machine, unless `here` says otherwise."""
     if options.root is not None:
         raise WillrunError("--root does not apply to a core file, whose libraries are read at the paths that it gives")
-    with open_core(path) as reader:
-        core = read_core(reader, HostTree())
+    with open_core(path) as file:
+        core = read_core(file.reader, HostTree(), file.partial)
+    return judge_core(core, path, options, here=here)
+
+
+def judge_core(core: Core, path: str, options: Options, *, here: bool = False) -> Outcome:
     death = core.death
     machine = _machine(options, death.arch, here=here or options.python is not None)
     skipped = [Skipped(file=path, reason=limit) for limit in core.limits]

@@ -1,12 +1,13 @@
 """The ELF reader. Like the loader, it needs only program headers; section headers add names where they exist."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from willrun._binary.elf.dynamic import read_linkage
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.elf.symbols import DynamicSymbols
 from willrun._binary.image import Code, Image, Section
-from willrun._binary.reader import Reader
+from willrun._binary.reader import Budget, Reader
 from willrun._model.needs import Linkage
 
 
@@ -26,6 +27,9 @@ class ElfImage(Image):
     @cached_property
     def symbols(self) -> DynamicSymbols:
         return DynamicSymbols(self.file)
+
+    def imported_names(self) -> Iterator[bytes]:
+        return Budget(self.reader, "symbol names").take_all(map(self.symbols.name, self.symbols.undefined()))
 
     def is_extension(self) -> bool:
         return bool(self.symbols.module_entries())

@@ -1,7 +1,7 @@
 """The machine code of a linked 64-bit ELF file."""
 
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 
@@ -10,12 +10,13 @@ from willrun._binary.elf.functions import Functions
 from willrun._binary.elf.relocations import Relocations
 from willrun._binary.elf.symbols import STB_WEAK, STT_FUNC, STT_GNU_IFUNC, DynamicSymbols, static_symbols
 from willrun._binary.image import MAX_INITIALIZERS, Code
-from willrun._binary.reader import decode
+from willrun._binary.reader import Budget, decode
 
 _RELATIVE = {"x86_64": 8, "aarch64": 1027}
 _INDIRECT = {"x86_64": 37, "aarch64": 1032}
 _GLOBAL_FUNCTION = 0x10 | STT_FUNC
 _NT_GNU_PROPERTY, _X86_ISA_1_NEEDED = 5, 0xC0008002
+_LONGEST_PROPERTIES = 1024
 # From the x86-64 psABI, by the bit of each level. LZCNT is left out, as old CPUs run it as BSR.
 _V2 = frozenset({"sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _V3 = _V2 | {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"}
@@ -25,6 +26,8 @@ _LEVELS = {2: _V2, 4: _V3, 8: _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512d
 class ElfCode(Code):
     def __init__(self, file: ElfFile) -> None:
         self._file = file
+        self._imported: dict[int, str] = {}
+        self._names = Budget(file.reader, "symbol names")
 
     @cached_property
     def _symbols(self) -> DynamicSymbols:
@@ -68,8 +71,9 @@ class ElfCode(Code):
         table, size = tags.get(Tag.INIT_ARRAY, 0), tags.get(Tag.INIT_ARRAYSZ, 0)
         if not tags:  # A static program runs the table itself.
             table, size = next(((s.address, s.size) for s in self._file.sections if s.name == ".init_array"), (0, 0))
+        held = len(self.read(table, min(size, MAX_INITIALIZERS * 8)))
         found: list[int | str | None] = [tags.get(Tag.INIT)]
-        found += [self.pointer(slot) for slot in range(table, table + min(size, MAX_INITIALIZERS * 8), 8)]
+        found += [self.pointer(slot) for slot in range(table, table + held, 8)]
         if self._file.header.kind == "program":
             found += [self._file.entry, self._main()]
         return [address for address in found if isinstance(address, int) and self.is_code(address)]
@@ -111,25 +115,30 @@ class ElfCode(Code):
             return None
         if symbols.sections[relocation.symbol]:
             return symbols.values[relocation.symbol] + relocation.addend
-        return decode(symbols.name(relocation.symbol))
+        if relocation.symbol not in self._imported:
+            self._imported[relocation.symbol] = decode(self._names.take(symbols.name(relocation.symbol)))
+        return self._imported[relocation.symbol]
 
     def imports(self) -> Iterator[str]:
-        return (decode(self._symbols.name(index)) for index in self._symbols.undefined())
+        return self._named(self._symbols.undefined())
+
+    def _named(self, indexes: Iterable[int]) -> Iterator[str]:
+        return map(decode, Budget(self._file.reader, "symbol names").take_all(map(self._symbols.name, indexes)))
 
     def unversioned_imports(self) -> Iterator[str]:
         symbols, versions = self._symbols, self._symbols.version_indexes
         strong = (index for index in symbols.undefined() if symbols.infos[index] >> 4 != STB_WEAK)
-        return (decode(symbols.name(index)) for index in strong if versions is None or versions[index] <= 1)
+        return self._named(index for index in strong if versions is None or versions[index] <= 1)
 
     def names(self, addresses: Collection[int]) -> dict[int, str]:
         found: dict[int, str] = {}
-        wanted = set(addresses)
+        wanted, budget = set(addresses), Budget(self._file.reader, "symbol names")
         for table in (self._symbols, static_symbols(self._file)):
             if table is None or not wanted:
                 continue
             for index in compress(range(table.count), map(wanted.__contains__, table.values)):
                 if table.values[index] not in found and table.infos[index] & 15 == STT_FUNC and table.sections[index]:
-                    found[table.values[index]] = decode(table.name(index))
+                    found[table.values[index]] = decode(budget.take(table.name(index)))
             wanted -= found.keys()
         return found
 
@@ -140,12 +149,12 @@ class ElfCode(Code):
         return _INDIRECT.get(self._file.header.archs[0]) in self._relocations.types()
 
     def declared(self) -> frozenset[str]:
-        features: frozenset[str] = frozenset()
+        needed = 0
         for owner, kind, body in self._file.notes():
             at = 0
-            while (owner, kind) == (b"GNU", _NT_GNU_PROPERTY) and at + 12 <= len(body):
+            while (owner, kind) == (b"GNU", _NT_GNU_PROPERTY) and at + 12 <= min(len(body), _LONGEST_PROPERTIES):
                 tag, size, value = struct.unpack_from(self._file.reader.order + "III", body, at)
                 if tag == _X86_ISA_1_NEEDED:
-                    features = features.union(*(level for bit, level in _LEVELS.items() if value & bit))
+                    needed |= value
                 at += 8 + (size + 7 & ~7)
-        return features
+        return frozenset(feature for bit, level in _LEVELS.items() if needed & bit for feature in level)

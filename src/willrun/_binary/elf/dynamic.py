@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from willrun._binary.elf.file import PF_X, PT_GNU_STACK, PT_INTERP, ElfFile, Tag
-from willrun._binary.reader import decode
+from willrun._binary.image import within_limits
+from willrun._binary.reader import Budget, decode
 from willrun._model.needs import Linkage
 
 MAX_VERSIONS = 1 << 15
@@ -24,24 +25,21 @@ class _Strings:
 
     def __init__(self, file: ElfFile) -> None:
         self._file = file
-        self._left = MAX_NAME_BYTES
+        self._budget = Budget(file.reader, "names in its dynamic section", MAX_NAME_BYTES)
 
     def __getitem__(self, index: int) -> str:
         file = self._file
         if Tag.STRTAB not in file.tags:
             raise file.reader.damaged("its dynamic section has no string table")
         name = file.reader.string(file.offset(file.tags[Tag.STRTAB], "string table") + index, "dynamic section")
-        self._left -= len(name)
-        if self._left < 0:
-            raise file.reader.damaged(f"its dynamic section has more than {MAX_NAME_BYTES >> 20} MB of names")
-        return decode(name)
+        return decode(self._budget.take(name))
 
 
 def read_versions(file: ElfFile) -> dict[int, Version]:
     """Symbol versions, needed and defined, by the index that symbols use."""
     reader, strings = file.reader, _Strings(file)
     versions: dict[int, Version] = {}
-    steps = iter(range(MAX_VERSIONS))
+    steps = reader.steps(MAX_VERSIONS, "symbol versions")
     if Tag.VERNEED in file.tags:
         at = file.offset(file.tags[Tag.VERNEED], "list of needed versions")
         for _ in steps:
@@ -83,7 +81,7 @@ def read_linkage(file: ElfFile) -> Linkage:
     flags = tags.get(Tag.FLAGS_1, 0)
     # Without the marker, x86 loaders assume that the stack must be executable.
     unmarked = file.header.kind == "library" and file.header.archs[0] in ("x86_64", "x86")
-    return Linkage(
+    linkage = Linkage(
         soname=strings[tags[Tag.SONAME]] if Tag.SONAME in tags else None,
         needed=tuple(strings[value] for tag, value in file.dynamic if tag == Tag.NEEDED),
         rpath=() if Tag.RUNPATH in tags else folders(Tag.RPATH),
@@ -97,3 +95,4 @@ def read_linkage(file: ElfFile) -> Linkage:
         bind_now=bool(Tag.BIND_NOW in tags or tags.get(Tag.FLAGS, 0) & _DF_BIND_NOW or flags & _DF_1_NOW),
         no_default_folders=bool(flags & _DF_1_NODEFLIB),
     )
+    return within_limits(file.reader, linkage)

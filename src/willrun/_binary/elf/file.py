@@ -1,17 +1,21 @@
 """An ELF file's header, segments, sections and dynamic tags, in either width and byte order."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from willrun._binary.reader import Reader, decode
+from willrun._binary.reader import Budget, Reader, decode
 from willrun._model.needs import Header
 
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 PT_GNU_EH_FRAME, PT_GNU_STACK = 0x6474E550, 0x6474E551
 PF_X = 1
 SHT_SYMTAB, SHT_NOBITS, SHT_DYNSYM = 2, 8, 11
-MAX_SECTIONS = 1 << 20
+MAX_SEGMENTS = 512
+"""Of any file but a core, which has one for each mapping."""
+MAX_SECTIONS, MAX_LINKED_SECTIONS = 1 << 19, 1 << 16
+MAX_NOTES, MAX_NOTE = 1 << 18, 32 << 20
 MAX_DYNAMIC_TAGS = 1 << 14
 _DF_1_PIE = 0x08000000
 
@@ -109,11 +113,13 @@ class ElfFile:
             raise reader.damaged("its program headers have the wrong size")
         self.segments = self._read_segments(segments_at, segment_count)
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+        self.dynamic: list[tuple[int, int]] = []
         if self._type != 4:  # Cores are often cut short on purpose.
             for segment in self.loads:
                 if segment.size:
                     reader.require(segment.offset, segment.size, "code and data")
-        self.dynamic = self._read_dynamic()
+            reader.limit(segment_count, MAX_SEGMENTS, "segments")
+            self.dynamic = self._read_dynamic()
         self.tags = dict(self.dynamic)
         arch = _ARCHS.get((machine, self.wide), f"machine {machine}")
         self.header = Header(
@@ -134,12 +140,13 @@ class ElfFile:
         segment = self.segment(PT_DYNAMIC)
         if segment is None:
             return []
-        count = min(segment.size // (16 if self.wide else 8), MAX_DYNAMIC_TAGS)
+        count = min(segment.size // (16 if self.wide else 8), MAX_DYNAMIC_TAGS + 1)
         entries = []
         for tag, value in self.reader.rows(self.word * 2, segment.offset, count, "dynamic section"):
             if tag == 0:
                 break
             entries.append((tag, value))
+        self.reader.limit(len(entries), MAX_DYNAMIC_TAGS, "entries in its dynamic section")
         return entries
 
     def _kind(self) -> Literal["library", "program", "object", "core", "other"]:
@@ -176,23 +183,25 @@ class ElfFile:
         inside = address - segment.address
         return self.reader.at_most(segment.offset + inside, min(length, segment.size - inside))
 
-    def notes(self) -> list[tuple[bytes, int, bytes]]:
+    def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         """The owner, type and content of each note."""
-        found: list[tuple[bytes, int, bytes]] = []
+        budget, steps = Budget(self.reader, "notes"), self.reader.steps(MAX_NOTES, "notes")
         for segment in self.segments:
             if segment.type != PT_NOTE:
                 continue
             mask = 7 if segment.align == 8 else 3
             at, end = segment.offset, segment.offset + segment.size
-            while at + 12 <= end <= self.reader.size and len(found) < MAX_SECTIONS:
+            while at + 12 <= end <= self.reader.size:
                 name_size, size, kind = self.reader.unpack("III", at, "notes")
                 body = at + (12 + name_size + mask & ~mask)
                 if body + size > end or not name_size:
                     break
+                next(steps)
+                self.reader.limit(body + size - at, MAX_NOTE, "bytes in one note")
+                budget.spend(body + size - at)
                 owner = self.reader.read(at + 12, name_size, "notes").rstrip(b"\0")
-                found.append((owner, kind, self.reader.read(body, size, "notes")))
+                yield owner, kind, self.reader.read(body, size, "notes")
                 at = body + (size + mask & ~mask)
-        return found
 
     @cached_property
     def sections(self) -> list[ElfSection]:
@@ -205,10 +214,12 @@ class ElfFile:
         if count == 0 or names_at == 0xFFFF:  # The real numbers did not fit, and are in the first header.
             first = self.reader.unpack(layout, at, "list of sections")
             count, names_at = count or first[5], first[6] if names_at == 0xFFFF else names_at
-        if count > MAX_SECTIONS or names_at >= count:
-            if linked:
-                return []
+        if linked and not names_at < count <= MAX_LINKED_SECTIONS:
+            return []
+        if names_at >= count:
             raise self.reader.damaged("its list of sections contradicts itself")
+        self.reader.require(at, count * size, "list of sections")
+        self.reader.limit(count, MAX_SECTIONS, "sections")
         rows = self.reader.rows(layout, at, count, "list of sections")
         names = self.reader.at_most(rows[names_at][4], min(rows[names_at][5], 1 << 26))
         return [ElfSection(decode(names[row[0] : row[0] + 256].partition(b"\0")[0]), *row[1:]) for row in rows]

@@ -6,6 +6,7 @@ from bisect import bisect_right
 
 from willrun._binary.elf.file import PT_GNU_EH_FRAME, ElfFile
 from willrun._binary.elf.symbols import DynamicSymbols, SymbolTable, static_symbols
+from willrun._binary.image import MAX_FUNCTIONS
 
 # Version 1, a 32-bit relative pointer, a 32-bit count, and a table of 32-bit offsets from the header:
 # what every linker writes.
@@ -31,6 +32,8 @@ class Functions:
         if segment is None or reader.at_most(segment.offset, 4) != _INDEX_HEADER:
             return False
         (count,) = reader.unpack("8xI", segment.offset, "index of functions")
+        reader.require(segment.offset + 12, count * 8, "index of functions")
+        reader.limit(count, MAX_FUNCTIONS, "functions")
         table = reader.read(segment.offset + 12, count * 8, "index of functions")
         self.base = segment.address
         self.starts, self._records = reader.column(table, "i", 0, 8), reader.column(table, "i", 4, 8)

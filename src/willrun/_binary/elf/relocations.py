@@ -46,7 +46,7 @@ class Relocations:
         file = self._file
         count = file.tags.get(size, 0) // stride if start in file.tags else 0
         offset = file.offset(file.tags[start], "relocation table") if count else 0
-        file.reader.require(offset, count * stride, "relocation table")
+        file.reader.require_table(offset, count * stride, "relocation table")
         return _Table(offset, count, stride)
 
     def _rows(self, table: _Table, first: int, count: int) -> bytes:

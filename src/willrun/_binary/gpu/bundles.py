@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 
 from willrun._binary.gpu.compression import Method, unpack
-from willrun._binary.gpu.search import Span, find
+from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, Span, find
 from willrun._binary.reader import Reader
 
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -16,12 +16,16 @@ _METHODS: dict[int, Method] = {0: "zlib", 1: "zstd"}
 _ENTRY = struct.Struct("<QQQ")
 _LONGEST_INDEX = 16 << 10
 """Room for some 200 targets."""
+_MOST_LOOK_ALIKES = 1024
+"""Each may read its way through those that follow, which a bundle that is sound does not."""
+_LONGEST_TARGET = 96
 _TARGET = re.compile(rb"-(gfx[0-9][\w:+-]*|amdgcnspirv)\Z")
 
 
 def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> set[str]:
     """Where the spans are `certain` to hold bundles, one that cannot be read is damage. Elsewhere it is chance."""
     targets: set[str] = set()
+    pieces = look_alikes = 0
     for at, end in spans:
         while (start := find(reader, (_PLAIN, _COMPRESSED), at, end)) is not None:
             bundle = _bundle(reader, Span(start, end))
@@ -29,6 +33,10 @@ def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> s
                 raise reader.damaged(f"its ROCm code bundle at offset {start:,} cannot be read")
             found, size = bundle or ([], 0)
             targets.update(found)
+            pieces, look_alikes = pieces + max(len(found), 1), look_alikes + (bundle is None)
+            reader.limit(pieces, MAX_PIECES, "pieces of ROCm code")
+            reader.limit(look_alikes, _MOST_LOOK_ALIKES, "false starts of ROCm code bundles")
+            reader.limit(len(targets), MAX_TARGETS, "ROCm targets")
             # After a bundle of unknown size, the search passes through its compressed bytes.
             certain = certain and size > 0
             at = start + max(size, len(_COMPRESSED))
@@ -66,9 +74,9 @@ def _index(head: bytes) -> tuple[list[str], int] | None:
         offset, size, name_size = _ENTRY.unpack_from(head, at)
         name_at = at + _ENTRY.size
         at = name_at + name_size
-        if at > len(head):
+        if at > len(head) or not name_size:
             return None
         extent = max(extent, at, offset + size if size else 0)
-        if match := _TARGET.search(head, name_at, at):
+        if match := _TARGET.search(head, max(name_at, at - _LONGEST_TARGET), at):
             targets.append(match[1].decode("ascii"))
     return targets, extent

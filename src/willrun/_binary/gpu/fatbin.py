@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from willrun._binary.gpu.compression import Method, unpack
-from willrun._binary.gpu.search import Span, find
+from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, Span, find
 from willrun._binary.reader import Reader
 from willrun._model.gpu import CodeGroup, GpuTarget
 
@@ -54,14 +54,16 @@ def code_groups(
     Where the spans are `certain` to hold fat binaries, one that does not add up is damage. Elsewhere it is chance.
     """
     tallies: dict[frozenset[GpuTarget], _Tally] = {}
+    steps = reader.steps(MAX_PIECES, "pieces of CUDA code")
     for span in spans:
-        for size, entries in _containers(reader, span, certain):
+        for size, entries in _containers(reader, span, certain, steps):
             tally = tallies.setdefault(frozenset(entry.target for entry in entries), _Tally())
             tally.count += 1
             tally.size += size
             tally.stub = tally.stub and not any(_holds_code(reader, entry) for entry in entries)
             tally.zstd = tally.zstd or any(entry.method == "zstd" for entry in entries)
             tally.ptx_versions.update(entry.version for entry in entries if entry.target.kind == "ptx")
+    reader.limit(max(len(tallies), len(frozenset().union(*tallies))), MAX_TARGETS, "CUDA targets or sets of them")
     return [
         CodeGroup(
             section=section,
@@ -76,15 +78,16 @@ def code_groups(
     ]
 
 
-def _containers(reader: Reader, span: Span, certain: bool) -> Iterator[tuple[int, list[_Entry]]]:
+def _containers(reader: Reader, span: Span, certain: bool, steps: Iterator[int]) -> Iterator[tuple[int, list[_Entry]]]:
     """The size and entries of each container that has a cubin or PTX."""
     at = span.start
     while (start := find(reader, (_MAGIC,), at, span.end)) is not None:
+        next(steps)
         at = start + _CONTAINER_HEADER
         end = at + int.from_bytes(reader.at_most(start + len(_MAGIC), 8), "little")
         entries: list[_Entry] = []
         if end <= span.end:
-            entries, at = _entries(reader, at, end)
+            entries, at = _entries(reader, at, end, steps)
         if at != end or end > span.end:
             if certain:
                 raise reader.damaged(f"the sizes in its CUDA fat binary at offset {start:,} do not add up")
@@ -94,10 +97,11 @@ def _containers(reader: Reader, span: Span, certain: bool) -> Iterator[tuple[int
             yield end - start, entries
 
 
-def _entries(reader: Reader, at: int, end: int) -> tuple[list[_Entry], int]:
+def _entries(reader: Reader, at: int, end: int, steps: Iterator[int]) -> tuple[list[_Entry], int]:
     """A container's entries, and where the last sound one ends."""
     entries = []
     while at < end:
+        next(steps)
         header = reader.at_most(at, _ENTRY.size).ljust(_ENTRY.size, b"\0")
         kind, header_size, padded, packed, minor, major, number, flags, unpacked = _ENTRY.unpack(header)
         if header_size < _SHORTEST_HEADER or at + header_size + padded > end:

@@ -15,7 +15,7 @@ from willrun._model.versions import dotted
 
 # Wheels rename the copies that they bundle: libcudart-1b201d85.so.10.1, libcudart.45e7f3ed.so.12.
 _CUDART = re.compile(r"libcudart(?:[-.][0-9a-f]{6,})*\.so((?:\.\d{1,4})*)|(?i:cudart(?:32|64)_(\d{2,3})(?:-\w+)?\.dll)")
-_HIP = re.compile(r"libamdhip64(?:[-.][0-9a-f]{6,})*\.so\.(\d+)[.\d]*|(?i:amdhip64_(\d+)(?:-\w+)?\.dll)")
+_HIP = re.compile(r"libamdhip64(?:[-.][0-9a-f]{6,})*\.so\.(\d{1,4})(?:\.[.\d]*)?|(?i:amdhip64_(\d{1,4})(?:-\w+)?\.dll)")
 _CONSTANTS = (".rodata", ".rdata")
 _ERROR_NAME = b"cudaErrorInsufficientDriver\0"
 _DRIVERS = (b"libcuda.so.1\0", b"nvcuda.dll\0")

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from willrun._binary.reader import Reader
 
 CHUNK = 1 << 20
+MAX_PIECES = 1 << 17
+"""Of GPU code in one search, with what only looks like it. Each may have to be unpacked."""
+MAX_TARGETS = 1024
+"""Distinct targets, or sets of them, in one search."""
 _OVERLAP = 64
 """Longer than anything that is searched for."""
 
@@ -20,8 +24,6 @@ def find(reader: Reader, magics: Sequence[bytes], start: int, end: int) -> int |
     step = 256
     while start < end:
         data = reader.at_most(start, min(step + _OVERLAP, end - start))
-        if not data:
-            break
         if hits := [at for magic in magics if 0 <= (at := data.find(magic)) < step]:
             return start + min(hits)
         start += step

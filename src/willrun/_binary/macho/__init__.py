@@ -4,7 +4,7 @@ import struct
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from willrun._binary.image import Code, Image, Section
+from willrun._binary.image import Code, Image, Section, within_limits
 from willrun._binary.reader import Reader, decode
 from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
@@ -15,7 +15,7 @@ THIN = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 UNIVERSAL = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 MOST_SLICES = 20
 """Java classes share the universal magic, and have a version of 45 or more where the slices are counted."""
-_MOST_COMMAND_BYTES, _MOST_SECTIONS = 1 << 22, 255
+_MOST_COMMANDS, _MOST_COMMAND_BYTES, _MOST_SECTIONS = 1 << 14, 1 << 22, 255
 _SEGMENT, _ID, _RPATH, _MINIMUM, _BUILD = 0x19, 0xD, 0x8000001C, 0x24, 0x32
 _LOADS = (0xC, 0x8000001F, 0x80000023)  # plain, re-exported and upward; a weak one may be absent
 _SYSTEMS = {1: "macos", 2: "ios", 7: "ios"}
@@ -45,7 +45,9 @@ class MachImage(Image):
                 raise reader.damaged("its load commands do not add up")
             # Padding lets a command that is too short read as zeros.
             self.commands.append((command, table[at : at + length].ljust(80, b"\0")))
+            reader.limit(len(self.commands), _MOST_COMMANDS, "load commands")
             at += length
+        self._first_commands = dict(reversed(self.commands))
         self.base = 0
         self.mach_sections = self._read_sections()
         self.regions = Regions(reader, [section.region for section in self.mach_sections])
@@ -59,7 +61,7 @@ class MachImage(Image):
         )
 
     def command(self, kind: int) -> bytes | None:
-        return next((body for command, body in self.commands if command == kind), None)
+        return self._first_commands.get(kind)
 
     def _read_sections(self) -> list[MachSection]:
         sections: list[MachSection] = []
@@ -85,12 +87,13 @@ class MachImage(Image):
         packed = (
             struct.unpack_from("<12xI", build)[0] if build else struct.unpack_from("<8xI", minimum)[0] if minimum else 0
         )
-        return Linkage(
+        linkage = Linkage(
             soname=next(iter(self._names(_ID)), None),
             needed=self._names(*_LOADS),
             rpath=self._names(_RPATH),
             minimum_os=(packed >> 16, packed >> 8 & 0xFF) if packed else (),
         )
+        return within_limits(self.reader, linkage)
 
     def sections(self) -> list[Section]:
         # NVIDIA's names for macOS differ from those for Linux by their first characters only.
@@ -118,7 +121,10 @@ def _slice(whole: Reader, arch: str | None) -> tuple[Reader, list[str]]:
         return whole, []
     whole.order = ">"
     layout = "I4xII4x" if magic == UNIVERSAL[0] else "I4xQQ8x"
-    rows = whole.rows(layout, 8, whole.unpack("4xI", 0, "Mach-O header")[0], "list of slices")
+    (count,) = whole.unpack("4xI", 0, "Mach-O header")
+    if not 0 < count <= MOST_SLICES:
+        raise whole.damaged("its Mach-O header makes no sense")
+    rows = whole.rows(layout, 8, count, "list of slices")
     windows = {_ARCHS.get(cpu, "unknown"): whole.window(offset, size, "slice") for cpu, offset, size in reversed(rows)}
     preferred = (name for name in (arch, "x86_64", "aarch64", *windows) if name in windows)
     return windows[next(preferred) or ""], sorted(windows)

@@ -5,11 +5,11 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, islice
 from typing import TYPE_CHECKING
 
-from willrun._binary.image import MAX_INITIALIZERS, Code
-from willrun._binary.reader import decode
+from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code
+from willrun._binary.reader import Budget, decode
 
 if TYPE_CHECKING:
     from willrun._binary.macho import MachImage
@@ -25,6 +25,9 @@ _CHAINED_TARGET = (1 << 36) - 1
 class MachCode(Code):
     def __init__(self, image: "MachImage") -> None:
         self._image, self._reader, self._regions = image, image.reader, image.regions
+        self._pointer_sections = [section for section in image.mach_sections if section.type in _SYMBOL_POINTERS]
+        self._known_names: dict[int, str] = {}
+        self._names = Budget(image.reader, "symbol names")
 
     def _table(self, command: int, what: str) -> bytes:
         body = self._image.command(command)
@@ -35,7 +38,7 @@ class MachCode(Code):
     def _starts(self) -> "array[int]":
         """Each is stored as its distance from the last, in ULEB128."""
         starts, address, step, shift = array("Q"), self._image.base, 0, 0
-        for byte in self._table(_FUNCTION_STARTS, "list of functions"):
+        for byte in self._table(_FUNCTION_STARTS, "list of functions")[: 5 * MAX_FUNCTIONS + 5]:
             step |= (byte & 0x7F) << shift
             shift += 7
             if shift > 35 or (byte < 0x80 and not step) or address + step >= 1 << 64:
@@ -44,13 +47,14 @@ class MachCode(Code):
                 address += step
                 starts.append(address)
                 step = shift = 0
+        self._reader.limit(len(starts), MAX_FUNCTIONS, "functions")
         return starts
 
     @cached_property
     def _data(self) -> list[int]:
         """Where jump tables begin. They follow the code of their function."""
         table = self._table(_DATA_IN_CODE, "list of data in code")
-        return sorted(self._image.base + offset for offset in self._reader.column(table, "I", 0, 8))
+        return sorted(self._image.base + offset for offset in set(self._reader.column(table, "I", 0, 8)))
 
     def function_count(self) -> int:
         return len(self._starts)
@@ -76,16 +80,18 @@ class MachCode(Code):
         return self._regions.read(address, length)
 
     def initializers(self) -> Sequence[int]:
-        found: list[int | str | None] = []
-        for region, kind, _ in self._image.mach_sections:
-            if kind == _INITIALIZER_POINTERS:
-                found += map(self.pointer, range(region.address, region.address + region.size, 8)[:MAX_INITIALIZERS])
-            elif kind == _INITIALIZER_OFFSETS:
-                table = self.read(region.address, min(region.size, MAX_INITIALIZERS * 4))
-                found += (self._image.base + offset for offset in self._reader.column(table, "I"))
+        found = list(islice(self._listed_initializers(), MAX_INITIALIZERS))
         if main := self._image.command(_MAIN):
             found.append(self._image.base + struct.unpack_from("<8xQ", main)[0])
         return [address for address in found if isinstance(address, int) and self.is_code(address)]
+
+    def _listed_initializers(self) -> Iterator[int | str | None]:
+        for region, kind, _ in self._image.mach_sections:
+            if kind == _INITIALIZER_POINTERS:
+                yield from map(self.pointer, range(region.address, region.address + region.size, 8))
+            elif kind == _INITIALIZER_OFFSETS:
+                table = self.read(region.address, min(region.size, MAX_INITIALIZERS * 4))
+                yield from (self._image.base + offset for offset in self._reader.column(table, "I"))
 
     @cached_property
     def _symbols(self) -> tuple["array[int]", "array[int]", "array[int]", int]:
@@ -96,7 +102,10 @@ class MachCode(Code):
 
     def _name(self, index: int) -> str:
         names, _, _, strings = self._symbols
-        return decode(self._reader.string(strings + names[index], "symbol table")).removeprefix("_")
+        at = strings + names[index]
+        if at not in self._known_names:
+            self._known_names[at] = decode(self._names.take(self._reader.string(at, "symbol table"))).removeprefix("_")
+        return self._known_names[at]
 
     def _of_type(self, kind: int) -> Iterator[int]:
         return compress(range(len(self._symbols[1])), map(kind.__eq__, self._symbols[1]))
@@ -123,9 +132,10 @@ class MachCode(Code):
 
     def pointer(self, address: int) -> int | str | None:
         _, types, values, _ = self._symbols
-        for region, kind, first in self._image.mach_sections:
-            if kind in _SYMBOL_POINTERS and 0 <= address - region.address < region.size:
-                for index in self._indirect[first + (address - region.address) // 8 :][:1]:
+        for region, _, first in self._pointer_sections:
+            if 0 <= address - region.address < region.size:
+                row = first + (address - region.address) // 8
+                for index in self._indirect[row : row + 1]:
                     if not index & _NO_SYMBOL and index < len(types):
                         return values[index] if types[index] & _IN_SECTION == _IN_SECTION else self._name(index)
         value = int.from_bytes(self.read(address, 8), "little")
@@ -137,7 +147,7 @@ class MachCode(Code):
         return value or None
 
     def imports(self) -> Iterator[str]:
-        return map(self._name, self._of_type(_IMPORTED))
+        return Budget(self._reader, "symbol names").take_all(map(self._name, self._of_type(_IMPORTED)))
 
     def names(self, addresses: Collection[int]) -> dict[int, str]:
         _, types, values, _ = self._symbols

@@ -2,22 +2,24 @@
 
 from bisect import bisect_left
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 
-from willrun._binary.image import Code, Image, Section
-from willrun._binary.reader import Reader, decode
+from willrun._binary.image import MAX_LIBRARIES, Code, Image, Section
+from willrun._binary.reader import Budget, Reader, decode
 from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
 
 _ARCHS = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "arm"}
 EXPORTS, IMPORTS, EXCEPTIONS, DEBUG, TLS, MANAGED = 0, 1, 3, 6, 9, 14
-_MOST_SECTIONS, _MOST_LIBRARIES, _MOST_EXPORTS = 256, 4096, 1 << 16
+_MOST_SECTIONS, _MOST_EXPORTS = 256, 1 << 16
 _IS_LIBRARY, _EXECUTABLE = 0x2000, 0x20000000
 
 
 class PeImage(Image):
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self._known_names: dict[int, str] = {}
+        self._names = Budget(reader, "names")
         (start,) = reader.unpack("I", 0x3C, "DOS header")
         signature, cpu, sections, optional_size, flags, magic = reader.unpack("4sHH12xHHH", start, "PE header")
         if signature != b"PE\0\0" or magic not in (0x10B, 0x20B) or sections > _MOST_SECTIONS:
@@ -51,17 +53,21 @@ class PeImage(Image):
         return address, size
 
     def name_at(self, address: int, what: str) -> str:
-        return decode(self.reader.string(self.regions.offset(address, what), what)[:4096])
+        if address not in self._known_names:
+            name = self.reader.string(self.regions.offset(address, what), what)
+            self._known_names[address] = decode(self._names.take(name)[:4096])
+        return self._known_names[address]
 
     @cached_property
     def libraries(self) -> list[tuple[str, int, int]]:
         """Each imported DLL, with the addresses of its table of names and its table of pointers."""
         found, start = [], self.directory(IMPORTS)[0]
-        for at in islice(count(start, 20), _MOST_LIBRARIES if start else 0):
+        for at in count(start, 20) if start else ():
             names, name, slots = self.reader.unpack("I8xII", self.regions.offset(at, "import table"), "import table")
             if not name:
                 break
             found.append((self.name_at(name, "import table"), names or slots, slots))
+            self.reader.limit(len(found), MAX_LIBRARIES, "needed libraries")
         return found
 
     @cached_property

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from willrun._binary.image import MAX_INITIALIZERS, Code
+from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code
 from willrun._binary.pe import DEBUG, EXCEPTIONS, TLS, PeImage
 
 _POGO = 13
@@ -27,8 +27,11 @@ class PeCode(Code):
     @cached_property
     def _functions(self) -> tuple["array[int]", "array[int]"]:
         """Starts and ends, from the exception table. On ARM a function runs to the next."""
-        table = self.read(*self._image.directory(EXCEPTIONS))
-        if self._image.header.archs[0] == "x86_64":
+        address, size = self._image.directory(EXCEPTIONS)
+        row = 12 if self._image.header.archs[0] == "x86_64" else 8
+        table = self.read(address, min(size, (MAX_FUNCTIONS + 1) * row))
+        self._reader.limit(len(table) // row, MAX_FUNCTIONS, "functions")
+        if row == 12:
             return self._reader.column(table, "I", 0, 12), self._reader.column(table, "I", 4, 12)
         starts = self._reader.column(table, "I", 0, 8)
         return starts, starts[1:] + starts[-1:]
@@ -57,7 +60,7 @@ class PeCode(Code):
     def initializers(self) -> Sequence[int]:
         found = [self._image.entry]
         for start, size in self._listed_tables() or self._called_tables():
-            found += self._pointers(start, size)
+            found += self._pointers(start, min(size, (MAX_INITIALIZERS - len(found)) * 8))
         if (tls := self._image.directory(TLS)[0]) and isinstance(callbacks := self.pointer(tls + 24), int):
             pointers = [*self._pointers(callbacks, 512), 0]
             found += pointers[: pointers.index(0)]
@@ -81,7 +84,7 @@ class PeCode(Code):
         for call in list(_TABLE_CALL.finditer(self.read(start, 2 * _START_UP_CODE)))[:16]:
             last, first = (start + call.end(n) + int.from_bytes(call[n], "little", signed=True) for n in (1, 2))
             pointers = self._pointers(first, last - first) if first < last else [1]
-            if pointers and not pointers[0] and all(not pointer or self.is_code(pointer) for pointer in pointers):
+            if pointers and not pointers[0] and all(not pointer or self.is_code(pointer) for pointer in set(pointers)):
                 tables.append((first, last - first))
         return tables
 
