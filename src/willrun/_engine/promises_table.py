@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,15 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from willrun._engine.options import Options
-from willrun._model.errors import WillrunError
+from willrun._model.documents import parse_toml
+from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Finding
-from willrun._model.text import decode_text
 from willrun._model.usage import canonical
+from willrun._tree.inputs import read_input
 
 _FACTS = {"cpu": "x86-64-v2", "gpu": "T4", "driver": "535", "cuda": "12.4", "glibc": "2.17", "os": "macos-11"}
 _MACHINE_KEYS = ("name", "profile", *_FACTS)
 _ACCEPT_KEYS = ("cause", "package", "file", "machine", "reason")
 _LARGEST = 4 << 20
+_MOST_ROWS = 1000
+_LONGEST_TEXT = 4096
 _OUR_TABLE = re.compile(r"""(?m)^[ \t\[]*(?:tool[ ."']+)?willrun["' ]*[\].]""")
 
 
@@ -79,20 +83,15 @@ def read_table(path: str) -> Table:
 
 def _load(path: str, *, named: bool) -> Table | None:
     try:
-        with open(path, "rb") as file:
-            data = file.read(_LARGEST + 1)
-    except (OSError, ValueError) as error:
-        raise WillrunError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    text = decode_text(data)
+        text = read_input(path, _LARGEST, pipes=named)
+    except UnreadableError as error:
+        advice = "" if named else "; --no-config skips it"
+        raise WillrunError(f"cannot read {path}: {error.reason}{advice}") from None
     if not named and "willrun" not in text:
         return None
-    if len(data) > _LARGEST:
-        raise WillrunError(f"{path}: it is larger than {_LARGEST >> 20} MB")
-    import tomllib
-
     try:
-        tools = tomllib.loads(text).get("tool")
-    except (ValueError, RecursionError) as error:
+        tools = parse_toml(text).get("tool")
+    except ValueError as error:
         # Someone else's broken project file is no reason to refuse a check.
         if named or _OUR_TABLE.search(text):
             raise WillrunError(f"{path}: not valid TOML: {error}") from None
@@ -115,7 +114,7 @@ def _table(table: Any, path: str) -> Table:
     rows = [("", direct)] if direct else _rows(table, "machines", '{cpu = "x86-64-v2"}')
     machines = [_promise(row, where, os.path.dirname(path)) for where, row in rows]
     names = [promise.name for promise in machines]
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    if twice := next((name for name, count in Counter(names).items() if count > 1), None):
         raise WillrunError(f"two machines are called {twice!r}; give each its own name")
     rows = _rows(table, "accept", '{cause = "library-missing", reason = "..."}')
     accept = tuple(_acceptance(row, where, names) for where, row in rows)
@@ -126,13 +125,20 @@ def _rows(table: dict[str, Any], key: str, example: str) -> list[tuple[str, Any]
     rows = table.get(key, [])
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise WillrunError(f"{key} must be a list of tables, such as [{example}]")
+    _require_few(rows, key)
     return [(f"entry {number} of {key}: ", row) for number, row in enumerate(rows, 1)]
+
+
+def _require_few(rows: list[Any], what: str) -> None:
+    if len(rows) > _MOST_ROWS:
+        raise WillrunError(f"{what} is past the limit of {_MOST_ROWS:,} entries")
 
 
 def _promise(row: dict[str, Any], where: str, folder: str) -> Promise:
     _require_keys(row, _MACHINE_KEYS, where)
     listed = row.get("gpu", [])
     gpus = [_text("gpu", each, where) for each in (listed if isinstance(listed, list) else [listed])]
+    _require_few(gpus, f"{where}gpu")
     said = {key: _text(key, value, where) for key, value in row.items() if key != "gpu"}
     if not gpus and not said.keys() - {"name"}:
         raise WillrunError(f"{where}a machine needs one of {', '.join(_MACHINE_KEYS[1:])}")
@@ -168,11 +174,13 @@ def _acceptance(row: dict[str, Any], where: str, machines: Collection[str]) -> A
 
 def _text(key: str, value: Any, where: str) -> str:
     # TOML reads 2.30 as 2.3, so a version has to be a string. A whole number loses nothing.
-    if type(value) is int and key in ("driver", "cuda"):
+    if type(value) is int and 0 <= value < 10_000 and key in ("driver", "cuda"):
         return str(value)
     if not isinstance(value, str) or not value.strip():
         example = f', such as {key} = "{_FACTS[key]}"' if key in _FACTS else ""
         raise WillrunError(f"{where}{key} must be text in quotes, and not empty{example}")
+    if len(value) > _LONGEST_TEXT or "\0" in value:
+        raise WillrunError(f"{where}{key} must be text of at most {_LONGEST_TEXT:,} characters")
     return " ".join(value.split()) if key == "reason" else value
 
 
@@ -187,6 +195,7 @@ def _require_one_of(word: str, known: Collection[str], complaint: str) -> None:
     if word not in known:
         from difflib import get_close_matches
 
+        word = word[:100]
         close = get_close_matches(word.lower(), known, 1)
         advice = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"
         raise WillrunError(f"{complaint} {word!r}: {advice}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from willrun._machine.kubernetes import is_node_list, read_nodes
-from willrun._machine.profile import SCHEMA, from_profile, parse_json, read_bytes, to_profile
+from willrun._machine.profile import SCHEMA, from_profile, load_text, name_of, parse_profile, read_profile, to_profile
 from willrun._model.errors import WillrunError
 from willrun._model.fleet import Fleet, Node
 from willrun._model.machine import Machine
@@ -36,37 +36,44 @@ def to_json(fleet: Fleet) -> dict[str, Any]:
 def read_fleet(paths: Sequence[str]) -> Fleet | None:
     """None if the paths are just one plain profile."""
     nodes: list[Node] = []
-    known: dict[bytes, Machine] = {}
+    known: dict[str, Machine] = {}
     plain = len(paths) == 1 and not os.path.isdir(paths[0])
     for path in paths:
         folder = os.path.isdir(path)
-        files = sorted(Path(path).glob("*.json")) if folder else [Path(path)]
+        files = sorted(map(str, Path(path).glob("*.json"))) if folder else [path]
         if not files:
             raise WillrunError(f"{path}: the folder has no profiles (*.json)")
+        _require_room(len(nodes) + len(files), f"{path}: ")
         for file in files:
             try:
-                listed = _read(file, known)
+                listed = _read(file, known, pipes=not folder)
             except WillrunError as error:
                 if not folder:
                     raise WillrunError(f"{file}: {error}") from None
-                listed = [Node(name=file.stem, machine=None, problem=str(error))]  # as a job that died leaves it
+                listed = [Node(name=name_of(file), machine=None, problem=str(error))]  # as a job that died leaves it
             plain &= isinstance(listed, Machine)
-            nodes += [Node(name=file.stem, machine=listed)] if isinstance(listed, Machine) else listed
-            if len(nodes) > MOST_NODES:
-                raise WillrunError(f"{path}: more than {MOST_NODES:,} machines")
+            nodes += [Node(name=name_of(file), machine=listed)] if isinstance(listed, Machine) else listed
+            _require_room(len(nodes), f"{path}: ")
     if not nodes:
         raise WillrunError(f"{paths[0]}: it lists no machines")
     return None if plain else Fleet(nodes=tuple(nodes), scheduler="kubernetes" if nodes[0].hostname else "slurm")
 
 
-def _read(file: Path, known: dict[bytes, Machine]) -> Machine | list[Node]:
-    """Like machines save the same bytes, which are parsed once."""
-    content = read_bytes(file, _LARGEST_LIST)
+def _require_room(nodes: int, where: str = "") -> None:
+    if nodes > MOST_NODES:
+        raise WillrunError(f"{where}more than {MOST_NODES:,} machines")
+
+
+def _read(file: str, known: dict[str, Machine], *, pipes: bool) -> Machine | list[Node]:
+    """Like machines save the same text, which is parsed once."""
+    content = read_profile(file, _LARGEST_LIST, pipes=pipes)
     if content not in known:
-        data = parse_json(content)
+        data = parse_profile(content)
         if isinstance(data, dict) and is_node_list(data):
+            _require_room(len(items) if isinstance(items := data.get("items"), list) else 1)
             return read_nodes(data)
         if isinstance(data, dict) and isinstance(data.get("machines"), list) and isinstance(data.get("profiles"), list):
+            _require_room(max(len(data["machines"]), len(data["profiles"])))
             return _saved_nodes(data["machines"], [from_profile(profile) for profile in data["profiles"]])
         known[content] = from_profile(data)
     return known[content]
@@ -80,6 +87,7 @@ def _saved_nodes(rows: list[Any], machines: list[Machine]) -> list[Node]:
             row.get("name"), str
         ):
             raise WillrunError("each of its machines must have a name, and the number of one of its profiles or null")
-        problem = str(row.get("problem") or "it did not answer") if number is None else None
-        nodes.append(Node(name=row["name"], machine=None if number is None else machines[number], problem=problem))
+        name, said = load_text(row["name"], "a machine's name"), row.get("problem")
+        problem = (said if said and isinstance(said, str) else "it did not answer") if number is None else None
+        nodes.append(Node(name=name, machine=None if number is None else machines[number], problem=problem))
     return nodes

@@ -8,9 +8,10 @@ labels of NVIDIA's GPU Feature Discovery, in their current and their deprecated 
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
+from willrun._machine.profile import load_text
 from willrun._model.errors import WillrunError
 from willrun._model.fleet import Node
 from willrun._model.gpu import Driver, Gpu
@@ -19,6 +20,8 @@ from willrun._model.machine import Cpu, Machine
 CPUID = "feature.node.kubernetes.io/cpu-cpuid."
 _ARCH, _PCI = "kubernetes.io/arch", "feature.node.kubernetes.io/pci-"
 _NVIDIA = ("nvidia.com/gpu.product", "nvidia.com/gpu.compute.", "nvidia.com/gpu.present", "nvidia.com/cuda.")
+_MOST_LABELS = 1000
+"""Those of one node that describe its hardware. A recent server has about 100."""
 _ARCHS = {"amd64": "x86_64", "arm64": "aarch64"}
 # Where the label is not the feature's name in capitals.
 _SPELLINGS = {
@@ -54,14 +57,22 @@ def _part(data: object, *keys: str) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
+def _text(value: object) -> str:
+    """Kubernetes has only text in labels, but a conversion from YAML may have made numbers and truth values of it."""
+    return load_text(str(value).lower() if isinstance(value, int | float) else value, "a node's label")
+
+
 def _node(item: object) -> Node:
     name, given, status = _part(item, "metadata").get("name"), _part(item, "metadata", "labels"), _part(item, "status")
     if not isinstance(name, str) or _part(item).get("kind", "Node") != "Node":
         raise WillrunError("not a list of nodes: save one with `kubectl get nodes -o json`")
-    labels = {key: str(value) for key, value in given.items() if key.startswith((CPUID, _ARCH, _PCI, *_NVIDIA))}
-    arch = labels.get(_ARCH) or str(_part(status, "nodeInfo").get("architecture", ""))
+    name = load_text(name, "a node's name")
+    labels = {key: _text(value) for key, value in given.items() if key.startswith((CPUID, _ARCH, _PCI, *_NVIDIA))}
+    if len(labels) > _MOST_LABELS:
+        raise WillrunError(f"{name} is past the limit of {_MOST_LABELS:,} hardware labels")
+    arch = labels.get(_ARCH) or _text(_part(status, "nodeInfo").get("architecture", ""))
     capacity = _part(status, "capacity")
-    has_gpu = any(key.endswith("/gpu") and str(count) != "0" for key, count in capacity.items())
+    has_gpu = any(key.endswith("/gpu") and count not in ("0", 0) for key, count in capacity.items())
     conditions = status.get("conditions")
     silent = any(
         (_part(each).get("type"), _part(each).get("status")) == ("Ready", "Unknown")
@@ -74,19 +85,19 @@ def _node(item: object) -> Node:
         problem="it has stopped reporting to the cluster" if silent else None,
         own_system=False,
         labels=hardware,
-        hostname=str(given.get("kubernetes.io/hostname", name)),
+        hostname=_text(given.get("kubernetes.io/hostname", name)),
     )
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
     """Thousands of nodes have a handful of label sets."""
     return labels
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _machine(pairs: tuple[tuple[str, str], ...], arch: str, has_gpu: bool) -> Machine:
-    labels = dict(pairs)
+    labels = {load_text(key, "a node's label"): value for key, value in pairs}
     cpu = _cpu(labels, _ARCHS.get(arch, arch or None))
     if gpu := _gpu(labels):
         return Machine(cpu=cpu, gpus=(gpu,), driver=_driver(labels))

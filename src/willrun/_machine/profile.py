@@ -4,23 +4,26 @@ The format is spelled out in `_SECTIONS` rather than derived from the model, so 
 and a new field is not saved unseen.
 """
 
-import json
 import os
 import re
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from willrun._model.errors import WillrunError
+from willrun._model.documents import parse_json
+from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.gpu import Capability, Driver, DriverState, Gpu, Toolkit
 from willrun._model.machine import Cpu, Machine, System
-from willrun._model.text import decode_text
 from willrun._model.versions import dotted
+from willrun._tree.inputs import STANDARD_INPUT, read_input
 
 SCHEMA = 1
 _LARGEST_FILE = 32 * 2**20
 _LONGEST_TEXT = 1000
+_MOST_ITEMS = 1024
+"""GPUs or toolkits of one machine."""
+_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+"""What breaks a line, steers a terminal, turns text round or cannot be saved."""
 
 
 class _Codec(NamedTuple):
@@ -31,23 +34,26 @@ class _Codec(NamedTuple):
     """Takes the JSON value and its place, such as `cpu.features`, for the error."""
 
 
-def _load_text(value: object, place: str) -> str:
-    if not isinstance(value, str) or len(value) > _LONGEST_TEXT or not value.isprintable():
-        raise WillrunError(f"{place} must be one short line of text")
-    return value
+def load_text(value: object, place: str) -> str:
+    if isinstance(value, str) and len(value) <= _LONGEST_TEXT:
+        if value.isprintable():
+            return value
+        if not re.search(_UNSAFE, value):
+            return re.sub(r"\s", " ", value)  # Names that are copied from web pages have no-break spaces.
+    raise WillrunError(f"{place} must be one line of text, of at most {_LONGEST_TEXT:,} characters")
 
 
 def _load_names(value: object, place: str) -> frozenset[str]:
     if not isinstance(value, list):
         raise WillrunError(f"{place} must be a list of names")
-    return frozenset(_load_text(item, f"each item of {place}") for item in value)
+    return frozenset(load_text(item, f"each item of {place}") for item in value)
 
 
 def _load_libraries(value: object, place: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
     if not isinstance(value, dict):
         raise WillrunError(f"{place} must be an object")
     return tuple(
-        (_load_text(name, f"each name in {place}"), tuple(sorted(_load_names(versions, f"each value in {place}"))))
+        (load_text(name, f"each name in {place}"), tuple(sorted(_load_names(versions, f"each value in {place}"))))
         for name, versions in sorted(value.items())
     )
 
@@ -84,6 +90,8 @@ def _list_of(item: _Codec) -> _Codec:
     def load(value: object, place: str) -> tuple[object, ...]:
         if not isinstance(value, list):
             raise WillrunError(f"{place} must be a list")
+        if len(value) > _MOST_ITEMS:
+            raise WillrunError(f"{place} is past the limit of {_MOST_ITEMS:,} items")
         return tuple(item.load(each, f"{place}[{index}]") for index, each in enumerate(value))
 
     return _Codec(lambda values: [item.save(value) for value in values], load)
@@ -108,7 +116,7 @@ def _record(build: Callable[..., object], required: tuple[str, ...] = (), /, **f
     return _Codec(save, load)
 
 
-_TEXT = _Codec(str, _load_text)
+_TEXT = _Codec(str, load_text)
 _FLAG = _Codec(bool, _load_flag)
 _VERSION = _Codec(str, _load_version)
 _NAMES = _Codec(sorted, _load_names)
@@ -116,7 +124,9 @@ _LIBRARIES = _Codec(lambda libraries: {name: list(versions) for name, versions i
 
 # A new section is one line here. Older versions ignore it, so it needs no new schema number.
 _SECTIONS = {
-    "cpu": _record(Cpu, arch=_TEXT, name=_TEXT, generation=_TEXT, march=_TEXT, hypervisor=_TEXT, features=_NAMES),
+    "cpu": _record(
+        Cpu, arch=_TEXT, name=_TEXT, generation=_TEXT, march=_TEXT, hypervisor=_TEXT, features=_NAMES, unsure=_NAMES
+    ),
     "system": _record(
         System, os=_TEXT, distribution=_TEXT, version=_TEXT, libc=_TEXT, libc_version=_TEXT, libraries=_LIBRARIES
     ),
@@ -176,33 +186,28 @@ def from_profile(data: object, name: str | None = None) -> Machine:
 
 def load_profile(path: str | os.PathLike[str]) -> Machine:
     """The machine saved in a file, named by the file's stem."""
-    path = Path(path)
+    path = os.fspath(path)
     try:
-        return from_profile(parse_json(read_bytes(path, _LARGEST_FILE)), path.stem)
+        return from_profile(parse_profile(read_profile(path, _LARGEST_FILE)), name_of(path))
     except WillrunError as error:
         raise WillrunError(f"{path}: {error}") from None
 
 
-def read_bytes(path: Path, largest: int) -> bytes:
+def name_of(path: str) -> str:
+    return "stdin" if path == STANDARD_INPUT else Path(path).stem
+
+
+def read_profile(path: str, largest: int, *, pipes: bool = True) -> str:
     try:
-        with path.open("rb") as file:
-            data = b"".join(islice(iter(lambda: file.read(1 << 20), b""), (largest >> 20) + 1))
-    except (OSError, ValueError) as error:
-        raise WillrunError(f"cannot read the profile: {getattr(error, 'strerror', None) or error}") from None
-    if len(data) > largest:
-        raise WillrunError(f"not a machine profile: it is larger than {largest >> 20} MB")
-    return data
+        return read_input(path, largest, pipes=pipes)
+    except UnreadableError as error:
+        raise WillrunError(f"cannot read the profile: {error.reason}") from None
 
 
-def parse_json(data: bytes) -> object:
-    text = decode_text(data)
-    if not text.strip():
+def parse_profile(text: str) -> object:
+    if not text or text.isspace():
         raise WillrunError("not a machine profile: the file is empty")
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise WillrunError(f"not JSON (line {error.lineno}); save a profile with `willrun machine --json`") from None
-    except RecursionError:
-        raise WillrunError("not a machine profile: it is nested too deeply") from None
-    except ValueError:
-        raise WillrunError("not a machine profile: it holds a number that is too long") from None
+        return parse_json(text)
+    except ValueError as error:
+        raise WillrunError(f"{error}; save a profile with `willrun machine --json`") from None

@@ -64,6 +64,7 @@ class ImageArchive:
         plain = self._spool.plain(blob)
         self._unpacked = plain is not blob
         files, stat = LayerTree(self._budget), host.stat(path)
+        self._budget.foresee([plain])
         files.add(plain, stat.stamp if stat else (path,), needs_end=True)
         return files
 
@@ -97,6 +98,7 @@ class ImageArchive:
 
     def tree(self, manifest: Manifest) -> Tree:
         tree = LayerTree(self._budget, self.close)
+        stamps = []
         with self._refusing():
             for layer in manifest.layers:
                 stat = self._files.stat(layer.path)
@@ -104,6 +106,9 @@ class ImageArchive:
                 if stamp not in self._layers:
                     blob = self._open.enter_context(self._files.open(layer.path))
                     self._layers[stamp] = self._spool.plain(blob, nested=self._unpacked)
+                stamps.append(stamp)
+            self._budget.foresee([self._layers[stamp] for stamp in stamps])
+            for stamp in stamps:
                 tree.add(self._layers[stamp], stamp)
         return tree
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from willrun._target.native import identify, peek
 from willrun._target.system import System
+from willrun._tree.paths import is_overlong
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
 _PREFIXES = frozenset({"exec", "env", "nohup", "--"})
@@ -19,6 +20,8 @@ _MOST_SCRIPTS = 16
 
 def locate(system: System, word: str) -> str | None:
     """The file that `execvp` would take."""
+    if is_overlong(word):
+        return None
     paths = [system.absolute(word)] if "/" in word else system.programs(word)
     return next(filter(system.tree.is_file, paths), None)
 
@@ -84,7 +87,7 @@ def started_programs(system: System, entrypoint: Sequence[str], command: Sequenc
             named = list(_program_words(first.split()))
             if named and posixpath.basename(named[0]) in _SHELLS:
                 # The script's own settings are not modelled, so a program that may rely on them is left alone.
-                if _changes_search(body) or re.search(r"(?m)^\s*(?:\.|source|cd)\s", body):
+                if _changes_search(body) or re.search(r"(?m)^[ \t]*(?:\.|source|cd)\s", body):
                     pending.clear()
                 else:
                     lines = (words for line in _EXEC_LINE.findall(body)[:1] for words in _simple_commands(line))

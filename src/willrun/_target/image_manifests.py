@@ -1,16 +1,20 @@
 """Which images an archive holds, by Docker's `manifest.json` or the OCI `index.json`."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from willrun._model.documents import parse_json
 from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.text import decode_text
 from willrun._tree import Tree
+from willrun._tree.paths import PATH_LIMITS, is_overlong
 
 MAX_DOCUMENT = 16 << 20
+MAX_DOCUMENTS = 64 << 20
+"""Bytes of all together. Links can make one document many."""
 MAX_DESCRIPTORS = 4096
 MAX_INDEX_DEPTH = 8
 _ARCHS = {"amd64": "x86_64", "arm64": "aarch64", "386": "x86", "loong64": "loongarch64"}
@@ -58,7 +62,7 @@ class Catalogue:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._descriptors = 0
+        self._descriptors = self._size = 0
         self._documents: dict[str, Any] = {}
 
     def images(self) -> list[list[Manifest]]:
@@ -76,6 +80,8 @@ class Catalogue:
         return list(merged.values())
 
     def require(self, part: Part, what: str) -> None:
+        if is_overlong(part.path):
+            raise UnreadableError(part.path, f"the name of this {what} is past {PATH_LIMITS}")
         stat = self._tree.stat(part.path)
         if stat is None or not self._tree.is_file(part.path):
             raise DamagedError(part.path, f"this {what} is missing")
@@ -86,22 +92,28 @@ class Catalogue:
         if part.path not in self._documents:
             self.require(part, what)
             data = self._tree.read_bytes(part.path, MAX_DOCUMENT)
+            self._size += len(data)
+            if self._size > MAX_DOCUMENTS:
+                raise UnreadableError(part.path, f"past the limit of {MAX_DOCUMENTS >> 20} MB of manifests")
             named = _NAMED_BY_DIGEST.fullmatch(part.path)
             if named and hashlib.new(named[1] or "sha256", data).hexdigest() != named[2]:
                 raise DamagedError(part.path, f"this {what} is damaged: it does not match its digest")
             try:
-                self._documents[part.path] = json.loads(data)
-            except (ValueError, RecursionError) as error:
+                self._documents[part.path] = parse_json(decode_text(data))
+            except ValueError as error:
                 raise DamagedError(part.path, f"this {what} is not valid JSON") from error
         return self._documents[part.path]
 
     def _objects(self, value: object, where: str) -> list[dict[str, Any]]:
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             raise DamagedError(where, "not the list that an image has here")
-        self._descriptors += len(value)
-        if self._descriptors > MAX_DESCRIPTORS:
-            raise UnreadableError(where, f"past the limit of {MAX_DESCRIPTORS:,} listed manifests and layers")
+        self._count(len(value), where)
         return value
+
+    def _count(self, listed: int, where: str) -> None:
+        self._descriptors += listed
+        if self._descriptors > MAX_DESCRIPTORS:
+            raise UnreadableError(where, f"past the limit of {MAX_DESCRIPTORS:,} listed manifests, tags and layers")
 
     def _listed(self, index: Part) -> list[dict[str, Any]]:
         entries = self._objects(mapping(self._read(index, "index")).get("manifests") or [], index.path)
@@ -132,7 +144,9 @@ class Catalogue:
             if not config or not isinstance(layers, list) or len(texts(layers)) != len(layers):
                 raise DamagedError(listing.path, "an image in it lacks its Config or Layers")
             parts = tuple(Part(f"/{name}") for name in layers)
-            yield [self._manifest(texts(entry.get("RepoTags")), Part(f"/{config}"), parts)]
+            names = texts(entry.get("RepoTags"))
+            self._count(len(names[1:]), listing.path)
+            yield [self._manifest(names, Part(f"/{config}"), parts)]
 
     def _oci_images(self, listed: list[dict[str, Any]]) -> Iterator[list[Manifest]]:
         """Entries of one name are one image, if each is for a platform of its own."""

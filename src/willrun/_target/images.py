@@ -15,6 +15,7 @@ from willrun._target.native import identify, peek
 from willrun._target.search_path import SearchPath
 from willrun._target.system import System, host_path, join
 from willrun._tree import HostTree, Tree
+from willrun._tree.paths import PATH_LIMITS, is_overlong
 
 if TYPE_CHECKING:
     from willrun._target.image_manifests import Manifest
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2", ".oci")
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
+MAX_FOLDERS = 256
+"""In one variable such as PATH. Each is searched for every program or library."""
+_PLACES = (
+    "PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME", "VIRTUAL_ENV",
+    "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH",
+)  # fmt: skip
 
 
 class ImageSpec(NamedTuple):
@@ -98,6 +105,13 @@ def _home(tree: Tree, user: str) -> str:
     return next((row[5] for row in rows if len(row) > 5 and wanted in (row[0], row[2])), "/")
 
 
+def _require_short(label: str, name: str, paths: str) -> None:
+    if paths.count(":") >= MAX_FOLDERS:
+        raise WillrunError(f"{label}: its {name} is past the limit of {MAX_FOLDERS} folders")
+    if any(map(is_overlong, paths.split(":"))):
+        raise WillrunError(f"{label}: a path in its {name} is past {PATH_LIMITS}")
+
+
 def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None, several: bool) -> Target:
     from willrun._target.image_commands import locate, started_programs
     from willrun._target.image_manifests import text, texts
@@ -105,7 +119,11 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
     settings = manifest.settings
     variables = {name: value for name, sign, value in (e.partition("=") for e in texts(settings.get("Env"))) if sign}
     variables = {"PATH": _DEFAULT_PATH, "HOME": _home(tree, text(settings.get("User"))), **variables}
-    system = _ImageSystem(tree, variables, (label,), join("/", text(settings.get("WorkingDir"))))
+    working_folder = text(settings.get("WorkingDir"))
+    _require_short(label, "WorkingDir", working_folder)
+    for name in _PLACES:
+        _require_short(label, name, variables.get(name, ""))
+    system = _ImageSystem(tree, variables, (label,), join("/", working_folder))
     entrypoint, command = texts(settings.get("Entrypoint")), texts(settings.get("Cmd"))
     programs = started_programs(system, entrypoint, command)
     pythons = list(filter(has_python_name, programs))

@@ -14,6 +14,7 @@ from willrun._target.locating import PYTHON_NAME, has_python_name, link_chain, u
 from willrun._target.native import identify, peek, universal_archs
 from willrun._target.system import System, join
 from willrun._tree import Kind, Tree
+from willrun._tree.paths import is_overlong
 
 NEWEST_KNOWN = (3, 14)
 """A later Python may try suffixes that its files do not show, so it is asked where it can be."""
@@ -57,7 +58,7 @@ class Installation:
 def _venv_config(tree: Tree, entry: str) -> tuple[str | None, dict[str, str]]:
     for folder in (join(entry, ".."), join(entry, "../..")):
         if (text := tree.read_text(join(folder, "pyvenv.cfg"))) is not None:
-            pairs = (line.partition("=") for line in text.splitlines() if "=" in line)
+            pairs = (line.partition("=") for line in text.splitlines() if "=" in line and not is_overlong(line))
             return join(entry, "../.."), {key.strip().lower(): value.strip() for key, _, value in pairs}
     return None, {}
 
@@ -101,7 +102,7 @@ def _candidates(system: System, program: str, config: dict[str, str]) -> list[st
         return found
     found = []
     for folder in filter(None, (posixpath.dirname(program), config.get("home"))):
-        folder = tree.resolve(folder)
+        folder = tree.resolve(join("/", folder))
         while folder != "/":
             found += _libraries(tree, folder)
             folder = posixpath.dirname(folder)
@@ -152,7 +153,7 @@ def _suffixes(tree: Tree, library: str, own: str | None) -> tuple[str, ...]:
 
 def _full_version(tree: Tree, library: str, config: dict[str, str]) -> tuple[int, ...]:
     version = _version_of(library)
-    start = rf"{version[0]}\.{version[1]}\.(\d+)"
+    start = rf"{version[0]}\.{version[1]}\.(\d{{1,9}})"
     for flags in ("", "m"):
         header = join(library, "../../include", posixpath.basename(library) + flags, "patchlevel.h")
         if match := re.search(rf'PY_VERSION\s+"{start}', tree.read_text(header) or ""):
@@ -229,7 +230,7 @@ def read_installation(system: System, path: str) -> Installation:
     sees_base = venv is None or config.get("include-system-site-packages", "true").lower() == "true"
     stdlib = []
     # virtualenv before 20 copies a part of the standard library, and notes where the rest is.
-    if origin := tree.read_text(f"{library}/orig-prefix.txt"):
+    if (origin := tree.read_text(f"{library}/orig-prefix.txt")) and not is_overlong(origin):
         venv, sees_base = join(library, "../.."), not tree.stat(f"{library}/no-global-site-packages.txt")
         stdlib.append(library)
         library = next(iter(_choose(_libraries(tree, origin.strip()), posixpath.basename(library), {})), library)

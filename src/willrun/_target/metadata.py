@@ -3,13 +3,21 @@
 import binascii
 import posixpath
 import re
+from contextlib import suppress
 from typing import Any
 
+from willrun._model.documents import parse_json, within_limits
 from willrun._model.environment import RecordedFile
 from willrun._target.native import peek
 from willrun._target.system import join
 from willrun._tree import Tree
+from willrun._tree.paths import MAX_DEPTH, is_overlong
 
+MAX_HEADER = 1 << 20
+MAX_RECORDED = 1_000_000
+"""Lines of one list of files. The largest packages have about 50,000."""
+_LONGEST_FIELD = 255
+"""A name, version or tag is a part of a file's name."""
 _FIELD = re.compile(r"^(Name|Version|Requires-Dist|Tag):[ \t]*(.*)", re.MULTILINE | re.IGNORECASE)
 _WHEEL_DATA = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
 
@@ -21,31 +29,44 @@ def installed_place(member: str) -> str:
 
 def read_header(tree: Tree, path: str) -> dict[str, list[str]]:
     """The fields that willrun uses, by lower-case name. The description that follows the header is not read."""
-    for length in (8 << 10, 1 << 20):
+    for length in (8 << 10, MAX_HEADER):
         data = peek(tree, path, length)
         header, end, _ = data.replace(b"\r\n", b"\n").partition(b"\n\n")
         if end or len(data) < length:
             break
     fields: dict[str, list[str]] = {}
     for key, value in _FIELD.findall(header.decode("utf-8", "replace")):
-        if value.strip():
-            fields.setdefault(key.lower(), []).append(value.strip())
+        key, value = key.lower(), value.strip()
+        if value and (key == "requires-dist" or len(value) <= _LONGEST_FIELD):
+            with suppress(ValueError):
+                within_limits(value)
+                fields.setdefault(key, []).append(value)
     return fields
 
 
+def _lines(text: str) -> list[str]:
+    """A list past the limit counts as absent. Only a newline ends a line: a name may hold any other control."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n", MAX_RECORDED + 1)
+    if len(lines) > MAX_RECORDED + 1:
+        return []
+    return [line for line in lines if line and (len(line) <= 2 * MAX_DEPTH or not is_overlong(line))]
+
+
 def record_rows(text: str) -> list[list[str]]:
-    return [_quoted_row(line) if line[0] == '"' else line.rsplit(",", 2) for line in text.splitlines() if line]
+    return [_quoted_row(line) if line[0] == '"' else line.rsplit(",", 2) for line in _lines(text)]
 
 
 def _quoted_row(line: str) -> list[str]:
     name, _, rest = line[1:].partition('",')
-    return [name.replace('""', '"'), *rest.split(",")]
+    return [name.replace('""', '"'), *rest.split(",", 2)]
 
 
 def _egg_files(tree: Tree, metadata: str) -> list[str] | None:
     text = tree.read_text(f"{metadata}/installed-files.txt")
     own = posixpath.basename(metadata)
-    return None if text is None else [join(own, line) for line in text.splitlines() if line and not line.endswith("/")]
+    return None if text is None else [join(own, line) for line in _lines(text) if not line.endswith("/")]
 
 
 def recorded_names(tree: Tree, metadata: str) -> list[str] | None:
@@ -55,7 +76,7 @@ def recorded_names(tree: Tree, metadata: str) -> list[str] | None:
         return _egg_files(tree, metadata)
     if '"' in text or ".data/" in text:
         return [installed_place(row[0]) for row in record_rows(text)]
-    return [line.partition(",")[0] for line in text.splitlines()]
+    return [line.partition(",")[0] for line in _lines(text)]
 
 
 def recorded_files(tree: Tree, metadata: str) -> list[RecordedFile] | None:
@@ -109,17 +130,15 @@ def conda_names(text: str) -> list[str]:
         names = json.JSONDecoder().raw_decode(text, start.end())[0] if start else []
     except (ValueError, RecursionError):
         return []
-    return [name for name in names if isinstance(name, str)]
+    return [name for name in names if isinstance(name, str) and (len(name) <= 2 * MAX_DEPTH or not is_overlong(name))]
 
 
 def conda_files(tree: Tree, record: str) -> list[RecordedFile]:
-    import json
-
     prefix = join(record, "../..")
     text = tree.read_text(record) or ""
     try:
-        details: dict[str, Any] = {entry["_path"]: entry for entry in json.loads(text)["paths_data"]["paths"]}
-    except (ValueError, RecursionError, KeyError, TypeError):
+        details: dict[str, Any] = {entry["_path"]: entry for entry in parse_json(text)["paths_data"]["paths"]}
+    except (ValueError, KeyError, TypeError):
         details = {}
     files = []
     for name in conda_names(text):

@@ -40,13 +40,13 @@ def read_package(path: SearchPath, folder: str, entry: str) -> tuple[Package, se
         modules = recorded_modules(tree, folder, names, own)
         owned = {name.partition("/")[0] for name in names}
         for pth in (join(folder, name) for name in sorted(owned) if name.endswith(".pth")):
-            redirected = path.added_names.get(pth, ())
+            redirected = dict.fromkeys(path.added_names.get(pth, ()))
             sources = [
                 name
                 for name in redirected
                 if name.rpartition(".")[0] not in redirected and is_wanted(name.partition(".")[0])
             ]
-            for source in path.added_folders.get(pth, ()) if not sources else ():
+            for source in dict.fromkeys(path.added_folders.get(pth, ())) if not sources else ():
                 if found := _folder_modules(tree, source, list(tree.entries(source))):
                     location = source if not modules and not sources else location
                     sources += found

@@ -1,10 +1,10 @@
 """Requirements files, as pip reads them."""
 
-import codecs
 import os
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -14,21 +14,24 @@ from willrun._index import IndexProblem, WheelPlatform
 from willrun._index.files import Link, as_url, local_path
 from willrun._index.problems import redact
 from willrun._index.settings import Settings
+from willrun._model.documents import within_limits
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
 from willrun._target.system import host_path
-from willrun._tree import HostTree
+from willrun._tree.drives import native_path
+from willrun._tree.inputs import STANDARD_INPUT, read_input
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _IGNORED_SWITCHES = ("--prefer-binary", "--require-hashes", "--pre")
 _IGNORED_VALUES = ("--no-binary", "--only-binary", "--use-feature", "--config-settings", "--global-option")
+MAX_LIST = 8 << 20
+"""Bytes of a requirements or project file, and of those that it includes, together."""
+MAX_REQUIREMENTS = 10_000
 _DEEPEST = 50
+_MOST_FILES = 2000
+_MOST_SOURCES = 100
+"""Of each kind: further indexes, places with wheels, and trusted hosts."""
+_LONGEST_FILE_NAME = 255
 
 
 @dataclass
@@ -42,16 +45,63 @@ class Wanted:
     hashes: dict[str, set[str]] = field(default_factory=dict)
     """The SHA-256 values that are allowed for a project's files."""
     skipped: list[Skipped] = field(default_factory=list)
+    _open: list[str] = field(default_factory=list, init=False)
+    _files: int = field(default=0, init=False)
+    _size: int = field(default=0, init=False)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[str]:
+        """The text of a file that may include others. Files that include one twice double the work at each level."""
+        text = read_text(path, MAX_LIST, named=not self._open)
+        real = os.path.realpath(host_path(path))
+        self._files += 1
+        self._size += len(text)
+        if real in self._open:
+            raise IndexProblem(f"{path}: it includes itself")
+        if len(self._open) >= _DEEPEST:
+            raise IndexProblem(f"{path}: it is included past the limit of {_DEEPEST} levels")
+        if self._files > _MOST_FILES or self._size > MAX_LIST:
+            raise IndexProblem(
+                f"{path}: past the limit of {_MOST_FILES:,} included files or {MAX_LIST >> 20} MB in all"
+            )
+        self._open.append(real)
+        try:
+            yield text
+        finally:
+            self._open.pop()
+
+    def add(self, requirement: str, *, constraint: bool = False) -> None:
+        """Raises ValueError unless the resolver can take it."""
+        if len(self.requirements) + len(self.constraints) >= MAX_REQUIREMENTS:
+            raise ValueError(f"past the limit of {MAX_REQUIREMENTS:,} requirements")
+        url = parse_requirement(requirement).url
+        if url:
+            require_file_name(Link.to(url).filename)
+        (self.constraints if constraint else self.requirements).append(requirement)
 
 
-def read_text(path: str) -> str:
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement(within_limits(text))
+    except InvalidRequirement:
+        raise ValueError(f"not a requirement: {redact(text)[:80]}") from None
+
+
+def require_file_name(name: str) -> str:
+    """A wheel's name stands for every combination of the tags in it, so a long one could stand for billions."""
+    if len(name) > _LONGEST_FILE_NAME:
+        raise ValueError(f"a file's name is past the limit of {_LONGEST_FILE_NAME} characters")
+    return name
+
+
+def read_text(path: str, largest: int, *, named: bool = True) -> str:
+    """Only what the user has `named` may be a pipe: an included one could keep us waiting."""
     if "://" in path:
         raise IndexProblem(f"{path}: a list of requirements must be a local file; download it first")
     try:
-        data = HostTree().read_bytes(host_path(path))
+        text = read_input(path if path == STANDARD_INPUT else native_path(host_path(path)), largest, pipes=named)
     except UnreadableError as error:
-        raise UnreadableError(path, error.reason if os.path.lexists(host_path(path)) else "no such file") from None
-    text = data.decode(next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig"), "replace")
+        raise UnreadableError(path, error.reason) from None
     if "\0" in text:
         raise UnreadableError(path, "not a text file")
     return text
@@ -67,6 +117,8 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     for number, line in enumerate([*text.splitlines(), ""], 1):
         start = start if parts else number
+        if not line and not parts:
+            continue
         continued = line.endswith("\\") and not line.lstrip().startswith("#")
         parts.append(re.sub(r"(^|\s)#.*", "", line[:-1] if continued else line))
         if not continued:
@@ -76,7 +128,9 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _options(text: str) -> Iterator[tuple[str, str]]:
-    words = iter(shlex.split(text.replace("\\", "\\\\") if os.sep == "\\" else text))
+    # shlex is slow, and the hashes that make up most of a long file need no unquoting.
+    is_plain = not re.search(r"""["'\\]""", text)
+    words = iter(text.split() if is_plain else shlex.split(text.replace("\\", "\\\\") if os.sep == "\\" else text))
     for word in words:
         name, value = (_SHORT[word[:2]], word[2:]) if word[:2] in _SHORT else word.partition("=")[::2]
         if not name.startswith("-"):
@@ -86,47 +140,59 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
+def _parts(item: str) -> tuple[str, str, str]:
+    """Split `place[extras]; marker`."""
+    place, semicolon, marker = item.partition(";")
+    place = place.rstrip()
+    start = place.rfind("[") if place.endswith("]") else -1
+    return (place[:start], place[start:], semicolon + marker) if start > 0 else (place, "", semicolon + marker)
+
+
+def _with(sources: tuple[str, ...], source: str) -> tuple[str, ...]:
+    if source in sources:
+        return sources
+    if len(sources) >= _MOST_SOURCES:
+        raise ValueError(f"past the limit of {_MOST_SOURCES} places to look for packages")
+    return (*sources, source)
+
+
 class RequirementsReader:
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
-        self._open: list[str] = []
 
     def read(self, path: str, *, constraints: bool = False) -> None:
-        text, real = read_text(path), os.path.realpath(host_path(path))
-        if real in self._open or len(self._open) > _DEEPEST:
-            raise IndexProblem(f"{path}: it includes itself")
-        self._open.append(real)
+        with self._wanted.reading(path) as text:
+            for number, line in _lines(text):
+                try:
+                    self._read_line(within_limits(line), path, constraints=constraints)
+                except ValueError as error:
+                    raise IndexProblem(f"{path}, line {number}: {error}") from None
+
+    def _read_line(self, line: str, path: str, *, constraints: bool) -> None:
         variables = self._wanted.settings.variables
-        for number, line in _lines(text):
-            line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: variables.get(name[1]) or name[0], line)
-            item, options = (*re.split(r"(?:^|\s+)(?=-)", line, maxsplit=1), "")[:2]
-            try:
-                name = self._add(item, path, constraints=constraints) if item else None
-                for option, value in _options(options):
-                    self._apply(option, value, path, name)
-            except ValueError as error:
-                raise IndexProblem(f"{path}, line {number}: {error}") from None
-        self._open.pop()
+        line = within_limits(re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: variables.get(name[1]) or name[0], line))
+        item, options = (*re.split(r"(?:^|\s)(?=-)", line, maxsplit=1), "")[:2]
+        name = self._add(item.strip(), path, constraints=constraints) if item.strip() else None
+        for option, value in _options(options):
+            self._apply(option, value, path, name)
 
     def _add(self, item: str, path: str, *, constraints: bool) -> str | None:
-        named = re.fullmatch(r"([\w.-]+(?:\s*\[[^\]]*\])?)\s*@\s*(\S.*?)(\s+;.*|;\s.*)?", item)
-        unnamed = re.fullmatch(r"(.+?)(\[[^\]]*\])?(\s*;.*)?", item)
-        if named:
-            item = f"{named[1]} @ {as_url(_locate(named[2], path, here_first=True))} {named[3] or ''}"
-        elif unnamed and re.search(r"[/\\]|^\.|\.(whl|zip|tar\.gz)$", unnamed[1]):
-            location = _locate(unnamed[1], path, here_first=True)
-            wheel, egg = Link.to(location).wheel(), re.search(r"#.*\begg=([\w.-]+)", location)
+        place, extras, marker = _parts(item)
+        if named := re.match(r"([\w.-]++(?:\s*+\[[^\]]*+\])?)\s*+@\s*+(?=\S)", item):
+            # An address may hold a semicolon, so only one with a space beside it starts a marker.
+            address, *markers = re.split(r"\s;|;\s", item[named.end() :], maxsplit=1)
+            url = as_url(_locate(address.rstrip(), path, here_first=True))
+            item = " ; ".join([f"{named[1]} @ {url}", *map(str.strip, markers)])
+        elif re.search(r"[/\\]|^\.|\.(whl|zip|tar\.gz)$", place):
+            location = _locate(place, path, here_first=True)
+            wheel, egg = Link.to(location).wheel(), re.search(r"\begg=([\w.-]+)", location.partition("#")[2])
             name = wheel.name if wheel else egg and egg[1]
             if not name:
-                self._add_source(unnamed[1], location, unnamed[2] or "")
+                self._add_source(place, location, extras)
                 return None
-            item = f"{name}{unnamed[2] or ''} @ {as_url(location)} {unnamed[3] or ''}"
-        try:
-            requirement = Requirement(item)
-        except InvalidRequirement:
-            raise ValueError(f"not a requirement: {redact(item)[:80]}") from None
-        (self._wanted.constraints if constraints else self._wanted.requirements).append(item)
-        return canonicalize_name(requirement.name)
+            item = f"{name}{extras} @ {as_url(location)} {marker}"
+        self._wanted.add(item, constraint=constraints)
+        return canonicalize_name(re.split(r"[^\w.-]", item.lstrip(), maxsplit=1)[0])
 
     def _add_source(self, typed: str, location: str, extras: str) -> None:
         """A project's folder is not built, but what it declares is required."""
@@ -155,11 +221,11 @@ class RequirementsReader:
         elif option == "--index-url":
             wanted.settings = replace(settings, index=_locate(value, path), extra=(), ahead=())
         elif option == "--extra-index-url":
-            wanted.settings = replace(settings, extra=(*settings.extra, _locate(value, path)))
+            wanted.settings = replace(settings, extra=_with(settings.extra, _locate(value, path)))
         elif option == "--find-links":
-            wanted.settings = replace(settings, find_links=(*settings.find_links, _locate(value, path)))
+            wanted.settings = replace(settings, find_links=_with(settings.find_links, _locate(value, path)))
         elif option == "--trusted-host":
-            wanted.settings = replace(settings, trusted_hosts=(*settings.trusted_hosts, value))
+            wanted.settings = replace(settings, trusted_hosts=_with(settings.trusted_hosts, value))
         elif option == "--no-index":
             wanted.settings = replace(settings, no_index=True)
         elif option not in (*_IGNORED_SWITCHES, *_IGNORED_VALUES):

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from willrun._index import NoSolution, Release, Resolution, Wheel, WheelPlatform, why_no_wheel
 from willrun._index.files import Link, local_path
 from willrun._index.resolver import skipped_source
 from willrun._index.settings import uv_index_url
+from willrun._model.documents import within_limits
 from willrun._model.findings import Skipped
-from willrun._target.requirements import Wanted, source_tree
-from willrun._target.requirements_project import listed, marker_of, reading_toml, require_python
+from willrun._target.requirements import MAX_LIST, Wanted, read_text, require_file_name, source_tree
+from willrun._target.requirements_project import choices, listed, marker_of, parse_marker, reading_toml, require_python
 
+MAX_LOCK = 64 << 20
 _Table = Mapping[str, Any]
 
 
@@ -26,11 +27,11 @@ def read_lock(path: str, wanted: Wanted) -> Resolution:
     is_uv = os.path.basename(path) == "uv.lock"
     if os.path.isfile(project := os.path.join(folder, "pyproject.toml")):
         # A lock holds no credentials. They go with the names of the project's indexes.
-        with reading_toml(project, "pyproject.toml") as table:
+        with reading_toml(read_text(project, MAX_LIST), project, "pyproject.toml") as table:
             indexes = table.get("tool", {}).get("uv", {}).get("index", ())
             urls = [uv_index_url(index, project, wanted.settings.variables) for index in indexes]
             wanted.settings = replace(wanted.settings, extra=(*wanted.settings.extra, *urls))
-    with reading_toml(path, "lock file") as lock:
+    with reading_toml(read_text(path, MAX_LOCK), path, "lock file") as lock:
         if (version := str(lock["version" if is_uv else "lock-version"])).partition(".")[0] != "1":
             raise ValueError(f"its format is version {version}, and willrun reads version 1")
         require_python(path, lock.get("requires-python"), platform)
@@ -62,10 +63,10 @@ def _wheel(file: _Table, source: _Table, folder: str) -> Wheel | None:
         location = os.path.join(folder, local_path(registry) or registry, file["path"])
     else:
         location = source.get("url") or os.path.join(folder, source["path"])
-    link = Link.to(location)
+    link = Link.to(within_limits(location))
     return replace(
         link,
-        filename=file.get("name") or file.get("filename") or link.filename,
+        filename=require_file_name(file.get("name") or file.get("filename") or link.filename),
         sha256=file.get("hashes", {}).get("sha256") or file.get("hash", "").removeprefix("sha256:") or link.sha256,
         size=int(file["size"]) if "size" in file else None,
     ).wheel()
@@ -80,8 +81,14 @@ def _pylock_entries(lock: _Table, platform: WheelPlatform) -> Iterator[_Table]:
 
 
 def _require_environment(markers: list[str], platform: WheelPlatform) -> None:
-    if markers and not any(platform.holds(Marker(marker)) for marker in markers):
+    if markers and not any(platform.holds(parse_marker(marker)) for marker in markers):
         raise NoSolution(f"the lock file does not cover this machine and Python, only: {'; '.join(markers)}")
+
+
+def _is_elsewhere(entry: _Table, platform: WheelPlatform) -> bool:
+    """Whether this version of a package is locked for other platforms only."""
+    forks = entry.get("resolution-markers", ())
+    return bool(forks) and not any(platform.holds(parse_marker(fork)) for fork in forks)
 
 
 def _uv_entries(lock: _Table, platform: WheelPlatform) -> list[_Table]:
@@ -101,15 +108,16 @@ def _uv_entries(lock: _Table, platform: WheelPlatform) -> list[_Table]:
         for edge in (*root.get("dependencies", ()), *root.get("dev-dependencies", {}).get("dev", ()))
     ]
     pending += [*manifest.get("requirements", ()), *manifest.get("dependency-groups", {}).get("dev", ())]
+    forked = (entry for entry in entries if len(by_name[entry["name"]]) > 1)
+    elsewhere = {id(entry) for entry in forked if _is_elsewhere(entry, platform)}
     seen: set[tuple[int, str | None]] = set()
     for edge in pending:
         if not platform.holds(marker_of(edge)):
             continue
-        for entry in by_name[edge["name"]]:
+        for entry in choices(by_name[edge["name"]]):
             if any(key in edge and edge[key] != entry.get(key) for key in ("version", "source")):
                 continue
-            forks = entry.get("resolution-markers", ()) if "version" not in edge else ()
-            if len(by_name[edge["name"]]) > 1 and forks and not any(platform.holds(Marker(fork)) for fork in forks):
+            if "version" not in edge and id(entry) in elsewhere:
                 continue
             chosen[id(entry)] = entry
             for extra in (None, *edge.get("extra", edge.get("extras", ()))):

@@ -1,10 +1,10 @@
 """What a `pyproject.toml` requires."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from packaging.markers import Marker
@@ -15,20 +15,25 @@ from packaging.utils import canonicalize_name
 from willrun._index import IndexProblem, NoSolution, WheelPlatform
 from willrun._index.files import admits, as_url
 from willrun._index.settings import uv_index_url, with_uv
+from willrun._model.documents import parse_toml, within_limits
 from willrun._model.findings import Skipped
-from willrun._target.requirements import RequirementsReader, Wanted, read_text
+from willrun._target.requirements import RequirementsReader, Wanted, parse_requirement
+
+_LONGEST_BOUND = 1000
+_MOST_CHOICES = 100
+"""Sources or locked versions of one package."""
 
 
 @contextmanager
-def reading_toml(path: str, what: str) -> Iterator[dict[str, Any]]:
+def reading_toml(text: str, path: str, what: str) -> Iterator[dict[str, Any]]:
     """A file's table. If the block finds it to have another shape than it should, that becomes one line."""
     try:
-        yield tomllib.loads(read_text(path))
+        yield parse_toml(text)
     except KeyError as error:
         raise IndexProblem(f"{path}: not a valid {what}: it lacks {error}") from None
     except ValueError as error:
         raise IndexProblem(f"{path}: not a valid {what}: {str(error).partition(chr(10))[0]}") from None
-    except (TypeError, AttributeError, RecursionError):
+    except (TypeError, AttributeError, OverflowError, RecursionError):
         raise IndexProblem(f"{path}: not a valid {what}: a value has the wrong type") from None
 
 
@@ -39,19 +44,29 @@ def listed(value: Any) -> list[Any]:
     return value
 
 
+def choices(value: Any) -> list[Any]:
+    """They are looked through for each mention of the package."""
+    if len(listed(value)) > _MOST_CHOICES:
+        raise ValueError(f"a package is past the limit of {_MOST_CHOICES} sources or versions")
+    return listed(value)
+
+
 def require_python(path: str, requires: str | None, platform: WheelPlatform) -> None:
     # A project's bound such as `==3.12.1` names a patch release, which --python-version need not.
     patches = range(100) if len(platform.python) == 2 else platform.python[2:]
+    if requires and len(within_limits(requires)) > _LONGEST_BOUND:
+        raise ValueError(f"requires-python is past the limit of {_LONGEST_BOUND:,} characters")
     if not any(admits(requires, f"{platform.python[0]}.{platform.python[1]}.{patch}") for patch in patches):
         raise NoSolution(f"{path} needs Python {requires}, not {platform.python_name}; name one with --python-version")
 
 
 def read_project(path: str, wanted: Wanted, extras: Sequence[str] = ()) -> None:
-    with reading_toml(path, "pyproject.toml") as table:
+    with wanted.reading(path) as text, reading_toml(text, path, "pyproject.toml") as table:
         project, tools = table.get("project", {}), table.get("tool", {})
         uv = tools.get("uv", {})
         wanted.settings = with_uv(wanted.settings, uv, path)
-        wanted.constraints += [str(Requirement(line)) for line in listed(uv.get("constraint-dependencies", []))]
+        for line in listed(uv.get("constraint-dependencies", [])):
+            wanted.add(str(parse_requirement(line)), constraint=True)
         require_python(path, project.get("requires-python"), wanted.platform)
         if not project or "dependencies" in project.get("dynamic", ()):
             files = tools.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
@@ -60,32 +75,34 @@ def read_project(path: str, wanted: Wanted, extras: Sequence[str] = ()) -> None:
             if not files:
                 reason = "its dependencies are not listed under [project]; export them, and check that file"
                 wanted.skipped.append(Skipped(file=path, reason=reason, blocking=True))
+        sources = {canonicalize_name(name): source for name, source in uv.get("sources", {}).items()}
+        indexes = {index.get("name"): index for index in uv.get("index", ())}
         for requirement in _requirements(project, extras):
-            wanted.requirements.append(_sourced(requirement, uv, path, wanted))
+            found = sources.get(canonicalize_name(requirement.name), [])
+            wanted.add(_sourced(requirement, [found] if isinstance(found, dict) else found, indexes, path, wanted))
 
 
 def _requirements(project: Mapping[str, Any], extras: Sequence[str]) -> Iterator[Requirement]:
     """An extra may name the project itself, with further extras."""
     optional = {canonicalize_name(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
     groups = [project.get("dependencies", []), *(optional.pop(canonicalize_name(extra), []) for extra in extras)]
+    own = canonicalize_name(project.get("name", ""))
     for group in groups:
-        for requirement in map(Requirement, listed(group)):
-            if canonicalize_name(requirement.name) == canonicalize_name(project.get("name", "")):
+        for requirement in map(parse_requirement, listed(group)):
+            if canonicalize_name(requirement.name) == own:
                 groups += [optional.pop(canonicalize_name(extra), []) for extra in sorted(requirement.extras)]
             else:
                 yield requirement
 
 
-def _sourced(requirement: Requirement, uv: Mapping[str, Any], path: str, wanted: Wanted) -> str:
+def _sourced(requirement: Requirement, sources: Any, indexes: Mapping[str, Any], path: str, wanted: Wanted) -> str:
     """Follow `[tool.uv.sources]`, so that a private name is never looked up in a public index."""
     name = canonicalize_name(requirement.name)
-    found = {canonicalize_name(key): value for key, value in uv.get("sources", {}).items()}.get(name, [])
-    for source in [found] if isinstance(found, dict) else found:
+    for source in choices(sources):
         if "extra" in source or "group" in source or not wanted.platform.holds(marker_of(source)):
             continue
         if "index" in source:
-            entry = {index.get("name"): index for index in uv.get("index", ())}[source["index"]]
-            url = uv_index_url(entry, path, wanted.settings.variables)
+            url = uv_index_url(indexes[source["index"]], path, wanted.settings.variables)
             wanted.settings = replace(wanted.settings, pinned={**wanted.settings.pinned, name: url})
         else:
             requirement.url = source.get("url") or as_url(os.path.join(os.path.dirname(path), source.get("path", "")))
@@ -95,4 +112,10 @@ def _sourced(requirement: Requirement, uv: Mapping[str, Any], path: str, wanted:
 
 
 def marker_of(table: Mapping[str, Any]) -> Marker | None:
-    return Marker(table["marker"]) if "marker" in table else None
+    return parse_marker(table["marker"]) if "marker" in table else None
+
+
+@lru_cache(maxsize=256)
+def parse_marker(text: str) -> Marker:
+    """A lock repeats a few markers thousands of times."""
+    return Marker(within_limits(text))

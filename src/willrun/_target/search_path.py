@@ -11,6 +11,11 @@ from willrun._target.editables import read_hook
 from willrun._target.installation import LIBRARY_NAME, Installation
 from willrun._target.system import join
 from willrun._tree import Kind, MountedTree, Tree
+from willrun._tree.paths import is_overlong
+
+MAX_PTH = 1 << 20
+MAX_ZIPPED = 128
+"""Zipped eggs on one path. Each is a tree on top of the one before."""
 
 
 @dataclass
@@ -24,6 +29,7 @@ class SearchPath:
     """For each `.pth` file, the names that its hook redirects."""
     skipped: list[Skipped] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
+    _zipped: int = field(default=0, init=False)
 
     def add(self, folder: str) -> None:
         real = self.tree.resolve(folder)
@@ -41,8 +47,14 @@ class SearchPath:
         """Show a zipped egg as the folder that `zipimport` makes of it."""
         from willrun._tree.archive import ZipTree
 
+        if self._zipped >= MAX_ZIPPED:
+            self.skipped.append(
+                Skipped(file=archive, reason=f"past the limit of {MAX_ZIPPED} zipped eggs", blocking=True)
+            )
+            return
         try:
             self.tree = MountedTree(self.tree, archive, ZipTree(self.tree, archive))
+            self._zipped += 1
         except UnreadableError as error:
             self.skipped.append(Skipped(file=archive, reason=error.reason))
 
@@ -56,18 +68,25 @@ class SearchPath:
     def _read_pth(self, folder: str, path: str) -> None:
         # Model weights share the suffix.
         stat = self.tree.stat(path)
-        text = (self.tree.read_text(path) or "") if stat and stat.size < 1 << 20 else ""
+        text = (self.tree.read_text(path) or "") if stat and stat.size <= MAX_PTH else ""
         if "\0" in text:
             return
-        start, added = len(self.folders), []
-        for line in text.splitlines():
-            if line.startswith(("import ", "import\t")):
-                redirects = read_hook(self.tree, folder, line)
-                self.redirects = {**redirects, **self.redirects}
-                self.added_names.setdefault(path, []).extend(redirects)
-            elif line.strip() and not line.startswith("#"):
-                added.append(windows.written_path(self.tree, folder, line.rstrip()))
-                self.add(added[-1])
+        lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+        if len(lines) > windows.MAX_PTH_LINES:
+            reason = f"past the limit of {windows.MAX_PTH_LINES:,} lines"
+            self.skipped.append(Skipped(file=path, reason=reason, blocking=True))
+            return
+        start, added, hooks = len(self.folders), [], set()
+        for line in lines:
+            if not line.startswith(("import ", "import\t")):
+                if not is_overlong(line):
+                    added.append(windows.written_path(self.tree, folder, line.rstrip()))
+                    self.add(added[-1])
+            elif (hook := re.match(r"import\s+(\w+)", line)) and hook[1] not in hooks:
+                hooks.add(hook[1])
+                for name, place in read_hook(self.tree, folder, hook[1]).items():
+                    self.redirects.setdefault(name, place)
+                    self.added_names.setdefault(path, []).append(name)
         self.added_folders[path] = added
         # Old versions of easy_install end the file with code that moves its entries to the front.
         if "sys.__egginsert" in text:

@@ -8,7 +8,9 @@ from willrun._model.environment import Interpreter
 from willrun._target.system import System, join
 from willrun._tree import Tree
 from willrun._tree.drives import WINDOWS, from_windows, is_on_volume
+from willrun._tree.paths import is_overlong
 
+MAX_PTH_LINES = 10_000
 _RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll", re.IGNORECASE)
 _PLATFORM_TAGS = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
 _STORE = re.compile(r"/WindowsApps/(PythonSoftwareFoundation\.Python\.[\d.]+)_[^/]*_(\w+)$")
@@ -55,7 +57,7 @@ def _runtimes(tree: Tree, home: str) -> list[tuple[int, ...]]:
 
 def _version(tree: Tree, home: str | None, config: Mapping[str, str]) -> tuple[int, ...] | None:
     header = tree.read_text(below(tree, home, "include/patchlevel.h")) if home else None
-    exact = re.search(r'PY_VERSION\s+"(\d+)\.(\d+)\.(\d+)', header or "")
+    exact = re.search(r'PY_VERSION\s+"(\d{1,9})\.(\d{1,9})\.(\d{1,9})', header or "")
     stated = exact or re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", config.get("version") or config.get("version_info", ""))
     version = tuple(int(part) for part in stated.groups() if part) if stated else None
     runtimes = _runtimes(tree, home) if home else []
@@ -95,7 +97,8 @@ def fixed_path(tree: Tree, home: str) -> tuple[list[str], bool] | None:
         return None
     lines = [line.partition("#")[0].strip() for line in (tree.read_text(join(home, names[-1])) or "").splitlines()]
     own = re.compile(r"(?i)import .*|python\d+\.zip|\.?")
-    return [written_path(tree, home, line) for line in lines if not own.fullmatch(line)], "import site" in lines
+    listed = [line for line in lines[:MAX_PTH_LINES] if not (own.fullmatch(line) or is_overlong(line))]
+    return [written_path(tree, home, line) for line in listed], "import site" in lines
 
 
 def user_site(system: System, interpreter: Interpreter, home: str) -> str | None:

@@ -3,7 +3,6 @@
 import io
 import os
 import posixpath
-import sys
 import tempfile
 import zipfile
 import zlib
@@ -12,25 +11,37 @@ from contextlib import contextmanager
 from typing import IO
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import Blob, BytesBlob, Kind, Stat, Tree
+from willrun._tree.base import MAX_TEXT, Blob, BytesBlob, Kind, Stat, Tree
 from willrun._tree.host import FileBlob, describe_error
+from willrun._tree.paths import PATH_LIMITS, is_overlong
 
 MAX_MEMBERS = 500_000
+"""Files and folders."""
+MAX_DIRECTORY = 128 << 20
 MAX_MEMBER_SIZE = 16 << 30
-MAX_RATIO = 500
-"""How much a large member may expand. Real libraries stay under 20; zeros reach 1,000."""
+MAX_RATIO = 200
+"""How much an archive may expand beyond FREE_BYTES. Real libraries stay under 20; zeros reach 1,000."""
+FREE_BYTES = 512 << 20
+_FREE_TEXT = 4 << 20
+"""A text costs far more than its size once it is parsed, so a larger one is held to the ratio on its own."""
 _IN_MEMORY = 2 << 20
 _KEEP_BYTES = 2 << 30
 _KEEP_FILES = 64
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
-_LZMA_ERRORS = (sys.modules["lzma"].LZMAError,) if "lzma" in sys.modules else ()
-"""zipfile imports lzma where Python was built with it."""
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""zipfile unpacks the others without any bound on memory, and `zipimport` does not take them."""
+
+
+class _PastLimit(Exception):
+    pass
 
 
 class _BlobStream(io.RawIOBase):
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self._position = 0
+        self.listing = True
+        """zipfile reads the whole directory at once and makes an object of each entry, so it is stopped before."""
 
     def seekable(self) -> bool:
         return True
@@ -43,7 +54,12 @@ class _BlobStream(io.RawIOBase):
         return position
 
     def read(self, size: int = -1) -> bytes:
-        data = self._blob.read(self._position, self._blob.size if size < 0 else size)
+        size = self._blob.size - self._position if size < 0 else size
+        if self.listing and size > MAX_DIRECTORY:
+            raise _PastLimit(f"its list of members is past the limit of {MAX_DIRECTORY >> 20} MB")
+        data = self._blob.read(self._position, size)
+        if self.listing and data.count(b"PK\x01\x02") > MAX_MEMBERS:
+            raise _PastLimit(f"more than {MAX_MEMBERS:,} members")
         self._position += len(data)
         return data
 
@@ -61,17 +77,29 @@ class ZipTree(Tree):
         self._folders: dict[str, dict[str, Kind]] = {"/": {}}
         self._unpacked: dict[str, tuple[IO[bytes], int]] = {}
         self._put: dict[str, bytes] = {}
+        stream = _BlobStream(self._blob)
         try:
-            self._zip = zipfile.ZipFile(_BlobStream(self._blob))
+            self._zip = zipfile.ZipFile(stream)
+            stream.listing = False
+            self._list(place)
+        except _PastLimit as error:
+            self._blob.close()
+            raise UnreadableError(path, str(error)) from None
         except (*_ZIP_ERRORS, OSError, UnreadableError) as error:
             self._blob.close()
             raise DamagedError(path, f"not a whole zip archive ({describe_error(error)})") from error
-        if len(self._zip.filelist) > MAX_MEMBERS:
-            self.close()
-            raise UnreadableError(path, f"more than {MAX_MEMBERS:,} members")
+
+    def _list(self, place: Callable[[str], str]) -> None:
+        # Members may share their compressed bytes, so only the archive's own size says what was paid for them.
+        if (total := sum(member.file_size for member in self._zip.filelist)) > FREE_BYTES + MAX_RATIO * self._blob.size:
+            raise _PastLimit(f"would unpack to {total >> 20:,} MB, past the limit of {MAX_RATIO} times its size")
         for member in self._zip.filelist:
+            if is_overlong(member.filename):
+                raise _PastLimit(f"a path in it is past {PATH_LIMITS}")
             if member.filename.strip("./") and not member.is_dir():
                 self._add(posixpath.normpath("/" + place(member.filename).lstrip("/")), member)
+            if len(self._members) + len(self._folders) > MAX_MEMBERS:
+                raise _PastLimit(f"more than {MAX_MEMBERS:,} members")
 
     def _add(self, path: str, member: zipfile.ZipInfo) -> None:
         self._members[path] = member
@@ -115,10 +143,12 @@ class ZipTree(Tree):
         member = self._members.get(path)
         if member is None:
             raise UnreadableError(path, "no such file in the archive")
+        if member.compress_type not in _METHODS:
+            raise UnreadableError(path, "compressed with another method than deflate, which is not read")
         try:
             with io.BytesIO(self._put[path]) if path in self._put else self._zip.open(member) as stream:
                 yield stream
-        except (*_ZIP_ERRORS, *_LZMA_ERRORS) as error:
+        except _ZIP_ERRORS as error:
             raise DamagedError(path, f"damaged in the archive ({describe_error(error)})") from error
         except OSError as error:
             raise UnreadableError(path, f"could not be unpacked ({describe_error(error)})") from error
@@ -127,6 +157,14 @@ class ZipTree(Tree):
         with self._stream(self.resolve(path)) as stream:
             return stream.read(length)
 
+    def read_bytes(self, path: str, limit: int = MAX_TEXT) -> bytes:
+        if member := self._members.get(self.resolve(path)):
+            if member.file_size > limit:
+                raise UnreadableError(path, f"larger than {limit >> 20} MB")
+            if member.file_size > max(_FREE_TEXT, MAX_RATIO * member.compress_size):
+                raise UnreadableError(path, f"expands past the limit of {MAX_RATIO} times its size")
+        return super().read_bytes(path, limit)
+
     def open(self, path: str) -> Blob:
         path = self.resolve(path)
         if path not in self._unpacked:
@@ -134,7 +172,7 @@ class ZipTree(Tree):
                 member = self._members[path]
                 if member.file_size <= _IN_MEMORY:
                     return BytesBlob(path, stream.read(_IN_MEMORY + 1))
-                if member.file_size > min(MAX_MEMBER_SIZE, max(256 << 20, member.compress_size * MAX_RATIO)):
+                if member.file_size > MAX_MEMBER_SIZE:
                     raise UnreadableError(path, f"would unpack to {member.file_size >> 20:,} MB, past the limit")
                 self._make_room(member.file_size)
                 self._unpacked[path] = _spool(stream)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from willrun._model.errors import DamagedError, UnreadableError
 from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
+from willrun._tree.paths import MAX_DEPTH
 from willrun._tree.tar import EntryBudget, Member, SliceBlob, read_members
 
-MAX_DEPTH = 128
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from willrun._model.errors import UnreadableError
-from willrun._tree.base import MAX_LINKS, Blob, Tree
+from willrun._tree.base import MAX_LINKS, MAX_TEXT, Blob, Tree
 
 _T = TypeVar("_T")
 
@@ -33,3 +33,6 @@ class RoutedTree(Tree):
 
     def head(self, path: str, length: int) -> bytes:
         return self._read(path, lambda tree, inside: tree.head(inside, length))
+
+    def read_bytes(self, path: str, limit: int = MAX_TEXT) -> bytes:
+        return self._read(path, lambda tree, inside: tree.read_bytes(inside, limit))

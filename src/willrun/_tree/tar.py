@@ -5,18 +5,19 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from willrun._model.errors import DamagedError, UnreadableError
 from willrun._tree.base import Blob, Kind
+from willrun._tree.paths import MAX_PATH
 
 BLOCK = 512
 MAX_ENTRIES = 2_000_000
-MAX_PATH = 4096
-"""Bytes of a name or a link's text, as in Linux."""
 MAX_EXTENDED_HEADER = 1 << 20
 _MAX_PADDING = 16 << 20
+_WINDOW = 16 << 10
 _ZEROS = bytes(BLOCK)
 _HIGH_BYTES = bytes(range(128, 256))
 _KINDS = {b"1": Kind.FILE, b"2": Kind.LINK, b"3": Kind.OTHER, b"4": Kind.OTHER, b"5": Kind.DIRECTORY, b"6": Kind.OTHER}
@@ -45,6 +46,34 @@ class EntryBudget:
         self._spent += entries
         if self._spent > MAX_ENTRIES:
             raise UnreadableError(self._path, f"past the limit of {MAX_ENTRIES:,} entries")
+
+    def foresee(self, archives: Sequence[Blob]) -> None:
+        """Refuse at once what has too many headers. Counting them is many times quicker than reading them."""
+        room = MAX_ENTRIES - self._spent
+        if sum(blob.size for blob in archives) > room * BLOCK:
+            for blob in archives:
+                room -= _count_entries(blob, room + 1)
+            if room < 0:
+                self.spend(MAX_ENTRIES + 1)
+
+
+def _count_entries(blob: Blob, enough: int) -> int:
+    """At least so many entries are there. The count stops at anything unusual, which is for `read_members` to judge."""
+    count = position = extensions = 0
+    with suppress(ValueError):
+        while count < enough and extensions < 2 * enough and len(window := blob.read(position, _WINDOW)) >= BLOCK:
+            at, last = 0, len(window) - BLOCK
+            while at <= last:
+                size, flag = int(window[at + 124 : at + 135], 8), window[at + 156]
+                if flag in b"xgLKS":
+                    if flag in b"S" or b" size=" in blob.read(position + at + BLOCK, min(size, _WINDOW)):
+                        return count
+                    extensions += 1
+                else:
+                    count += 1
+                at += BLOCK if size <= 0 or flag in b"123456" else BLOCK + size + -size % BLOCK
+            position += at
+    return count
 
 
 class SliceBlob(Blob):

@@ -1,0 +1,73 @@
+"""Reads a text that the user names: a profile, a list of requirements or a project file."""
+
+import os
+import stat
+import sys
+from typing import BinaryIO
+
+from willrun._model.errors import UnreadableError
+from willrun._model.text import decode_text
+from willrun._tree.host import describe_error
+
+STANDARD_INPUT = "-"
+_NO_WAITING = getattr(os, "O_NONBLOCK", 0)
+_drained: dict[object, bytes] = {}
+"""What each pipe held. It can be read only once, and a command may need its text again for another machine."""
+
+
+def read_input(path: str, largest: int, *, pipes: bool = True) -> str:
+    """The text of a file in any Unicode encoding. With `pipes` it may also be a pipe, or `-` for standard input."""
+    try:
+        if not (pipes and path == STANDARD_INPUT):
+            data = _read_file(path, largest, pipes)
+        elif sys.stdin is None:
+            raise UnreadableError(path, "standard input is closed")
+        else:
+            data = _standard_input(largest)
+    except FileNotFoundError:
+        raise UnreadableError(path, "no such file") from None
+    except (OSError, ValueError) as error:
+        raise UnreadableError(path, describe_error(error)) from None
+    if len(data) > largest:
+        raise _too_large(path, largest)
+    return decode_text(data)
+
+
+def _too_large(path: str, largest: int) -> UnreadableError:
+    return UnreadableError(path, f"larger than the limit of {largest >> 20} MB")
+
+
+def _standard_input(largest: int) -> bytes:
+    if sys.stdin not in _drained:
+        _drained[sys.stdin] = _read(sys.stdin.buffer, largest)
+    return _drained[sys.stdin]
+
+
+def _read_file(path: str, largest: int, pipes: bool) -> bytes:
+    # Opening a FIFO in the usual way waits for a writer, perhaps for ever.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAITING)) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size > largest:
+            raise _too_large(path, largest)
+        if stat.S_ISREG(status.st_mode):
+            return _read(file, largest)
+        if not (pipes and stat.S_ISFIFO(status.st_mode)):
+            raise UnreadableError(path, "not a regular file")
+        if _NO_WAITING:
+            os.set_blocking(file.fileno(), True)
+        pipe = status.st_dev, status.st_ino
+        if data := _read(file, largest):
+            _drained[pipe] = data
+        if pipe not in _drained:
+            raise UnreadableError(path, "a pipe that nothing writes to")
+        return _drained[pipe]
+
+
+def _read(stream: BinaryIO, largest: int) -> bytes:
+    """In pieces, as one large read reserves all the memory that it might need."""
+    data = bytearray()
+    while len(data) <= largest and (piece := stream.read(1 << 20)):
+        data += piece
+        if len(piece) < 1 << 20 and stream.isatty():  # A terminal would wait for a second end-of-file.
+            break
+    return bytes(data)
