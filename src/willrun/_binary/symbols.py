@@ -1,5 +1,7 @@
 """What a linked ELF file asks the loader to bind, and what it offers."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -7,7 +9,7 @@ from typing import NamedTuple
 from willrun._binary.elf import ElfImage
 from willrun._binary.elf.dynamic import Version, read_versions
 from willrun._binary.elf.relocations import Relocations
-from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK
+from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, gnu_hash
 from willrun._binary.image import Image
 
 _HIDDEN, _INDEX = 0x8000, 0x7FFF
@@ -30,6 +32,8 @@ class Bindings:
         if not isinstance(image, ElfImage):
             raise image.reader.damaged("it is not an ELF file")
         self._file, self._table = image.file, image.symbols
+        self.supplied: defaultdict[tuple[str | None, bool], set[bytes]] = defaultdict(set)
+        """The names that `supply` has found here, by its other two arguments."""
 
     @cached_property
     def _versions(self) -> dict[int, Version]:
@@ -39,20 +43,55 @@ class Bindings:
     def has_version_table(self) -> bool:
         return bool(self._versions)
 
-    def references(self) -> list[Reference]:
+    def _strong_undefined(self) -> list[int]:
+        infos = self._table.infos
+        return [index for index in self._table.undefined() if infos[index] >> 4 not in (STB_LOCAL, STB_WEAK)]
+
+    def _version_of(self, index: int) -> Version | None:
+        indexes = self._table.version_indexes
+        return self._versions.get(indexes[index] & _INDEX) if indexes else None
+
+    def wanted(self) -> dict[Version | None, set[bytes]]:
+        """The names that the file leaves undefined, by version. Far cheaper than `references`, which are among them."""
+        found: defaultdict[int, set[bytes]] = defaultdict(set)
+        rows, indexes = self._strong_undefined(), self._table.version_indexes
+        for row, name in zip(rows, self._table.names(rows), strict=True):
+            found[indexes[row] & _INDEX if indexes else -1].add(name)
+        wanted: defaultdict[Version | None, set[bytes]] = defaultdict(set)
+        for index, names in found.items():
+            wanted[self._versions.get(index)] |= names
+        return wanted
+
+    def references(self, among: Mapping[Version | None, set[bytes]] | None = None) -> list[Reference]:
         """The symbols without which relocation fails: not weak ones, and not those that no relocation uses."""
         table, relocations = self._table, Relocations(self._file)
+        rows = self._strong_undefined()
+        named = zip(rows, table.names(rows), map(self._version_of, rows), strict=True)
+        chosen = [row for row in named if among is None or row[1] in among.get(row[2], ())]
         data, calls = relocations.data_symbols, relocations.call_symbols
-        copied = relocations.copied_symbols() if self._file.header.kind == "program" else set()
-        indexes, infos = table.version_indexes, table.infos
-        used = [index for index in table.undefined() if index in data or index in calls]
-        used += sorted(index for index in copied if index < table.count)
-        used = [index for index in used if infos[index] >> 4 not in (STB_LOCAL, STB_WEAK)]
-        version = self._versions.get
         return [
-            Reference(name, version(indexes[index] & _INDEX) if indexes else None, index not in data, index in copied)
-            for index, name in zip(used, table.names(used), strict=True)
+            Reference(name, version, index not in data)
+            for index, name, version in chosen
+            if index in data or index in calls
         ]
+
+    def copies(self) -> list[Reference]:
+        """The variables whose first value a program takes from a library."""
+        table = self._table
+        copied = Relocations(self._file).copied_symbols() if self._file.header.kind == "program" else ()
+        rows = sorted(row for row in copied if row < table.count and table.infos[row] >> 4 not in (STB_LOCAL, STB_WEAK))
+        return [Reference(table.name(row), self._version_of(row), copied=True) for row in rows]
+
+    def supply(self, names: Iterable[bytes], version: str | None, default_only: bool) -> list[bytes]:
+        """Those of the names that the file defines."""
+        found = [
+            name
+            for name in self._table.may_define(names)
+            if self.defines(name, gnu_hash(name), version, default_only=default_only)
+        ]
+        if found:
+            self.supplied[version, default_only].update(found)
+        return found
 
     def defines(self, name: bytes, hashed: int, version: str | None = None, *, default_only: bool = False) -> bool:
         """glibc's match. `default_only` is that of musl and of the linker, for which hidden versions do not exist."""

@@ -56,10 +56,11 @@ def cli() -> None:
 @requirement_flags
 @click.option("--verify", is_flag=True, help="Really import suspect packages. This executes their code.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each import of --verify. The default is 300.")
+@click.option("--no-cache", is_flag=True, help="Read everything again, and keep no report for the next time.")
 @machine_flags
 @project_flags
 @output_flags
-def check(targets: tuple[str, ...], verify: bool, timeout: float | None, **flags: Any) -> int:
+def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cache: bool, **flags: Any) -> int:
     """Judge an environment, folder, wheel, binary, image, requirement or lock file.
 
     The default is the active environment, else ./.venv, else `python` on PATH. No package is executed,
@@ -73,7 +74,7 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, **flags
 
     project = {name: flags.pop(name) for name in ("strict", "config", "no_config")}
     options, output = split_flags(flags)
-    options = replace(options, coverage=output.format == "html")
+    options = replace(options, coverage=output.format == "html", cache=not no_cache)
     if timeout is not None and not verify:
         raise click.UsageError("--timeout goes with --verify.")
     if verify:

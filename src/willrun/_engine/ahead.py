@@ -1,80 +1,138 @@
-"""Reads binaries on a second core while the first walks the imports."""
+"""The two costly kinds of reading, the import walk and the analysis of instructions, shared between two cores.
 
-import os
-import pickle
-import signal
-import sys
-import tempfile
-import threading
-from collections.abc import Callable, Hashable
+The helper walks the imports. Meanwhile this process reads binaries, and then the helper joins in. Who does what
+changes no result.
+"""
+
+import mmap
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import IO, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from willrun._model.errors import WillrunError
+from willrun._binary.store import Store
+from willrun._engine.helper import Helper, Message
+from willrun._model.environment import Package
+from willrun._model.errors import UnreadableError
+from willrun._model.loads import ImportTrace
+from willrun._model.needs import CpuNeeds
+from willrun._target.base import Target
+from willrun._tree import HostTree
+from willrun._tree.observations import Observations
 
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
+if TYPE_CHECKING:
+    from willrun._target.imports import ImportWalker
+
+READ_ONCE_FAILING = 4
+"""Of a package that is known to crash, only its largest files are searched for further features."""
+
+Files = Sequence[tuple[str, Package | None]]
+"""Resolved paths with their owners, in the order in which to read them."""
+
+_FREE, _TAKEN, _FAILING = 0, 1, 2
+_MOST_SHARED = 1 << 16
 
 
-class Ahead(Generic[K, V]):
-    """Computes `work(key)` for likely keys in a child process. It only saves time: `work` must be pure."""
+class Ahead:
+    def __init__(self, target: Target, store: Store, present: frozenset[str]) -> None:
+        """`present` holds the CPU features that binaries need not be searched for."""
+        self._target, self._store, self._present = target, store, present
+        self._known: dict[object, Any] = {}
+        """Traces by package or module. CPU needs, or the error in their place, by path and `declared_only`."""
+        self._helper: Helper | None = None
+        self._walks: Iterator[Message] = iter(())
+        self._analyses: Iterator[Message] = iter(())
 
-    def __init__(self, work: Callable[[K], V]) -> None:
-        self._work = work
-        self._done: dict[K, V] = {}
-        self._child: tuple[int, IO[bytes]] | None = None
-        self._offset = 0
-
-    def start(self, plan: Callable[[Callable[[K], V | None]], None]) -> None:
-        """Run `plan` in the child. It is given the function to call with each key, which gives None on an error."""
-        # Forking is unsafe on macOS, and in a program that has threads.
-        if sys.platform != "linux" or threading.active_count() > 1:
-            return
+    def start(self, imports: Sequence[str], files: Callable[[], Files], *, whole: bool) -> None:
+        """With `whole`, a package that fails is still read in full."""
+        wanted: Sequence[Package | str] = imports or self._target.packages
+        tree = self._target.tree
         with suppress(OSError):
-            if len(os.sched_getaffinity(0)) > 1:
-                results = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the child
-                parent, pid = os.getpid(), os.fork()
-                if not pid:
-                    try:
-                        plan(partial(self._serve, results.fileno(), parent))
-                    finally:
-                        os._exit(0)
-                self._child = pid, results
-
-    def _serve(self, descriptor: int, parent: int, key: K) -> V | None:
-        try:
-            value = self._work(key)
-        except WillrunError:  # The parent will meet the same error, and report it.
-            return None
-        record = pickle.dumps((key, value))
-        if os.getppid() != parent or os.write(descriptor, len(record).to_bytes(4) + record) != len(record) + 4:
-            os._exit(0)
-        return value
-
-    def get(self, key: K) -> V:
-        if key not in self._done:
-            self._collect()
-        if key not in self._done:
-            self._done[key] = self._work(key)
-        return self._done[key]
-
-    def _collect(self) -> None:
-        while self._child is not None:
-            descriptor = self._child[1].fileno()
-            header = os.pread(descriptor, 4, self._offset)
-            record = os.pread(descriptor, int.from_bytes(header), self._offset + 4) if len(header) == 4 else b""
-            if not record or len(record) != int.from_bytes(header):
-                return
-            key, value = pickle.loads(record)
-            self._done[key] = value
-            self._offset += 4 + len(record)
+            self._files = files
+            self._states = mmap.mmap(-1, _MOST_SHARED)
+            # What one import has run counts in the next, so whoever walks them keeps to one order.
+            self._walks = ((what, self._walk(what)) for what in wanted)
+            self._analyses = self._analyse_free_files(whole)
+            self._helper = Helper.start(
+                lambda: (message for part in (self._walks, self._analyses) for message in part),
+                tree.observations if isinstance(tree, HostTree) else Observations(),
+            )
 
     def close(self) -> None:
-        if self._child is not None:
-            pid, results = self._child
-            self._child = None
-            results.close()
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
+        if self._helper:
+            self._helper.close()
+
+    @cached_property
+    def walker(self) -> "ImportWalker":
+        from willrun._target.imports import ImportWalker
+
+        return ImportWalker(self._target.imports)
+
+    def traces(self, what: Package | str, chores: Iterator[object]) -> tuple[ImportTrace, ...]:
+        """Of importing a module, or each default import of a package. `chores` are done while the helper is at it."""
+        self._await(what, chores)
+        while what not in self._known:
+            self._known.setdefault(*next(self._walks, None) or (what, self._walk(what)))
+        traces: tuple[ImportTrace, ...] = self._known[what]
+        return traces
+
+    def cpu_needs(self, path: str, *, declared_only: bool) -> CpuNeeds | None:
+        """Raises UnreadableError."""
+        key = path, declared_only
+        if self._helper and key not in self._known and not declared_only and path in self._numbers:
+            if self._states[self._numbers[path]] == _FREE:
+                self._states[self._numbers[path]] = _TAKEN
+            else:
+                self._await(key, iter(()))
+        if key not in self._known:
+            self._known[key] = self._analyse(*key)
+        found: CpuNeeds | UnreadableError | None = self._known[key]
+        if isinstance(found, UnreadableError):
+            raise found
+        return found
+
+    def _await(self, key: object, chores: Iterator[object]) -> None:
+        """Keep busy until the helper has sent something, or has ended."""
+        idle = False
+        while self._helper and not self._helper.ended and key not in self._known:
+            self._known.update(self._helper.messages(wait=idle))
+            if key not in self._known and next(chores, self) is self:
+                analysed = next(self._analyses, None)
+                self._known.update([analysed] if analysed else [])
+                idle = analysed is None
+
+    def _walk(self, what: Package | str) -> tuple[ImportTrace, ...]:
+        if isinstance(what, str):
+            return (self.walker.trace(what),)
+        return tuple(self.walker.trace(name) for top in what.modules for name in self.walker.default_imports(top))
+
+    def _analyse(self, path: str, declared_only: bool) -> CpuNeeds | UnreadableError | None:
+        from willrun._binary.cpu import cpu_needs
+
+        try:
+            return cpu_needs(self._store.get(path).image, self._present, declared_only=declared_only)
+        except UnreadableError as error:
+            return error
+
+    @cached_property
+    def _listed(self) -> Files:
+        return self._files()[:_MOST_SHARED]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {path: number for number, (path, _) in enumerate(self._listed)}
+
+    def _analyse_free_files(self, whole: bool) -> Iterator[Message]:
+        """Both processes see each file's state. If they take one at the same moment, that only wastes time."""
+        states = self._states
+        earlier: dict[Package | None, list[int]] = {}
+        for number, (path, package) in enumerate(self._listed):
+            before = earlier.setdefault(package, [])
+            enough = len(before) >= READ_ONCE_FAILING and any(states[each] == _FAILING for each in before)
+            before.append(number)
+            if states[number] == _FREE and (whole or package is None or not enough):
+                states[number] = _TAKEN
+                needs = self._analyse(path, False)
+                if isinstance(needs, CpuNeeds) and needs.requires:
+                    states[number] = _FAILING
+                yield (path, False), needs

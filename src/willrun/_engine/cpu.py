@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from willrun._binary.cpu import guards_calls
 from willrun._binary.demangle import function_name
-from willrun._engine.session import READ_ONCE_FAILING, Session
+from willrun._engine.ahead import READ_ONCE_FAILING
+from willrun._engine.session import Session
 from willrun._engine.survey import Survey
 from willrun._engine.variants import is_variant
 from willrun._model.errors import UnreadableError
@@ -23,7 +24,8 @@ def cpu_findings(session: Session, survey: Survey) -> list[Finding]:
         fatal, blamed = use.reach <= Reach.GUARDED, use.package or use.root
         if blamed in failing and use.file not in failing[blamed]:
             continue
-        found = session.cpu_needs(use.file, blocking=fatal)
+        # No verdict depends on a file that nothing loads, so it is not worth disassembling.
+        found = session.cpu_needs(use.file, blocking=fatal, declared_only=use.reach is Reach.UNUSED)
         if found is None:
             if fatal and use.file.package and (file := session.store.find(use.file.path)):
                 reason = f"the instructions of {file.header.archs[0]} code are not analysed"

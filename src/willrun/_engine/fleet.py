@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
-from willrun._engine.check import Progress, judge_session, merged, new_session, open_sessions
+from willrun._engine.check import merged
+from willrun._engine.judging import judge_session
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress, opened
 from willrun._engine.options import Options
-from willrun._engine.session import Session
+from willrun._engine.results import remembered
+from willrun._engine.session import Session, new_session
 from willrun._engine.survey import Survey, Surveyor
 from willrun._model.findings import Group, Report, Skipped
 from willrun._model.fleet import Fleet, Node
@@ -26,8 +30,10 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
     # Requirements are resolved for each platform. Anything else is opened once.
     for members in _by_platform(known, planned=_is_planned(specs, options)):
         machine, first = known[members[0]]
-        with open_sessions(specs, first, machine, progress) as opened:
-            judged = [_judge_all(session.target, [known[kind] for kind in members], progress) for session in opened]
+        machines = [known[kind] for kind in members]
+        judge = partial(_judge_all, machines=machines, progress=progress)
+        with opened(specs, first, machine, progress) as targets:
+            judged = [remembered(target, machines, judge) for target in targets]
         reports |= {kind: merged(known[kind][0], parts) for kind, *parts in zip(members, *judged, strict=True)}
     groups = [Group(names=tuple(node.name for node in nodes), report=reports[kind]) for kind, nodes in kinds.items()]
     groups.sort(key=lambda group: (_ORDER.index(group.report.verdict), -len(group.names)))
@@ -88,7 +94,7 @@ def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], prog
         sessions = [stack.enter_context(closing(new_session(target, *pair))) for pair in machines]
         first = sessions[0]
         first.present = frozenset.intersection(*(session.present for session in sessions))
-        first.read_ahead(shared=len(sessions) > 1)
+        first.read_ahead(machines[0][1].imports, shared=len(sessions) > 1)
         for session, (_, options) in zip(sessions, machines, strict=True):
             session.share(first)
             driver = session.machine.driver
@@ -100,9 +106,6 @@ def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], prog
             else:
                 survey = Surveyor(session, progress).run(options.imports)
                 surveys[key if session.driver_mattered() else system] = session, survey, dict(session.skipped)
-                # The second core reads from the largest down, so the two meet without doing any file twice.
-                for place in sorted(survey.uses, key=lambda place: first.size(place.path)) if len(sessions) > 1 else ():
-                    session.cpu_needs(place, blocking=False)
             # A check may take faults out of the survey.
             reports.append(
                 judge_session(session, options.imports, progress, survey=replace(survey, faults={**survey.faults}))

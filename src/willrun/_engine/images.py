@@ -5,12 +5,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from willrun._engine.options import Options
-from willrun._engine.session import runs_on
 from willrun._machine.system import linux_system, with_glibc
 from willrun._machine.toolkits import host_compiler, probe_toolkits
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding
-from willrun._model.machine import Machine
+from willrun._model.machine import Machine, runs_on
 from willrun._rules.images import foreign_image, in_image
 from willrun._target.base import Target
 from willrun._target.images import find_image, open_images

@@ -1,13 +1,14 @@
 """Puts one request for a native file through the loader model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from willrun._binary.store import NativeFile
 from willrun._engine.gpu_choice import gpu_misfit
 from willrun._engine.processes import new_process
 from willrun._engine.session import Session
+from willrun._loader.binding import bind_ahead
 from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded
 from willrun._model.faults import (
@@ -34,13 +35,19 @@ class Loading:
         self.seen: set[NativeFile | None] = set()
         """The files that were judged, or passed over for another build of themselves."""
         self.unreadable: set[str] = set()
+        self._started = cache(self._start)
+
+    @cached_property
+    def _interpreter(self) -> NativeFile | None:
+        executable = self._session.target.imports.interpreter.executable
+        return self._session.store.find(executable) if executable else None
 
     @cached_property
     def python(self) -> Process:
         """The interpreter as it starts. Fork it before loading anything."""
         session = self._session
         executable = session.target.imports.interpreter.executable
-        process = new_process(session, session.store.find(executable) if executable else None)
+        process = new_process(session, self._interpreter)
         opening = process.start(executable)
         if executable and session.target.kind == "environment":
             place = session.place(session.tree.resolve(executable))
@@ -62,8 +69,28 @@ class Loading:
         return None
 
     def start(self, program: NativeFile, path: str, reach: Reach) -> None:
-        process, place = new_process(self._session, program), self._session.place(path)
-        self._note(process, process.start(path), Use(file=place, root=place, reach=reach))
+        place = self._session.place(path)
+        self._record(self._started(program, path), Use(file=place, root=place, reach=reach))
+
+    def _start(self, program: NativeFile, path: str) -> Opening:
+        process = new_process(self._session, program)
+        process.check(opening := process.start(path))
+        return opening
+
+    def prepare(self, paths: Sequence[str]) -> Iterator[None]:
+        """Read ahead what judging these files will need, with a pause after each. Nothing is reported."""
+        session = self._session
+        if session.machine.system.os != "linux":
+            return
+        process = Process(session.search(self._interpreter))
+        process.start(session.target.imports.interpreter.executable)
+        for path in paths:
+            file = session.store.find(path)
+            if file and file.header.kind == "program":
+                self._started(file, path)
+            elif file and file.header.kind == "library":
+                bind_ahead(process, process.open(path))
+            yield
 
     def open_library(self, home: Process | None, path: str, reach: Reach, alternatives: tuple[str, ...] = ()) -> None:
         """Open a file that no import asks for, in a copy of `home` or else of a fresh interpreter."""
@@ -129,6 +156,9 @@ class Loading:
 
     def _note(self, process: Process, opening: Opening, use: Use) -> None:
         process.check(opening)
+        self._record(opening, use)
+
+    def _record(self, opening: Opening, use: Use) -> None:
         self.seen.update(member.file for member in opening.fresh if member.place)
         self.seen.update(self._session.store.find(fault.file.path) for fault in opening.faults)
         self.unreadable.update(fault.file.path for fault in opening.faults if isinstance(fault, Unreadable))

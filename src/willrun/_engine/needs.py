@@ -6,10 +6,10 @@ from dataclasses import replace
 from willrun._binary.cpu import cpu_needs
 from willrun._binary.demangle import demangle
 from willrun._binary.gpu import gpu_needs
-from willrun._engine.check import Progress, open_sessions
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress
 from willrun._engine.options import Options
-from willrun._engine.session import Session
+from willrun._engine.session import Session, open_sessions
 from willrun._engine.survey import Surveyor
 from willrun._loader.platform import is_system_path
 from willrun._model.errors import UnreadableError

@@ -25,4 +25,6 @@ class Options:
     os: str | None = None
     coverage: bool = False
     """Whether to find out which hardware each package serves, beyond the machines at hand."""
+    cache: bool = True
+    """Whether a report may come from the cache, and go into it."""
     variables: Mapping[str, str] = field(default_factory=lambda: dict(environ))

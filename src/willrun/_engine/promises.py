@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from willrun._engine.check import Progress, check, merged
+from willrun._engine.check import check, merged
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress
 from willrun._engine.options import Options
 from willrun._engine.promises_table import Acceptance, Promise, Table, find_table, read_table
 from willrun._model.errors import WillrunError

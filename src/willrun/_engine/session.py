@@ -2,27 +2,27 @@
 
 import os
 import posixpath
-from collections import Counter
-from collections.abc import Callable
-from functools import cache, cached_property, partial
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 
-from willrun._binary.cpu import cpu_needs
 from willrun._binary.store import NativeFile, Store
-from willrun._engine.ahead import Ahead
+from willrun._engine.ahead import Ahead, Files
+from willrun._engine.images import seen_from
+from willrun._engine.machines import is_described
+from willrun._engine.opening import Progress, opened
+from willrun._engine.options import Options
 from willrun._loader.platform import Platform, is_system_path
 from willrun._loader.search import Search
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
-from willrun._model.machine import Machine
+from willrun._model.machine import Machine, runs_on
 from willrun._model.needs import CpuNeeds
 from willrun._model.usage import Place, Setting
 from willrun._target.base import Target
-from willrun._target.imports import ImportWalker
 from willrun._target.records import Records
 
-READ_ONCE_FAILING = 4
-"""Of a package that is known to crash, only its largest files are searched for further features."""
 _FEWEST_FOR_TWO_CORES = 4
 
 
@@ -42,9 +42,8 @@ class Session:
         """The features that binaries need not be searched for."""
         self.wants_coverage = False
         self.chose_build = False
-        self.walker = cache(lambda: ImportWalker(target.imports))
         self.cached: set[str] = set()
-        self._cpu_needs = Ahead(self._read_cpu_needs)
+        self._reading_ahead = False
         self._places: dict[str, Place] = {}
         self._searches: dict[tuple[str, str | None], Search] = {}
 
@@ -56,15 +55,19 @@ class Session:
             interpreter=target.imports.interpreter,
             manager=target.manager,
             packages=(*target.packages, *target.neighbours),
-            variables=tuple(target.imports.variables.items()),
+            variables=target.imports.variables,
             alone=target.imports.interpreter.executable is None and target.kind != "environment",
             unbuilt=target.unbuilt,
         )
 
+    @cached_property
+    def ahead(self) -> Ahead:
+        return Ahead(self.target, self.store, self.present)
+
     def share(self, other: "Session") -> None:
         """Use what a session for the same target and architecture has read."""
-        self.store, self.records, self.walker, self.cached = other.store, other.records, other.walker, other.cached
-        self._places, self._cpu_needs = other._places, other._cpu_needs
+        self.store, self.records, self.ahead, self.cached = other.store, other.records, other.ahead, other.cached
+        self._places, self._reading_ahead = other._places, other._reading_ahead
 
     def hardware_mattered(self) -> bool:
         """Whether the CPU or GPU decided which files were loaded."""
@@ -116,51 +119,66 @@ class Session:
         if known is None or (blocking and not known.blocking):
             self.skipped[place.name] = Skipped(file=place.name, reason=reason, blocking=blocking)
 
-    def read_ahead(self, *, shared: bool = False) -> None:
-        """Start on the instructions of the packages' files. Files in archives would be unpacked twice.
+    def read_ahead(self, imports: Sequence[str], *, shared: bool = False) -> None:
+        """Put the second core to work, but not on files in archives, which would be unpacked twice.
 
         If the results are `shared` with other machines, a package that fails on this one is still read in full.
         """
         packed = self.target.kind == "wheel" or self.target.planned
-        if not packed and len(self.target.packages) + len(self.target.loose) >= _FEWEST_FOR_TWO_CORES:
-            self._cpu_needs.start(partial(self._read_largest_first, shared))
+        many = len(self.target.packages) + len(self.target.loose) >= _FEWEST_FOR_TWO_CORES
+        if many and not packed and not self._reading_ahead:
+            self._reading_ahead = True
+            self.ahead.start(imports, self._largest_first, whole=shared)
 
-    def _read_largest_first(self, shared: bool, read: Callable[[tuple[str, bool]], CpuNeeds | None]) -> None:
-        owners = {path: package for package in self.target.packages for path in self.records.native_files(package)}
-        paths = [*self.target.loose, *(path for path in owners if ".so" in path)]
-        failing: Counter[Package | None] = Counter()
-        for path in sorted(paths, key=self.size, reverse=True):
-            package = owners.get(path)
-            if shared or package is None or failing[package] < READ_ONCE_FAILING:
-                needs = read((self.tree.resolve(path), False))
-                failing[package] += bool(failing[package] or (needs and needs.requires))
+    def _largest_first(self) -> Files:
+        owners: dict[str, Package | None] = dict.fromkeys(map(self.tree.resolve, self.target.loose))
+        for package in self.target.packages:
+            owners |= {self.tree.resolve(path): package for path in self.records.native_files(package) if ".so" in path}
+        return sorted(owners.items(), key=lambda item: self.size(item[0]), reverse=True)
 
     def size(self, path: str) -> int:
         stat = self.tree.stat(path)
         return stat.size if stat else 0
 
-    def _read_cpu_needs(self, key: tuple[str, bool]) -> CpuNeeds | None:
-        return cpu_needs(self.store.get(key[0]).image, self.present, declared_only=key[1])
-
-    def cpu_needs(self, place: Place, *, blocking: bool) -> CpuNeeds | None:
+    def cpu_needs(self, place: Place, *, blocking: bool, declared_only: bool = False) -> CpuNeeds | None:
         """What a file needs and the CPU may lack.
 
         A distribution builds its libraries for its own baseline, so only what they declare is read.
         """
         try:
             system = place.package is None and place.path not in self.target.loose and is_system_path(place.path)
-            return self._cpu_needs.get((self.tree.resolve(place.path), system))
+            return self.ahead.cpu_needs(self.tree.resolve(place.path), declared_only=system or declared_only)
         except UnreadableError as error:
             self.skip(place, error.reason, blocking=blocking)
             return None
 
     def close(self) -> None:
-        self._cpu_needs.close()
+        self.ahead.close()
         self.store.close()
 
 
-def runs_on(program: str, cpu: str) -> bool:
-    return program == cpu or (program, cpu) in (("x86", "x86_64"), ("arm", "aarch64"))
+def new_session(target: Target, machine: Machine, options: Options) -> Session:
+    machine = seen_from(target, machine, options)
+    on_apple_silicon = (machine.system.os, machine.cpu.arch) == ("macos", "aarch64")
+    interpreter = target.imports.interpreter
+    translated = on_apple_silicon and (interpreter.platform, interpreter.arch) == ("darwin", "x86_64")
+    if translated:
+        from willrun._rules.systems import under_rosetta
+
+    seen = under_rosetta(machine) if translated else machine
+    session = Session(target, seen, rooted=options.root is not None, described=is_described(machine, options))
+    session.translated = translated
+    if options.coverage:
+        session.wants_coverage, session.present = True, frozenset()
+    return session
+
+
+@contextmanager
+def open_sessions(
+    specs: Sequence[str], options: Options, machine: Machine, progress: Progress = lambda _: None
+) -> Iterator[list[Session]]:
+    with opened(specs, options, machine, progress) as targets, ExitStack() as stack:
+        yield [stack.enter_context(closing(new_session(target, machine, options))) for target in targets]
 
 
 def _current_folder() -> str:

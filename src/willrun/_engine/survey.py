@@ -1,6 +1,6 @@
 """Replays a target's imports in the loader model, and notes what is loaded and what stops it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from willrun._engine.loading import Loading
@@ -48,6 +48,7 @@ class Surveyor:
         self._importer: Package | None = None
         self._loading = Loading(session, lambda opening, use: self._survey.add(opening, use, self._importer))
         self._unimported = Unimported(session, self._loading)
+        self._chores = self._prepare()
 
     def run(self, imports: Sequence[str]) -> Survey:
         """With `imports`, one process imports them in order. Otherwise each package gets a process of its own."""
@@ -60,7 +61,7 @@ class Surveyor:
     def _survey_imports(self, imports: Sequence[str]) -> None:
         process = self._loading.python.fork()
         for module in imports:
-            trace = self._session.walker().trace(module)
+            trace = self._trace(module)
             if not (trace.found or trace.loads or self._is_lost(module.partition(".")[0])):
                 raise WillrunError(f"--import {module}: no such module in {self._session.target.label}")
             process = self._import(process, trace)
@@ -81,16 +82,22 @@ class Surveyor:
     def _is_lost(self, top: str) -> bool:
         """Whether a module was installed and is gone, which is damage rather than a mistyped name."""
         recorded = any(top in package.modules for package in self._session.setting.packages)
-        return recorded and not self._session.walker().trace(top).found
+        return recorded and not self._session.ahead.walker.trace(top).found
+
+    def _trace(self, module: str) -> ImportTrace:
+        return self._session.ahead.traces(module, iter(()))[0]
+
+    def _prepare(self) -> Iterator[None]:
+        """Work that can be done before it is known what the imports load."""
+        for package in self._session.target.packages:
+            yield from self._loading.prepare(self._session.records.native_files(package))
 
     def _import_package(self, package: Package) -> Process | None:
         """Import each of its modules afresh, and return the process that loaded most."""
         self._progress(package.name)
         self._importer = package
-        modules = (name for top in package.modules for name in self._session.walker().default_imports(top))
-        processes = [
-            self._import(self._loading.python.fork(), self._session.walker().trace(module)) for module in modules
-        ]
+        traces = self._session.ahead.traces(package, self._chores)
+        processes = [self._import(self._loading.python.fork(), trace) for trace in traces]
         self._importer = None
         return max(processes, key=lambda process: len(process.loaded()), default=None)
 

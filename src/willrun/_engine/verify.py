@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from willrun._engine.check import Progress, affected_by, check
+from willrun._engine.check import check
+from willrun._engine.judging import affected_by
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress
 from willrun._engine.options import Options
 from willrun._engine.session import Session
 from willrun._engine.survey import Survey

@@ -12,9 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-import platformdirs
-
 from willrun._index.problems import IndexProblem
+from willrun._tree.caches import cache_folder
 
 DEFAULT_LIMIT_MB = 10_000
 _IN_USE = 15 * 60
@@ -31,8 +30,7 @@ def _scratch() -> Path:
 
 class Cache:
     def __init__(self, variables: Mapping[str, str]) -> None:
-        home = variables.get("WILLRUN_CACHE_DIR") or platformdirs.user_cache_dir("willrun")
-        self._folders = [Path(os.path.abspath(home), "wheels")]
+        self._folders = [Path(cache_folder(variables, "wheels"))]
         limit = variables.get("WILLRUN_CACHE_MB") or str(DEFAULT_LIMIT_MB)
         if not re.fullmatch(r"[0-9]{1,12}", limit):
             raise IndexProblem(f"WILLRUN_CACHE_MB is {limit!r}, not a number of megabytes")

@@ -1,13 +1,15 @@
 """Binds the symbols of freshly loaded files, as relocation does, and reports those that nothing defines."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from willrun._binary.elf.dynamic import Version
 from willrun._binary.elf.symbols import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
-from willrun._loader.near_scope import Surroundings, defines
+from willrun._loader.near_scope import Surroundings, defines, is_runtime
 from willrun._loader.platform import GLIBC_PARTS, is_system_path
 from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
@@ -21,9 +23,8 @@ _FIRST_TO_ACCEPT_UNVERSIONED = (2, 41)
 class _Memory:
     """Which file defines a symbol matters less than that one does, so an answer holds in any scope with that file."""
 
-    definers: dict[tuple[bytes, str | None], NativeFile] = field(default_factory=dict)
     settled: dict[NativeFile, tuple[set[NativeFile], list[Reference]]] = field(default_factory=dict)
-    """For each file, the libraries that it was bound to, and the references that were left over."""
+    """For each file, libraries that define its symbols, and the references that were left over."""
     faults: dict[tuple[object, ...], list[Fault]] = field(default_factory=dict)
 
 
@@ -49,6 +50,15 @@ def unbound(process: Process, opening: Opening) -> list[Fault]:
     return faults
 
 
+def bind_ahead(process: Process, opening: Opening) -> None:
+    """Find the definitions that `unbound` will ask for, in this process or in another with the same libraries."""
+    binder = _Binder(process, opening)
+    for member in opening.fresh:
+        if member.file is not None:
+            with suppress(UnreadableError):
+                binder.settle(member.file)
+
+
 class _Binder:
     def __init__(self, process: Process, opening: Opening) -> None:
         self._process, self._opening, self._search = process, opening, process.search
@@ -57,39 +67,61 @@ class _Binder:
         self._files = dict.fromkeys(member.file for member in self._scope if member.file)
 
     def faults(self, member: Loaded, file: NativeFile) -> list[Fault]:
-        known = self._memory.settled.get(file)
-        if known is None or not known[0] <= self._files.keys():
-            known = self._memory.settled[file] = self._bind(file, file.fact(Bindings).references())
-        bound, left = known
-        aborting = self._unversioned(member, file)
+        left, aborting = self.settle(file), self._unversioned(member, file)
         if not left and not aborting:
             return []
         key = (member.place, self._opening is self._process.startup, self._opening.lazy, *self._files)
         if key not in self._memory.faults:
-            more, left = self._bind(file, [reference for reference in left if not self._excused(member, reference)])
-            self._memory.faults[key] = self._describe(member, file, list(dict.fromkeys(left + aborting)), bound | more)
+            left = [each for each in left if not self._excused(member, each) and not self._definer(file, each)]
+            self._memory.faults[key] = self._describe(member, file, list(dict.fromkeys(left + aborting)))
         return self._memory.faults[key]
 
-    def _bind(self, file: NativeFile, references: list[Reference]) -> tuple[set[NativeFile], list[Reference]]:
-        definers, musl = self._memory.definers, self._search.musl
-        order = list(self._files)
-        bound: set[NativeFile] = set()
-        left = []
-        for reference in references:
-            key = (reference.name, reference.version.name if reference.version else None)
-            definer = definers.get(key)
-            if definer not in self._files or reference.copied:
-                hashed, definer = gnu_hash(reference.name), None
-                for at, other in enumerate(order):
-                    if not (reference.copied and other is file) and defines(other, reference, hashed, musl=musl):
-                        definer = definers[key] = other
-                        order.insert(0, order.pop(at))  # A few libraries supply nearly everything.
-                        break
-            if definer is None:
-                left.append(reference)
-            else:
-                bound.add(definer)
-        return bound, left
+    def settle(self, file: NativeFile) -> list[Reference]:
+        """References of a file that may find no definition in this scope. All the others do."""
+        known = self._memory.settled.get(file)
+        if known is None or not known[0] <= self._files.keys():
+            bindings: Bindings = file.fact(Bindings)
+            used: set[NativeFile] = set()
+            wanted = bindings.wanted()
+            for version, names in wanted.items():
+                self._take_defined(names, version, used)
+            left = bindings.references(wanted) if any(wanted.values()) else []
+            for copy in bindings.copies():
+                if definer := self._definer(file, copy):
+                    used.add(definer)
+                else:
+                    left.append(copy)
+            known = self._memory.settled[file] = used, left
+        return known[1]
+
+    def _take_defined(self, names: set[bytes], version: Version | None, used: set[NativeFile]) -> None:
+        """Remove the names that the scope defines, and add to `used` files that do. Likely ones are asked first."""
+        musl = self._search.musl
+        key = (version.name if version and not musl else None, musl)
+        named = self._process.named(version.library) if version and version.library else None
+        first = [named.file] if named and named.file and named.file in self._files else []
+        for files in (first, self._files):
+            for looking in (False, True):
+                for file in files:
+                    bindings: Bindings = file.fact(Bindings)
+                    if found := bindings.supply(names, *key) if looking else names & bindings.supplied[key]:
+                        used.add(file)
+                        names.difference_update(found)
+                        if not names:
+                            return
+
+    def _definer(self, user: NativeFile, reference: Reference) -> NativeFile | None:
+        hashed, musl = gnu_hash(reference.name), self._search.musl
+        others = (file for file in self._files if not (reference.copied and file is user))
+        return next((file for file in others if defines(file, reference, hashed, musl=musl)), None)
+
+    def _supplies(self, library: NativeFile, user: NativeFile) -> bool:
+        """Whether a library defines any symbol that a file uses."""
+        musl, own = self._search.musl, user.fact(Bindings)
+        return any(
+            library.fact(Bindings).supply(names, version.name if version and not musl else None, musl)
+            for version, names in own.wanted().items()
+        ) or any(defines(library, copy, gnu_hash(copy.name), musl=musl) for copy in own.copies())
 
     def _excused(self, member: Loaded, reference: Reference) -> bool:
         """Whether a symbol is taken on trust, or another fault already accounts for it."""
@@ -112,12 +144,11 @@ class _Binder:
             for name, _ in file.linkage.version_needs
             if (need := member.needs.get(name)) and need.file and not need.file.fact(Bindings).has_version_table
         }
-        found = []
-        for reference in file.fact(Bindings).references() if bare else ():
-            if named := bare.get((reference.version and reference.version.library) or ""):
-                hashed = gnu_hash(reference.name)
-                if next((f for f in self._files if defines(f, reference, hashed, musl=False)), None) is named:
-                    found.append(reference)
+        found, bindings = [], file.fact(Bindings)
+        for reference in (*bindings.references(), *bindings.copies()) if bare else ():
+            named = bare.get((reference.version and reference.version.library) or "")
+            if named and self._definer(file, reference) is named:
+                found.append(reference)
         return found
 
     def _absent(self) -> set[str]:
@@ -130,9 +161,13 @@ class _Binder:
             names.add("libc.so.6")
         return names
 
-    def _describe(self, member: Loaded, file: NativeFile, left: list[Reference], bound: set[NativeFile]) -> list[Fault]:
+    def _describe(self, member: Loaded, file: NativeFile, left: list[Reference]) -> list[Fault]:
         process, root = self._process, self._opening.root
-        symbols = Surroundings(process, member, self._scope, self._absent()).explain(left, bound) if left else []
+        if not left:
+            return []
+        needs = (need.file for need in member.needs.values() if need.file and not is_runtime(need.name))
+        bound = {library for library in needs if self._supplies(library, file)}
+        symbols = Surroundings(process, member, self._scope, self._absent()).explain(left, bound)
         if not symbols or member.place is None:
             return []
         starting = self._opening is process.startup

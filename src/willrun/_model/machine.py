@@ -56,3 +56,8 @@ class Machine:
     """The version of the host compiler that nvcc would use."""
     name: str | None = None
     """The stem of the profile that it was loaded from. Never saved."""
+
+
+def runs_on(program: str, cpu: str) -> bool:
+    """Whether a processor of one architecture runs programs for another."""
+    return program == cpu or (program, cpu) in (("x86", "x86_64"), ("arm", "aarch64"))

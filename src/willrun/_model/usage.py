@@ -1,6 +1,7 @@
 """A native file in the context that loads it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -58,7 +59,7 @@ class Setting:
     manager: Manager | None = None
     packages: tuple[Package, ...] = ()
     """Every package on the import path."""
-    variables: tuple[tuple[str, str], ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
     alone: bool = False
     """A wheel or folder with no environment behind it, so its dependencies are not at hand."""
     unbuilt: tuple[str, ...] = ()
@@ -70,7 +71,7 @@ class Setting:
         return [name for name in names if self.alone or canonical(name) in self.unbuilt]
 
     def variable(self, name: str) -> str | None:
-        return dict(self.variables).get(name)
+        return self.variables.get(name)
 
     def package(self, name: str) -> Package | None:
         return next((package for package in self.packages if canonical(package.name) == canonical(name)), None)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from willrun._model.errors import UnreadableError
 from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
 from willrun._tree.drives import WINDOWS, from_windows, is_on_volume, native_path, to_windows, tree_path, unlimited
+from willrun._tree.observations import Observations, stamp_of
 
 # Without O_NONBLOCK, opening a FIFO that took a file's place would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -32,13 +33,15 @@ def describe_error(error: Exception) -> str:
 class FileBlob(Blob):
     """A blob over a descriptor, which it owns."""
 
-    def __init__(self, path: str, descriptor: int, size: int) -> None:
+    def __init__(self, path: str, descriptor: int, size: int, observations: Observations | None = None) -> None:
         self.path = path
         self.size = size
         self._descriptor = descriptor
+        self._observations = observations
 
     def read(self, offset: int, length: int) -> bytes:
-        length = min(length, self.size - offset)
+        if length > self.size - offset:
+            length = self.size - offset
         if length <= 0 or offset < 0:
             return b""
         try:
@@ -48,6 +51,8 @@ class FileBlob(Blob):
                 data += more
             return data
         except OSError as error:
+            if self._observations is not None:
+                self._observations.spoil()
             raise UnreadableError(self.path, describe_error(error)) from error
 
     def close(self) -> None:
@@ -66,6 +71,7 @@ class HostTree(Tree):
         self._listings: dict[str, Mapping[str, Kind]] = {}
         self._listing_errors: dict[str, str] = {}
         self._stats: dict[str, Stat | None] = {}
+        self.observations = Observations()
 
     def _native(self, path: str) -> str:
         return unlimited(to_windows(path)) if WINDOWS else path
@@ -74,11 +80,13 @@ class HostTree(Tree):
         listing = self._listings.get(directory)
         if listing is None:
             try:
-                with os.scandir(self._native(directory)) as found:
+                self.observations.listing(native := self._native(directory))
+                with os.scandir(native) as found:
                     listing = {entry.name: _kind(entry) for entry in found}
             except (FileNotFoundError, NotADirectoryError, ValueError):
                 listing = {}
             except OSError as error:
+                self.observations.error(error)
                 self._listing_errors[directory] = describe_error(error)
                 listing = {}
             self._listings[directory] = listing
@@ -90,19 +98,34 @@ class HostTree(Tree):
 
     def stat(self, path: str) -> Stat | None:
         if path not in self._stats:
-            try:
-                found = os.stat(self._native(path))
-            except (OSError, ValueError):
-                self._stats[path] = None
-            else:
-                mode = found.st_mode
-                kind = Kind.FILE if modes.S_ISREG(mode) else Kind.DIRECTORY if modes.S_ISDIR(mode) else Kind.OTHER
-                stamp = (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-                self._stats[path] = Stat(kind, found.st_size, stamp)
+            self._stats[path] = self._stat(path)
         return self._stats[path]
 
+    def _stat(self, path: str) -> Stat | None:
+        native = ""
+        try:
+            found = os.stat(native := self._native(path))
+        except (OSError, ValueError) as error:
+            self.observations.error(error)
+            if native:
+                self.observations.file(native, error)
+            return None
+        self.observations.file(native, found)
+        mode = found.st_mode
+        kind = Kind.FILE if modes.S_ISREG(mode) else Kind.DIRECTORY if modes.S_ISDIR(mode) else Kind.OTHER
+        return Stat(kind, found.st_size, stamp_of(found))
+
     def link_target(self, path: str) -> str | None:
-        return _final_name(path) if WINDOWS else _read_link(path)
+        return _final_name(path) if WINDOWS else self._read_link(path)
+
+    def _read_link(self, native: str) -> str | None:
+        try:
+            target = os.readlink(native)
+        except (OSError, ValueError) as error:
+            self.observations.error(error)
+            target = None
+        self.observations.link(native, target)
+        return target and tree_path(target)
 
     def open(self, path: str) -> Blob:
         known = self.stat(path)
@@ -111,8 +134,9 @@ class HostTree(Tree):
         try:
             descriptor = os.open(self._native(path), _OPEN_FLAGS)
         except (OSError, ValueError) as error:
+            self.observations.error(error)
             raise UnreadableError(path, describe_error(error)) from error
-        return FileBlob(path, descriptor, os.fstat(descriptor).st_size)
+        return FileBlob(path, descriptor, os.fstat(descriptor).st_size, self.observations)
 
 
 class RootTree(HostTree):
@@ -131,14 +155,7 @@ class RootTree(HostTree):
         return super()._native(self.root + resolved)
 
     def link_target(self, path: str) -> str | None:
-        return _read_link(super()._native(self.root + path))
-
-
-def _read_link(path: str) -> str | None:
-    try:
-        return tree_path(os.readlink(path))
-    except (OSError, ValueError):
-        return None
+        return self._read_link(super()._native(self.root + path))
 
 
 def _final_name(path: str) -> str | None:

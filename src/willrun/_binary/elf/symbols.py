@@ -1,10 +1,9 @@
 """Symbol tables, held as columns: real ones have up to a million rows."""
 
 from array import array
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 from itertools import compress
-from operator import mul, not_
 
 from willrun._binary.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Tag
 from willrun._binary.reader import MAX_STRING
@@ -15,7 +14,14 @@ _STRINGS_IN_MEMORY = 1 << 20
 _MOST_NAME_BYTES = 1 << 29
 """Names may overlap, so their total is not bounded by the size of the table."""
 _FEW_SYMBOLS = 4096
-_POWERS = [1]
+_ROWS_PER_READ = 4096
+"""Few enough to stay in the processor's cache."""
+_BYTES_PER_READ = 4096
+"""Reading one name from the file takes as long as copying this much of the table."""
+_DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
+_ONES, _THIRTY_THREES = bytes(_DIGITS[b % 33] for b in range(256)), bytes(_DIGITS[b // 33] for b in range(256))
+_MOST_DIGITS = 512
+"""Python can be set to refuse longer numbers."""
 
 
 class SymbolTable:
@@ -28,8 +34,8 @@ class SymbolTable:
 
     def _column(self, code: str, wide_offset: int, narrow_offset: int) -> "array[int]":
         reader, values = self.file.reader, array(code)
-        for first in range(0, self.count, 1 << 16):
-            length = min(self.count - first, 1 << 16) * self._stride
+        for first in range(0, self.count, _ROWS_PER_READ):
+            length = min(self.count - first, _ROWS_PER_READ) * self._stride
             rows = reader.read(self._offset + first * self._stride, length, "symbol table")
             values += reader.column(rows, code, wide_offset if self.file.wide else narrow_offset, self._stride)
         return values
@@ -77,14 +83,26 @@ class SymbolTable:
 
     def names(self, indexes: list[int]) -> list[bytes]:
         """Many names, at less cost than one by one."""
+        if self._strings is None and len(indexes) * _BYTES_PER_READ < self._strings_size:
+            return list(map(self.name, indexes))
         strings, starts = self.strings(), [self.name_offsets[index] for index in indexes]
         ends = [strings.find(b"\0", start, start + MAX_STRING) for start in starts]
         if -1 in ends or sum(ends) - sum(starts) > _MOST_NAME_BYTES:
             raise self.file.reader.damaged("its symbol table has names without an end")
         return [strings[start:end] for start, end in zip(starts, ends, strict=True)]
 
-    def undefined(self) -> Iterator[int]:
-        return (index for index in compress(range(self.count), map(not_, self.sections)) if index)
+    def undefined(self) -> list[int]:
+        return self._undefined
+
+    @cached_property
+    def _undefined(self) -> list[int]:
+        sections, found = self.sections.tobytes(), []
+        at = sections.find(b"\0\0", 2)
+        while at >= 0:
+            if not at & 1:
+                found.append(at >> 1)
+            at = sections.find(b"\0\0", (at | 1) + 1)
+        return found
 
     def functions(self) -> Iterator[int]:
         """Defined functions, without those that a resolver picks at load time."""
@@ -144,6 +162,10 @@ class DynamicSymbols(SymbolTable):
             return self._by_name.get(name, [])
         return [index for index in candidates if self.sections[index] and self.name(index) == name]
 
+    def may_define(self, names: Iterable[bytes]) -> Iterable[bytes]:
+        """Those of the names that the loader would look up here. Its filter turns most others away at little cost."""
+        return names if self._hash is None else self._hash.filter(names)
+
     def module_entries(self) -> list[int]:
         """The functions that Python would call to import a file of this name."""
         stem = self.file.reader.blob.path.rpartition("/")[2].partition(".")[0].encode("utf-8", "surrogateescape")
@@ -180,20 +202,26 @@ def static_symbols(file: ElfFile) -> SymbolTable | None:
     return None
 
 
+@lru_cache(maxsize=1 << 15)
 def gnu_hash(name: bytes) -> int:
-    """`h = h * 33 + byte` from 5381, summed as a polynomial because that is three times quicker in Python."""
-    while len(_POWERS) <= len(name):
-        _POWERS.append(_POWERS[-1] * 33 & 0xFFFFFFFF)
-    total: int = sum(map(mul, reversed(name), _POWERS))
-    return (5381 * _POWERS[len(name)] + total) & 0xFFFFFFFF
+    """`h = h * 33 + byte` from 5381. That is a number in base 33, which `int` reads far quicker than a loop sums it."""
+    total = 5381
+    for at in range(0, len(name), _MOST_DIGITS):
+        part = name[at : at + _MOST_DIGITS]
+        total = total * pow(33, len(part), 1 << 32) + int(part.translate(_ONES), 33)
+        total = total + 33 * int(part.translate(_THIRTY_THREES), 33) & 0xFFFFFFFF
+    return total
 
 
 class _GnuHash:
     def __init__(self, file: ElfFile) -> None:
         self._reader = reader = file.reader
         at = file.offset(file.tags[Tag.GNU_HASH], "hash table")
-        bucket_count, self._first, filter_words = reader.unpack("III4x", at, "hash table")
-        at += 16 + filter_words * (8 if file.wide else 4)
+        bucket_count, self._first, filter_words, self._shift = reader.unpack("IIII", at, "hash table")
+        self._word_bits = 64 if file.wide else 32
+        filter_size = filter_words * self._word_bits // 8
+        self._filter = reader.column(reader.read(at + 16, filter_size, "hash table"), file.word)
+        at += 16 + filter_size
         self._buckets = reader.column(reader.read(at, bucket_count * 4, "hash table"), "I")
         self._chains_at = at + bucket_count * 4
         self._count = 0
@@ -215,6 +243,17 @@ class _GnuHash:
     def _chains(self) -> "array[int]":
         size = max(self._count - self._first, 0) * 4
         return self._reader.column(self._reader.read(self._chains_at, size, "hash table"), "I")
+
+    def filter(self, names: Iterable[bytes]) -> list[bytes]:
+        """The names that pass the table's Bloom filter."""
+        words, shift, bits = self._filter, self._shift, self._word_bits
+        last = len(words) - 1
+        return [
+            name
+            for name in (names if words else ())
+            if (word := words[(hashed := gnu_hash(name)) // bits & last]) >> hashed % bits & 1
+            and word >> (hashed >> shift) % bits & 1
+        ]
 
     def candidates(self, hashed: int) -> list[int]:
         found: list[int] = []

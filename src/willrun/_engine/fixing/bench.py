@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from willrun._engine.check import judge
 from willrun._engine.fixing.catalogue import Offer
 from willrun._engine.fixing.changes import Change
+from willrun._engine.judging import judge
 from willrun._engine.machines import resolve_machine
 from willrun._engine.options import Options
 from willrun._knowledge.cuda_libraries import toolkit_part

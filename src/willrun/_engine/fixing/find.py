@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from willrun._engine.check import Progress, judge, open_sessions
 from willrun._engine.fixing.bench import Bench, Key, State, errors_of, key_of
 from willrun._engine.fixing.builds import find_same_release, find_torch_build, find_twin
 from willrun._engine.fixing.catalogue import Catalogue, platform_of
@@ -14,8 +13,11 @@ from willrun._engine.fixing.pythons import older_python
 from willrun._engine.fixing.releases import find_partner, find_release
 from willrun._engine.fixing.search import Found, Search
 from willrun._engine.fixing.settings import find_setting
+from willrun._engine.judging import judge
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress
 from willrun._engine.options import Options
+from willrun._engine.session import open_sessions
 from willrun._index import IndexProblem
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Finding, Fix

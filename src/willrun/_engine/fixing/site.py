@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from willrun._engine.check import Progress, open_sessions
 from willrun._engine.fixing.catalogue import platform_of
 from willrun._engine.machines import resolve_machine
+from willrun._engine.opening import Progress
 from willrun._engine.options import Options
+from willrun._engine.session import open_sessions
 from willrun._engine.trials import import_outcome
 from willrun._engine.verify import emulated_cpu, stage_of
 from willrun._install.layout import Layout

@@ -169,7 +169,7 @@ class Evaluator(ABC):
                 return self._boolean(node, frame)
             case ast.Compare():
                 sides = self.sequence([node.left, *node.comparators], frame)
-                sides = [self.stdlib.environment() if side == _ENVIRON else side for side in sides]
+                sides = [self.stdlib.environment(sides) if side == _ENVIRON else side for side in sides]
                 results = [compare(kind, *sides[index : index + 2]) for index, kind in enumerate(node.ops)]
                 return False if False in results else True if all(each is True for each in results) else UNKNOWN
             case ast.IfExp():
@@ -206,8 +206,6 @@ class Evaluator(ABC):
 
     def _item(self, node: ast.Subscript, frame: Frame) -> object:
         owner: Any = self.value(node.value, frame)
-        if owner == _ENVIRON:
-            owner = self.stdlib.environment()
         if isinstance(node.slice, ast.Slice):
             bounds = [
                 part and self.value(part, frame) for part in (node.slice.lower, node.slice.upper, node.slice.step)
@@ -215,6 +213,8 @@ class Evaluator(ABC):
             key: object = slice(*bounds)
         else:
             key = self.value(node.slice, frame)
+        if owner == _ENVIRON:
+            owner = self.stdlib.environment([key])
         if frame.trying and isinstance(owner, dict) and isinstance(key, str) and key not in owner:
             self.fail(OTHER_ERROR, frame)
         if isinstance(owner, tuple | str | dict) and not isinstance(key, Unknown):

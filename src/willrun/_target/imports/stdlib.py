@@ -170,8 +170,9 @@ class Stdlib:
         """Say whether a name is one of those that any Python has."""
         return module == "ctypes" or (module in ("os", "os.path", "platform") and f"{module}.{name}" in self._functions)
 
-    def environment(self) -> dict[str, str]:
-        return dict(self._variables)
+    def environment(self, keys: list[object]) -> dict[str, str]:
+        """As much of `os.environ` as these keys ask about."""
+        return {key: self._variables[key] for key in keys if isinstance(key, str) and key in self._variables}
 
     def call(self, name: str, arguments: list[object], keywords: dict[str, object]) -> object:
         if name in _ON_SEQUENCES and all(isinstance(value, tuple | dict | str) for value in arguments):

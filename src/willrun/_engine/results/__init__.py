@@ -1,0 +1,33 @@
+"""Keeps the reports on a target for as long as nothing that they rest on changes. docs/cache.md has the rules."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from willrun._engine.options import Options
+from willrun._engine.results.question import question
+from willrun._engine.results.shelf import Shelf
+from willrun._model.findings import Report
+from willrun._model.machine import Machine
+from willrun._target.base import Target
+from willrun._tree import HostTree
+from willrun._tree.observations import WatchedVariables, still_hold
+
+
+def remembered(
+    target: Target, machines: Sequence[tuple[Machine, Options]], judge: Callable[[Target], list[Report]]
+) -> list[Report]:
+    """`judge(target)`, which must read the host only through the target's tree and variables."""
+    tree, variables, options = target.tree, target.imports.variables, machines[0][1]
+    # Windows tells no time of a file's last change that programs cannot set.
+    off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or sys.platform == "win32"
+    if off or not isinstance(tree, HostTree) or (shelf := Shelf.open(options.variables)) is None:
+        return judge(target)
+    key = question(target, machines)
+    if (entry := shelf.take(key)) and still_hold(entry.sightings, variables):
+        return entry.reports
+    watched = WatchedVariables(variables, tree.observations)
+    reports = judge(replace(target, imports=replace(target.imports, variables=watched)))
+    if (sightings := tree.observations.repeatable()) is not None:
+        shelf.put(key, sightings, reports)
+    return reports

@@ -1,0 +1,98 @@
+"""Reports on disk, one file each. Whatever goes wrong here only costs time."""
+
+import io
+import os
+import pickle
+import re
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from willrun._model.findings import Report
+from willrun._tree import HostTree
+from willrun._tree.caches import cache_folder
+from willrun._tree.observations import Sighting
+
+MOST_ENTRIES = 256
+MOST_BYTES = 64 << 20
+_LARGEST_UNPACKED = 256 << 20
+_OURS = re.compile(r"[0-9a-f]{64}(?:\.[0-9a-f]+\.part)?")
+
+
+class Entry(NamedTuple):
+    sightings: list[Sighting]
+    reports: list[Report]
+
+
+class _ValuesOnly(pickle.Unpickler):
+    """Builds the model's own classes and nothing else, so that a file cannot make it run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name) if module.startswith("willrun._model.") else None
+        if not isinstance(found, type) or found.__module__ != module:
+            raise pickle.UnpicklingError(f"{module}.{name} is no part of a report")
+        return found
+
+
+class Shelf:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    @classmethod
+    def open(cls, variables: Mapping[str, str]) -> Self | None:
+        """None where there is no place for it. Under sudo, root would leave its own folders in the user's home."""
+        try:
+            folder = cache_folder(variables, "reports")
+        except (OSError, KeyError, RuntimeError):
+            return None
+        by_sudo = os.geteuid() == 0 and "SUDO_UID" in variables and not variables.get("WILLRUN_CACHE_DIR")
+        homeless = not variables.get("WILLRUN_CACHE_DIR") and os.path.expanduser("~") == "~"
+        return None if by_sudo or homeless else cls(folder)
+
+    def take(self, key: str) -> Entry | None:
+        path = os.path.join(self._folder, key)
+        try:
+            if os.stat(path).st_uid != os.geteuid():
+                return None
+            stream = zlib.decompressobj()
+            data = stream.decompress(HostTree().read_bytes(path, MOST_BYTES), _LARGEST_UNPACKED)
+            if not stream.eof:  # The checksum is at the end.
+                return None
+            stored_key, sightings, reports = _ValuesOnly(io.BytesIO(data)).load()
+        except Exception:  # Unpickling may raise anything.
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return Entry(sightings, reports) if stored_key == key else None
+
+    def put(self, key: str, sightings: list[Sighting], reports: list[Report]) -> None:
+        """The file appears whole or not at all, however many processes write it."""
+        path = os.path.join(self._folder, key)
+        draft = f"{path}.{os.urandom(8).hex()}.part"
+        data = zlib.compress(pickle.dumps((key, sightings, reports)), 1)
+        try:
+            with suppress(OSError):
+                os.makedirs(self._folder, mode=0o700, exist_ok=True)
+                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                    file.write(data)
+                os.replace(draft, path)
+        finally:
+            with suppress(OSError):
+                os.unlink(draft)
+        self._trim()
+
+    def _trim(self) -> None:
+        """Drop what was used longest ago, and with it what killed runs have left."""
+        files = []
+        with suppress(OSError):
+            for name in filter(_OURS.fullmatch, os.listdir(self._folder)):
+                with suppress(OSError):
+                    stat = os.lstat(path := os.path.join(self._folder, name))
+                    files.append((stat.st_mtime_ns, stat.st_size, path))
+        total = 0
+        for count, (_, size, path) in enumerate(sorted(files, reverse=True), 1):
+            total += size
+            if count > MOST_ENTRIES or total > MOST_BYTES:
+                with suppress(OSError):
+                    os.unlink(path)
