@@ -83,7 +83,8 @@ class Link:
         return cls(url=url, filename=unquote(urlsplit(url).path.rpartition("/")[2]), sha256=digest)
 
     def wheel(self) -> Wheel | None:
-        named = _WHEEL.fullmatch(self.filename)
+        # A name stands for every combination of its tags, and no file system takes a longer one.
+        named = _WHEEL.fullmatch(self.filename) if len(self.filename) <= 255 else None
         version = named and parse_version(named[2])
         if not named or version is None:
             return None

@@ -76,10 +76,10 @@ class WheelPlatform:
         if self.os == "windows":
             yield "win32" if arch == "x86" else f"win_{arch.lower()}"
         elif self.os == "macos":
-            major, minor = (*(self.version or (_NEWEST,)), 0)[:2]
+            major, minor = (min(number, _NEWEST) for number in (*(self.version or (_NEWEST,)), 0)[:2])
             yield from tags.mac_platforms((major, minor), arch)
         else:
-            newest = self.version[1] if len(self.version) > 1 else _NEWEST
+            newest = min(self.version[1], _NEWEST) if len(self.version) > 1 else _NEWEST
             for minor in range(newest, -1, -1):
                 if self.libc == "musl":
                     yield f"musllinux_1_{minor}_{arch}"

@@ -4,7 +4,6 @@ import configparser
 import os
 import re
 import sys
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +11,9 @@ from typing import Any
 from urllib.parse import quote
 
 from willrun._index.problems import IndexProblem
+from willrun._model.documents import parse_toml
+from willrun._model.errors import UnreadableError
+from willrun._tree.inputs import read_input
 
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 
@@ -137,9 +139,9 @@ def _uv_files(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any
 
 def _toml(path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text("utf-8-sig"))
-    except OSError as error:
-        raise IndexProblem(f"{path}: {error.strerror}") from None
+        return {} if path == os.devnull else parse_toml(read_input(path, 8 << 20))
+    except UnreadableError as error:
+        raise IndexProblem(str(error)) from None
     except ValueError as error:
         raise IndexProblem(f"{path}: not valid TOML ({error})") from None
 
@@ -209,5 +211,5 @@ def with_uv(settings: Settings, table: Mapping[str, Any], path: str) -> Settings
             timeout=_number(table.get("timeout"), 0) or settings.timeout,
             retries=int(_number(table.get("retries"), settings.retries)),
         )
-    except (KeyError, TypeError, AttributeError):
+    except (KeyError, TypeError, AttributeError, ValueError):
         raise IndexProblem(f"{path}: uv's index settings there are not valid") from None

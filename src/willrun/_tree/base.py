@@ -7,6 +7,7 @@ from enum import Enum
 from typing import NamedTuple, Self
 
 from willrun._model.errors import UnreadableError
+from willrun._tree.paths import MAX_DEPTH
 
 MAX_LINKS = 40
 """Links followed in one path, as in Linux."""
@@ -107,6 +108,8 @@ class Tree(ABC):
         known = self._resolved.get(path)
         if known is not None:
             return known
+        if path.count("/") > 2 * MAX_DEPTH:  # Every folder on the way is remembered. A link adds a path to a path.
+            return None
         current = "/"
         for name in path.split("/"):
             if name in ("", "."):

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from willrun._target.imports.expressions import parse
 from willrun._target.imports.importing import Importing
 from willrun._target.imports.scanner import Outline, scan_definition, without_strings
+from willrun._target.imports.stdlib import attempt
 from willrun._target.imports.steps import OTHER_ERROR, Group, Module, targets
 from willrun._target.imports.values import (
     MAY_FAIL,
@@ -27,6 +28,7 @@ from willrun._target.imports.values import (
 )
 
 MAX_CALL_DEPTH = 8
+MAX_BASES = 64
 CHEAP_CALL = 150
 MAX_WASTE = 2_000
 """Work that calls of one function may cost without reaching anything new, as when it registers each operator."""
@@ -135,9 +137,11 @@ class Calls(Importing):
     def _is_standard(self, name: str) -> bool:
         return name[0] != "." and self.modules.finder.top_level(name.partition(".")[0]).kind == "stdlib"
 
-    def _inherited(self, owner: Definition, name: str, depth: int = 0) -> object:
-        if owner.statement[0] != "class" or depth > MAX_CALL_DEPTH:
+    def _inherited(self, owner: Definition, name: str, seen: list[Definition] | None = None) -> object:
+        seen = seen or []
+        if owner.statement[0] != "class" or owner in seen or len(seen) > MAX_BASES:
             return None
+        seen.append(owner)
         header, outline = self._body(owner)
         if owner.members is None:
             owner.members = {}
@@ -152,7 +156,7 @@ class Calls(Importing):
             return owner.members[name]
         for base in _BASES.findall(header):
             parent = owner.module.names.get(base)
-            if isinstance(parent, Definition) and (found := self._inherited(parent, name, depth + 1)):
+            if isinstance(parent, Definition) and (found := self._inherited(parent, name, seen)):
                 return found
         return None
 
@@ -269,7 +273,7 @@ class Calls(Importing):
                 default = defaults.get(name)
                 given[name] = self.value(default, frame) if default and "**" not in keywords else UNKNOWN
         if wanted.vararg:
-            given[wanted.vararg.arg] = tuple(arguments[len(positional) :])
+            given[wanted.vararg.arg] = attempt(tuple, arguments[len(positional) :])
         if wanted.kwarg:
             given[wanted.kwarg.arg] = UNKNOWN
         frame.names.update(given)

@@ -73,7 +73,8 @@ class Runner(Statements):
             return NEXT if kind == "while" and jump in (BREAK, CONTINUE) else jump
         if suppressed := _SUPPRESS.search(header):
             return self._try(("try", offset, body, ((suppressed[1], ()),), (), ()), frame)
-        for manager, name in re.findall(r"(.*?)\bas +(\w+),?", header, re.S):
+        parts = re.split(r"\bas ++(\w+),?", header)
+        for manager, name in zip(parts[::2], parts[1::2], strict=False):
             value = self.evaluate(manager, frame)
             frame.names[name] = value if isinstance(value, Record) and not value.origin else blur(value)
         return self.block(body, frame)

@@ -51,7 +51,7 @@ def combine(kind: ast.operator, left: object, right: object) -> object:
         return attempt(operator.add, left, right)
     if is_plain((left, right)):
         if isinstance(kind, ast.Div) and isinstance(left, str) and isinstance(right, str):
-            return PathText(posixpath.join(left, right))
+            return attempt(PathText, posixpath.join(left, right))
         # A width in a format could ask for any amount of memory.
         if isinstance(kind, ast.Mod) and isinstance(left, str) and not re.search(r"\d{3}|\*", left):
             return attempt(operator.mod, left, right)

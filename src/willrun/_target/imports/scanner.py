@@ -53,10 +53,11 @@ _QUOTED = re.compile(rf"{_STRING}|#[^\n]*", re.S)
 _TABS = re.compile(r"^ *\t[ \t]*", re.M)
 _WORD = re.compile(r"(?:async +)?(\w*+)")
 _NAMED = re.compile(r"(?:async +)?\w+[\s\\]+(\w+)")
-_FROM = re.compile(r"from[\s\\]*([. ]*)([\w.]*?)[\s\\]*\bimport\b(.*)", re.S)
+_FROM = re.compile(r"from[\s\\]*+([. ]*+)([\w.]*?)[\s\\]*+\bimport\b(.*)", re.S)
 _ALIAS = re.compile(r"([^ \t\f\n\\,()]++)(?:[ \t\n\\]++as[ \t\n\\]++(\w+))?")
+_MORE = re.compile(r"[^\S\n]*+[^\s#]")
 _COMMENT = re.compile(r"#[^\n]*")
-_ASSIGN = re.compile(r"([\w.]+(?:\[[^=\n]*\])?|[\w ,()\[\]*.]+?) *(?::[^=\n]+)?([-+|/]?)=(?!=)[\s\\]*")
+_ASSIGN = re.compile(r"([\w.]+(?:\[[^=\n]*\])?|[\w ,()\[\]*.]++) *+(?::[^=\n]+)?([-+|/]?)=(?!=)[\s\\]*")
 _ACTIVE_CLASS = r"(?! )(?:import |from \S++ import|try:|if [^\n]*[:(\\]|[\w.]++ *+=[^\n]*(?:DLL|[lL]oad|dlopen|import))"
 _BLOCKS = frozenset({"if", "elif", "else", "try", "except", "finally", "for", "while", "with"})
 _JUMPS = frozenset({"return", "raise", "break", "continue", "global"})
@@ -120,7 +121,7 @@ class _Scanner:
         if text[end : end + 1] not in "#;":
             end = self._deep_end(start)
         self._continued = None
-        if text[end : end + 1] == ";" and text[end + 1 : text.find("\n", end)].strip()[:1] not in ("", "#"):
+        if text[end : end + 1] == ";" and _MORE.match(text, end + 1):
             self._continued = indent
             self.at = end + 1
         else:
@@ -225,8 +226,8 @@ class _Scanner:
             elif text.startswith(" = ", len(word)):
                 found.append(("assign", at, word, text[len(word) + 3 :].lstrip(" \\\n")))
             elif "=" in text and (parts := _ASSIGN.match(text)) and parts[1].count("(") == parts[1].count(")"):
-                value = text[parts.end() :]
-                found.append(("assign", at, parts[1], f"{parts[1]} {parts[2]} ({value})" if parts[2] else value))
+                target, value = parts[1].rstrip(), text[parts.end() :]
+                found.append(("assign", at, target, f"{target} {parts[2]} ({value})" if parts[2] else value))
             elif "(" in text:
                 found.append(("expr", at, text))
 

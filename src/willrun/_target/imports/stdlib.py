@@ -11,6 +11,7 @@ from willrun._target.base import ImportPath
 from willrun._target.imports.values import MAX_ITEMS, UNKNOWN, PathText, Record, Symbol, blur, is_plain
 
 RTLD_LAZY, RTLD_NOW, RTLD_GLOBAL = 1, 2, 0x100
+MAX_PARTS_OF_VALUE = 2048
 MAX_JSON = 8192
 """Bytes of a settings file that are worth reading."""
 
@@ -62,7 +63,20 @@ def attempt(function: Callable[..., object], *arguments: Any, **keywords: Any) -
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
         return blur(*arguments)
     too_long = isinstance(result, tuple | str) and len(result) > MAX_ITEMS * (1 if isinstance(result, tuple) else 32)
-    return UNKNOWN if too_long else result
+    return UNKNOWN if too_long or (isinstance(result, tuple | dict) and _is_heavy(result)) else result
+
+
+def _is_heavy(value: tuple[object, ...] | dict[object, object]) -> bool:
+    """`x = (x, x)` doubles the work of looking through a value, and `x = (x,)` deepens its recursion."""
+    pending = [value]
+    room = MAX_PARTS_OF_VALUE
+    for each in pending:
+        parts = (*each, *each.values()) if isinstance(each, dict) else each
+        room -= len(parts)
+        if room < 0:
+            return True
+        pending += [part for part in parts if isinstance(part, tuple | dict)]
+    return False
 
 
 def _frozen(data: object, depth: int) -> object:
@@ -139,7 +153,7 @@ class Stdlib:
     def read_json(self, file: str) -> object:
         try:
             return _frozen(json.loads(self._tree.read_bytes(file, MAX_JSON)), 0)
-        except (UnreadableError, ValueError):
+        except (UnreadableError, ValueError, RecursionError):
             return UNKNOWN
 
     def _walk(self, top: str) -> object:
@@ -161,6 +175,8 @@ class Stdlib:
                 ]
             else:
                 found = [f"{at}/{part}" for at in found]
+            if len(found) > MAX_ITEMS * 32:
+                return blur(pattern)
         return [file for file in found if self._tree.stat(file)]
 
     def symbol(self, name: str) -> object:
@@ -206,7 +222,8 @@ class Stdlib:
             if isinstance(owner, PathText):
                 return attempt(self._path_method, owner, name, *arguments)
             # A width in a format could ask for any amount of memory.
-            if name in _TEXT_METHODS and not (name == "format" and ":" in owner):
+            grows = name in ("replace", "format") and len(owner) * len(str((arguments, keywords))) > 1 << 22
+            if name in _TEXT_METHODS and not grows and not (name == "format" and ":" in owner):
                 return attempt(getattr(owner, name), *arguments, **keywords)
         return blur(owner, *arguments, keywords)
 
