@@ -87,7 +87,7 @@ def test_another_soname_is_a_version_mismatch(tmp_path, venv):
     assert not imports(venv)
     assert (status, kinds(findings)) == (1, [("library-version-mismatch", "error")])
     assert "vision 4.2" in findings[0]["summary"]
-    assert "4.5 (vision 4.5.1)" in findings[0]["summary"]
+    assert "vision 4.5.1 is installed" in findings[0]["summary"]
 
 
 @pytest.mark.parametrize(

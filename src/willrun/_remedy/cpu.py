@@ -28,11 +28,11 @@ def cpu_fixes(features: Sequence[str], cpu: Cpu, package: Package | None) -> lis
         fixes.append(Fix(summary=f"Install a release or build of {package.name} that does not need {needed}."))
     if cpu.march:
         what = f"{package.name} from source" if package else "it again"
-        rust, flags = ("generic", "-mcpu") if arm else (cpu.march, "-m")
+        rust = "generic" if arm else cpu.march
         fixes.append(
             Fix(
                 summary=f"Build {what} with -march={cpu.march} (Bazel: --copt=-march={cpu.march}; Rust: -C "
-                f"target-cpu={rust}), and with no -march=native or {flags} flag for {needed}.",
+                f"target-cpu={rust}). Leave out -march=native and any flag that turns on {needed}.",
                 command=f'export CFLAGS="-march={cpu.march}" CXXFLAGS="-march={cpu.march}"',
             )
         )

@@ -68,7 +68,7 @@ def unlinked_fixes(library: Provider | None) -> list[Fix]:
 
 def rebuild_tree_fixes(supplier: Provider) -> list[Fix]:
     return [
-        Fix(summary=f"Delete the objects and build again, with the headers that belong to {supplier.name}."),
+        Fix(summary=f"Delete the objects and build again, with the headers of the {supplier.name} that you link."),
         Fix(summary="If it recurs, two releases are installed: make -I and -L name the same one (-H lists headers)."),
     ]
 

@@ -67,6 +67,11 @@ def judge_crash(crash: Crash, cpu: Cpu, *, fatal: bool = True, emulated: bool = 
             summary = f"{program} died of an illegal instruction, most often one that {cpu_name(cpu)} does not have."
             fixes = [Fix(summary="Read what the environment's binaries need.", command="willrun check")]
             return _finding("cpu-isa-missing", severity, crash, summary, _where(crash), fixes, "likely")
+    if death.origin == "self" and name == "SIGILL" and program.startswith("qemu-"):
+        # qemu-user ends by sending itself the signal that its guest died of.
+        summary = f"The program inside {program} died of an illegal instruction, which cannot be seen from outside."
+        own_emulator = Fix(summary="Let willrun start the emulator.", command="willrun run --cpu NAME -- COMMAND")
+        return _finding("cpu-isa-missing", severity, crash, summary, _where(crash), [own_emulator], "likely")
     understood = crash.trap or (death.origin in ("self", "other") and name != "SIGABRT")
     cause = "not-compatibility" if understood else "unexplained-crash"
     return _finding(cause, "note", crash, f"{who} {_ordinary(crash, name, emulated)}", _where(crash), [])
@@ -117,9 +122,9 @@ def _outline(stack: Sequence[Frame]) -> list[str]:
         for frame in reversed(stack)
     ]
     half = _FRAMES_SHOWN // 2
-    return (
-        lines if len(lines) <= _FRAMES_SHOWN + 1 else [*lines[:half], f"- {len(lines) - 2 * half} more", *lines[-half:]]
-    )
+    if len(lines) <= _FRAMES_SHOWN + 1:
+        return lines
+    return [*lines[:half], f"- ({len(lines) - 2 * half} more frames)", *lines[-half:]]
 
 
 def _finding(

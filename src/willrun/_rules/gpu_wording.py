@@ -33,4 +33,4 @@ def card_limits(gpu: Gpu) -> list[str]:
     generation = listing((row.generation for row in known), joint="or")
     drivers = f"drivers {suits.drivers()} and " if suits.drivers() not in (None, "any") else ""
     name, cuda = the_gpu(gpu), suits.toolkits() or "versions that differ by chip"
-    return [f"T{name[1:]} ({generation}) works with {drivers}CUDA {cuda}."]
+    return [f"T{name[1:]} ({generation} generation) works with {drivers}CUDA {cuda}."]

@@ -80,13 +80,13 @@ def _finding(cause: str, severity: Severity, group: Sequence[tuple[MissingLibrar
         summary, fixes = f"it links {names}, of another Python", rebuild_fixes(use.package, setting, "this Python")
     elif cause == "library-version-mismatch":
         present = fault.relatives[0]
-        source = f" ({owner(present)})" if present.package else ""
         stem, _, wanted = fault.name.partition(".so.")
         has = present.base.partition(f"{stem}.so.")[2]
-        summary = f"it is built for {names}, and what is here is {present.base}{source}"
-        if wanted and has:
-            family = present.package.name if present.package else stem
-            summary = f"it is built for {family} {wanted} ({fault.name}), and what is here is {has}{source}"
+        holder = owner(present) if present.package else "this system"
+        summary = f"it is built for {names}, but {holder} has {present.base}"
+        # A library's number need not be its package's version: libffi 3.4 has libffi.so.8.
+        if wanted and has and present.package and f"{present.package.version}.".startswith(f"{has}."):
+            summary = f"it is built for {present.package.name} {wanted} ({fault.name}), but {holder} is installed"
         fixes = other_version_fixes(fault.name, use.package, present, setting)
     else:
         known = lookup_library(fault.name) if len(faults) == 1 else None

@@ -65,7 +65,7 @@ def _judge_card(work: Compilation, gpu: Gpu, machine: Machine) -> list[Finding]:
         return _unsupported(work, gpu, versions[0], machine, cpu)
     if work.default_target and known and known.default and capability < known.default:
         reason = (
-            f"targets {dotted(known.default)} by default. That will not run on {the_gpu(gpu)} "
+            f"targets compute capability {dotted(known.default)} by default. That will not run on {the_gpu(gpu)} "
             f"({capability_text(gpu.capabilities)})"
         )
         evidence = [*card_limits(gpu), 'You would see "invalid device function" or "no kernel image is available".']
