@@ -185,5 +185,5 @@ def test_every_cause_has_a_page(cause):
 
 
 def test_the_page_of_a_cause():
-    assert run("explain", "--cause", "static-tls").stdout.startswith("# `static-tls`")
+    assert run("explain", "--cause", "static-tls").stdout.startswith("static-tls\n=")
     assert "did you mean driver-too-old" in run("explain", "--cause", "driver-to-old").stderr

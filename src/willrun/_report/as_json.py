@@ -1,4 +1,7 @@
-"""Results as JSON. Fields are spelled out, so that a change to an internal type cannot change the format."""
+"""Results as JSON, in the formats that docs/formats.md promises.
+
+Fields are spelled out, so that a change to an internal type cannot change a format.
+"""
 
 from typing import Any
 
@@ -11,24 +14,14 @@ SCHEMA = 1
 
 
 def report_json(report: Report) -> dict[str, Any]:
+    """Every field is always there, whatever the flags, so that a script need not ask first."""
+    groups = [{"names": list(group.names), **_answer(group.report)} for group in report.groups]
     return {
         "schema": SCHEMA,
-        "verdict": report.verdict,
-        "machine": to_profile(report.machine),
-        "findings": [_finding(finding) for finding in report.findings],
-        "skipped": [_skipped(item) for item in report.skipped],
-        "packages": list(report.packages),
-        "affected": list(report.affected),
-        **(_fleet(report) if report.groups else {}),
-        **({"strict": True} if report.strict else {}),
-        **({"remarks": list(report.remarks)} if report.remarks else {}),
-        **({} if report.imported is None else {"imported": list(report.imported)}),
-    }
-
-
-def _fleet(report: Report) -> dict[str, Any]:
-    groups = [{"names": list(group.names), **report_json(group.report)} for group in report.groups]
-    return {
+        **_answer(report),
+        "imported": None if report.imported is None else list(report.imported),
+        "strict": report.strict,
+        "remarks": list(report.remarks),
         "machines": [
             {"name": name, "verdict": group["verdict"], "group": number}
             for number, group in enumerate(groups)
@@ -39,8 +32,24 @@ def _fleet(report: Report) -> dict[str, Any]:
     }
 
 
+def _answer(report: Report) -> dict[str, Any]:
+    return {
+        "verdict": report.verdict,
+        "machine": to_profile(report.machine),
+        "findings": [_finding(finding) for finding in report.findings],
+        "skipped": [_skipped(item) for item in report.skipped],
+        "packages": list(report.packages),
+        "affected": list(report.affected),
+    }
+
+
 def machine_json(report: Report) -> dict[str, Any]:
-    return {**to_profile(report.machine), "findings": [_finding(finding) for finding in report.findings]}
+    return {
+        **to_profile(report.machine),
+        "verdict": report.verdict,
+        "findings": [_finding(finding) for finding in report.findings],
+        "skipped": [_skipped(item) for item in report.skipped],
+    }
 
 
 def needs_json(needs: Needs) -> dict[str, Any]:
