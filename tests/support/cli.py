@@ -7,8 +7,9 @@ import sys
 import tempfile
 from typing import NamedTuple
 
+COMMAND = (sys.executable, "-m", "willrun")
 # What the interpreter itself may need in order to start.
-_KEPT = ("PATH", "SYSTEMROOT", "TMPDIR")
+_KEPT = ("PATH", "SYSTEMROOT", "TMPDIR", "PYTHONPYCACHEPREFIX")
 
 
 class Result(NamedTuple):
@@ -22,23 +23,34 @@ class Result(NamedTuple):
         return json.loads(self.stdout)
 
 
-def willrun(*args, env=None, cwd=None, stdin=None, command=(sys.executable, "-m", "willrun")):
+def variables(home, env=None):
+    """`env` adds variables, or with None takes them away."""
+    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    wanted = {**kept, "HOME": home, "LANG": "C.UTF-8", "WILLRUN_TRACEBACK": "1", **(env or {})}
+    return {name: str(value) for name, value in wanted.items() if value is not None}
+
+
+def require_no_bug(said, args):
+    """The command of `run` may have a traceback of its own."""
+    assert "a bug in willrun" not in said, said
+    assert "Traceback (most recent call last)" not in said or "run" in args, said
+
+
+def willrun(*args, env=None, cwd=None, stdin=None, command=COMMAND, timeout=300):
     """Run in a subprocess with an empty home folder, which is also the default `cwd`. `env` adds variables.
 
     `command` replaces the way willrun is started, for instance to put an emulator in front.
     """
     with tempfile.TemporaryDirectory() as home:
-        variables = {name: os.environ[name] for name in _KEPT if name in os.environ}
-        variables |= {"HOME": home, "LANG": "C.UTF-8", **{name: str(value) for name, value in (env or {}).items()}}
         done = subprocess.run(
             [str(word) for word in (*command, *args)],
-            env=variables,
+            env=variables(home, env),
             cwd=cwd or home,
             input=stdin or "",
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=300,
+            timeout=timeout,
         )
-    assert "Traceback (most recent call last)" not in done.stderr or "run" in args, done.stderr
+    require_no_bug(done.stderr, args)
     return Result(done.returncode, done.stdout, done.stderr)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from willrun._cli.output import complain, progress
+from willrun._cli.output import complain, progress, say, warn
 from willrun._engine.fixing.applying import (
     Interrupted,
     apply_fix,
@@ -42,7 +42,7 @@ def open_site(targets: Sequence[str], options: Options, *, verify: bool, apply: 
 
 def restore_site(targets: Sequence[str], options: Options) -> int:
     restored = restore(Site(targets, options, lambda _: None))
-    click.echo("The environment is back as it was." if restored else "There is nothing to restore.")
+    say("The environment is back as it was." if restored else "There is nothing to restore.")
     return 0
 
 
@@ -66,7 +66,7 @@ def applied(result: FixReport, site: Site, shell: Shell | None, *, yes: bool) ->
     with progress() as site.progress:
         lines = describe(result.plan, site)
     for line in (f"In {site.layout.prefix}:", *(f"  {line}" for line in lines)):
-        click.echo(printable(line), err=True)
+        warn(f"{printable(line)}\n")
     if not yes:
         if not (sys.stdin and sys.stdin.isatty()):
             raise WillrunError("there is no terminal to ask on, so nothing was changed; --yes applies without asking")

@@ -27,7 +27,6 @@ def describe_cluster(
         )
     ):
         raise click.UsageError("--slurm describes the nodes as they are, so it takes no other machine flag.")
-    output.require_writable()
     with progress() as step:
         fleet = gather(partition, timeout, extra, step)
     output.emit(fleet, write_nodes, to_json)

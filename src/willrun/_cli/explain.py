@@ -27,12 +27,12 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
     """
     options, output = split_flags(flags)
     if cause is not None:
-        from willrun._engine.causes import cause_page
+        from willrun._engine.causes import cause_id, cause_page
 
         if file is not None:
             raise click.UsageError("--cause takes no file.")
         text = cause_page(cause)
-        output.emit(text, _write_page, lambda page: {"schema": 1, "cause": cause, "page": page})
+        output.emit(text, _write_page, lambda page: {"schema": 1, "cause": cause_id(cause), "page": page})
         return 0
     from willrun._crash.core_files import is_core_file
 

@@ -52,7 +52,6 @@ def fix(
     from willrun._report.fixing import fixes_json, write_fixes
 
     options, output = split_flags(flags)
-    output.require_writable()
     if restore:
         return changing.restore_site(targets, options)
     site = changing.open_site(targets, options, verify=verify, apply=apply, yes=yes)

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,12 @@ def split_flags(flags: dict[str, Any]) -> tuple["Options", Output]:
     from willrun._engine.options import Options
 
     chosen, path = flags.pop("format"), flags.pop("output")
-    output = Output("json" if flags.pop("json") else chosen, None if path == "-" else path, flags.pop("verbose"))
+    path = None if path in (None, "-") else os.path.expanduser(path)
+    output = Output("json" if flags.pop("json") else chosen, path, flags.pop("verbose"))
+    output.require_writable()
+    if flags.get("root"):
+        from willrun._target.barriers import require_root
+
+        require_root(flags["root"])
     profiles = flags.pop("machine", ())
     return Options(machine=profiles[0] if profiles else None, machines=profiles, **flags), output

@@ -2,7 +2,7 @@
 
 import click
 
-from willrun._report.page import printable
+from willrun._cli.output import say
 
 _python = click.option("--python", metavar="EXE", help="The environment of this interpreter. Default: as for check.")
 _prefix = click.option("--prefix", metavar="DIR", help="Use DIR/share/jupyter instead of the user's Jupyter folder.")
@@ -26,8 +26,8 @@ def install(python: str | None, name: str | None, cpu: str | None, prefix: str |
     from willrun._notebook import specs
 
     folder, title = specs.install(python, name, cpu, prefix)
-    click.echo(printable(f"Installed the kernel {folder.name} in {folder.parent}."))
-    click.echo(printable(f'Choose "{title}" in Jupyter. If it dies, the next cell that you run shows why.'))
+    say(f"Installed the kernel {folder.name} in {folder.parent}.")
+    say(f'Choose "{title}" in Jupyter. If it dies, the next cell that you run shows why.')
     return 0
 
 
@@ -40,7 +40,7 @@ def remove(python: str | None, name: str | None, prefix: str | None) -> int:
     from willrun._notebook import specs
 
     for folder in specs.remove(python, name, prefix):
-        click.echo(printable(f"Removed the kernel {folder.name} from {folder.parent}."))
+        say(f"Removed the kernel {folder.name} from {folder.parent}.")
     return 0
 
 

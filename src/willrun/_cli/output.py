@@ -15,9 +15,43 @@ _WIDEST = 120
 
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
-    with suppress(BrokenPipeError):
+    with suppress(BrokenPipeError, ConnectionResetError), _waiting(stream):
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()
+
+
+@contextmanager
+def _waiting(stream: TextIO) -> Iterator[None]:
+    """A parent may share a pipe that it has made non-blocking, which would cut a long report short."""
+    try:
+        blocks = os.get_blocking(stream.fileno())
+    except (AttributeError, OSError, ValueError):
+        blocks = True
+    if not blocks:
+        os.set_blocking(stream.fileno(), True)
+    try:
+        yield
+    finally:
+        if not blocks:
+            os.set_blocking(stream.fileno(), False)
+
+
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Write to standard output, or to `stream`. A reader that leaves early is no error."""
+    try:
+        _write(stream or sys.stdout, text)
+    except OSError as error:
+        raise WillrunError(f"cannot write the output: {error.strerror}") from error
+
+
+def say(line: str) -> None:
+    show(f"{printable(line)}\n")
+
+
+def warn(text: str) -> None:
+    """Write to standard error. If that fails, there is nowhere left to say so."""
+    with suppress(OSError):
+        _write(sys.stderr, text)
 
 
 def _takes_escapes(terminal: TextIO) -> bool:
@@ -38,14 +72,21 @@ def complain(message: str) -> None:
         from willrun._tree.drives import with_drives
 
         message = with_drives(message)
-    _write(sys.stderr, f"willrun: {printable(message)}\n")
+    warn(f"willrun: {printable(message)}\n")
 
 
-def _columns(stream: TextIO) -> int:
+def _terminal_width(stream: TextIO) -> int:
     try:
         return os.get_terminal_size(stream.fileno()).columns or _WIDEST
     except (OSError, ValueError):
         return _WIDEST
+
+
+def _page_for(stream: TextIO) -> Page:
+    asked = os.environ.get("COLUMNS", "")
+    width = (int(asked) if asked.isdecimal() and len(asked) < 9 else 0) or _terminal_width(stream)
+    colour = stream.isatty() and not os.environ.get("NO_COLOR") and _takes_escapes(stream)
+    return Page(min(width, _WIDEST), colour=colour, encoding=stream.encoding or "utf-8")
 
 
 @dataclass(frozen=True)
@@ -59,13 +100,12 @@ class Output:
     def require_writable(self) -> None:
         """Fail before long work rather than after it."""
         if self.path is not None:
-            folder = os.path.dirname(os.path.abspath(self.path))
-            if os.path.isdir(self.path) or not os.access(self.path if os.path.exists(self.path) else folder, os.W_OK):
-                raise WillrunError(f"cannot write {self.path}: it is a folder, or its folder is missing or read-only")
+            from willrun._cli.saving import require_writable
+
+            require_writable(self.path)
 
     def emit(self, result: Any, as_text: Callable[..., None], as_json: Callable[[Any], dict[str, Any]]) -> None:
         stream = sys.stderr if self.stderr else sys.stdout
-        terminal = self.path is None and stream.isatty()
         if sys.platform == "win32":
             from willrun._engine.spelling import for_windows
 
@@ -83,35 +123,17 @@ class Output:
 
             text = as_html(result, as_text, verbose=self.verbose)
         else:
-            colour = terminal and not os.environ.get("NO_COLOR") and _takes_escapes(stream)
-            page = Page(min(_columns(stream), _WIDEST) if terminal else _WIDEST, colour=colour)
+            page = _page_for(stream) if self.path is None else Page(_WIDEST)
             as_text(page, result, verbose=self.verbose)
             text = page.text()
-        try:
-            if self.path is None:
-                _write(stream, text)
-            else:
-                _save(self.path, text)
-        except OSError as error:
-            raise WillrunError(f"cannot write {self.path or 'the report'}: {error.strerror}") from error
+        if self.path is not None:
+            from willrun._cli.saving import save
 
-
-def _save(path: str, text: str) -> None:
-    """Replace a file only once the new content is whole."""
-    real = os.path.realpath(path)
-    in_place = (os.path.exists(path) and not os.path.isfile(path)) or not os.access(os.path.dirname(real), os.W_OK)
-    draft = path if in_place or path.startswith("/dev/") else f"{real}.{os.getpid()}.part"
-    try:
-        with open(draft, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-        if draft != path:
-            with suppress(FileNotFoundError):
-                os.chmod(draft, os.stat(real).st_mode)
-            os.replace(draft, real)
-    finally:
-        if draft != path:
-            with suppress(OSError):
-                os.unlink(draft)
+            save(self.path, text)
+        elif self.stderr:  # The other program's status matters more than a report that cannot be shown.
+            warn(text)
+        else:
+            show(text)
 
 
 @contextmanager
@@ -120,8 +142,13 @@ def progress() -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty() or not _takes_escapes(sys.stderr):
         yield lambda _: None
         return
-    room = _columns(sys.stderr) - 1
+
+    def step(what: str) -> None:
+        # In ASCII each character takes one column, so the line cannot wrap and leave a part behind.
+        line = f"Reading {printable(what)}".encode("ascii", "backslashreplace").decode()
+        warn(f"\r{line[: _terminal_width(sys.stderr) - 1]}\x1b[K")
+
     try:
-        yield lambda what: _write(sys.stderr, f"\r{f'Reading {printable(what)}'[:room]}\x1b[K")
+        yield step
     finally:
-        _write(sys.stderr, "\r\x1b[K")
+        warn("\r\x1b[K")

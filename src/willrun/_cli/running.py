@@ -24,7 +24,6 @@ def run(command: tuple[str, ...], no_trace: bool, **flags: Any) -> int:
     from willrun._engine.run import run
 
     options, output = split_flags(flags)
-    output.require_writable()
     outcome = run(command, options, trace=not no_trace)
     if output.path or output.format != "text" or outcome.status or outcome.crashes or outcome.report.skipped:
         from willrun._report.outcome import has_news, outcome_json, write_outcome

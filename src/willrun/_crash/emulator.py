@@ -1,26 +1,33 @@
 """Runs a command on another CPU under qemu-user, and learns from its log where a guest's fault was."""
 
+import errno
 import os
 import re
 import select
 import shlex
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Self
 
+from willrun._binary.store import Store
 from willrun._crash import procfs
 from willrun._knowledge.cpus import qemu_model
 from willrun._model.crashes import Death
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
+from willrun._tree import HostTree
 
 _FAULT = re.compile(rb"--- SIG(ILL|SEGV|BUS|FPE) \{si_signo=\w+, si_code=([1-9]\d*), si_addr=(0x\w+|NULL)")
 _NUMBERS = {b"ILL": 4, b"BUS": 7, b"FPE": 8, b"SEGV": 11}
 _MOST_INTERPRETERS = 4
+_GUEST_ROOTS = ("", "/etc/qemu-binfmt/{}", "/usr/gnemul/qemu-{}", "/usr/qemu-{}")
+"""Where builds of qemu look for a guest's loader. From general knowledge."""
 
 
 def require_qemu(cpu: Cpu) -> str:
@@ -34,24 +41,44 @@ def require_qemu(cpu: Cpu) -> str:
     return qemu
 
 
-def emulator_command(cpu: Cpu, command: Sequence[str], variables: Mapping[str, str], *flags: str) -> list[str]:
-    """Raises WillrunError if qemu is not installed, and FileNotFoundError if the command is not."""
+def emulator_command(cpu: Cpu, command: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """qemu's words and the guest's. Raises WillrunError if qemu cannot start it, and OSError if nothing can."""
+    if sys.platform != "linux":
+        require_qemu(cpu)
+    guest = _without_scripts(list(command), variables)
+    _require_startable(guest[0], cpu, variables)
     # Without `check=off`, qemu warns of each feature of the model that it does not emulate, most of them a kernel's.
-    return [
-        require_qemu(cpu),
-        "-cpu",
-        qemu_model(cpu) + ("" if cpu.arch == "aarch64" else ",check=off"),
-        *flags,
-        *_without_scripts(list(command), variables),
-    ]
+    return [require_qemu(cpu), "-cpu", qemu_model(cpu) + ("" if cpu.arch == "aarch64" else ",check=off")], guest
+
+
+def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> None:
+    """qemu's own refusal would pass for the command's failure."""
+    with closing(Store(HostTree())) as store:
+        file = store.find(os.path.abspath(program))
+        if file is None or file.header.format != "elf":
+            raise WillrunError(f"{program}: only a Linux program, or a script with a #! line, can run on another CPU")
+        archs, loader = file.header.archs, file.linkage.interpreter
+    if cpu.arch not in archs:
+        raise WillrunError(
+            f"{program} is built for {', '.join(archs) or 'another processor'}, "
+            f"so it cannot be run on {cpu.name or 'that CPU'}, which is {cpu.arch}"
+        )
+    roots = (variables.get("QEMU_LD_PREFIX", ""), *(root.format(cpu.arch) for root in _GUEST_ROOTS))
+    if loader and not any(os.path.exists(root + loader) for root in roots):
+        raise WillrunError(
+            f"{program} needs the loader {loader}, which is not here; set QEMU_LD_PREFIX to a root that has it"
+        )
 
 
 def _without_scripts(words: list[str], variables: Mapping[str, str]) -> list[str]:
     """qemu starts only ELF files, and `env` would start its program outside the emulator."""
     for _ in range(_MOST_INTERPRETERS):
         path = shutil.which(words[0], path=variables.get("PATH"))
-        if path is None:
-            raise FileNotFoundError(2, "No such file or directory", words[0])
+        if path is None or not os.path.isfile(path):
+            if os.sep in words[0]:
+                os.stat(words[0])  # Its error names the cause.
+            code = errno.EACCES if path or os.sep in words[0] else errno.ENOENT
+            raise OSError(code, os.strerror(code), words[0])
         with open(path, "rb") as file:
             start = file.readline(256)
         words = [path, *words[1:]]

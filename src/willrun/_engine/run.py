@@ -1,7 +1,6 @@
 """`willrun run`."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -80,16 +79,14 @@ def _supervise(command: Sequence[str], variables: Mapping[str, str], listener: L
 def _emulate(
     command: Sequence[str], cpu: Cpu, variables: Mapping[str, str], listener: Listener, *, trace: bool
 ) -> Ending:
-    from willrun._crash.emulator import FaultLog, emulator_command, require_qemu
+    from willrun._crash.emulator import FaultLog, emulator_command
 
-    require_qemu(cpu)
+    try:
+        emulator, guest = emulator_command(cpu, command, variables)
+    except OSError as error:
+        raise WillrunError(f"{error.filename}: {error.strerror}") from error
     from willrun._crash import linux
 
     with FaultLog() as log:
-        try:
-            words = emulator_command(cpu, command, variables, *log.flags)
-        except OSError as error:
-            raise WillrunError(f"{error.filename}: {error.strerror}") from error
-        guest = words[words.index(log.flags[-1]) + 1]
-        refine = partial(log.refine, guest=shutil.which(guest) or guest, arch=cpu.arch or "x86_64")
-        return linux.supervise(words, variables, listener, trace=trace, refine=refine)
+        refine = partial(log.refine, guest=guest[0], arch=cpu.arch or "x86_64")
+        return linux.supervise([*emulator, *log.flags, *guest], variables, listener, trace=trace, refine=refine)

@@ -1,9 +1,11 @@
 """Command lines for the user's shell. Advice is written for POSIX shells, and translated here."""
 
+import os
 import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Literal
 
 Shell = Literal["posix", "fish", "powershell", "cmd"]
@@ -31,17 +33,55 @@ def quote(word: str, shell: Shell) -> str:
     if _PLAIN.fullmatch(word) and not (shell == "fish" and "\\" in word):
         return word
     if shell == "fish":
-        return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        return _fish_text(word)
     return _powershell_text(word) if shell == "powershell" else '"' + word.replace('"', '""') + '"'
 
 
+def _fish_text(text: str) -> str:
+    inside = text.replace("\\", "\\\\").replace("'", "\\'")
+    pieces = (c if c.isprintable() else "'" + "".join(f"\\X{byte:02x}" for byte in _bytes(c)) + "'" for c in inside)
+    return f"'{''.join(pieces)}'"
+
+
 def _powershell_text(text: str) -> str:
-    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
+    if text.isprintable():
+        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
+    inside = re.sub('[`$"\u201c-\u201e]', r"`\g<0>", text)
+    return '"' + "".join(c if c.isprintable() or ord(c) > 0xFFFF else f"$([char]{ord(c)})" for c in inside) + '"'
+
+
+def _bytes(text: str) -> bytes:
+    """As a file name. Text from inside a file may have characters that no name can have in this locale."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "surrogatepass")
+
+
+def pasteable(command: str, encoding: str = "utf-8") -> str:
+    """A POSIX command in which quoted characters that cannot be shown are written as `$'\\033'`."""
+
+    def is_shown(text: str) -> bool:
+        if text.isascii():
+            return text.isprintable()
+        # A shell passes on the terminal's bytes, which must be those of the name. Windows passes on characters.
+        return text.isprintable() and (sys.platform == "win32" or text.encode(encoding, "replace") == _bytes(text))
+
+    def spelled(piece: re.Match[str]) -> str:
+        if not piece[1]:
+            return piece[0]
+        runs = ((shown, "".join(run)) for shown, run in groupby(piece[1], is_shown))
+        return "".join(
+            f"'{run}'" if shown else "$'" + "".join(f"\\{byte:03o}" for byte in _bytes(run)) + "'"
+            for shown, run in runs
+        )
+
+    return command if is_shown(command) else _PIECE.sub(spelled, command)
 
 
 def run(words: Sequence[str], shell: Shell) -> str:
     line = " ".join(quote(word, shell) for word in words)
-    return f"& {line}" if shell == "powershell" and line.startswith("'") else line
+    return f"& {line}" if shell == "powershell" and line.startswith(("'", '"')) else line
 
 
 def assign(name: str, value: str | None, shell: Shell) -> str:

@@ -22,6 +22,11 @@ def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
     if hidden or (not verbose and len(notes) > _MOST_NOTES):
         page.paragraph("--verbose shows everything.", style="dim")
     if faults:
-        page.paragraph(f"More on this cause: willrun explain --cause {faults[0].cause}", style="dim")
+        command = f"willrun explain --cause {faults[0].cause}"
+        if len(pointer := f"More on this cause: {command}") <= page.width:
+            page.paragraph(pointer, style="dim")
+        else:
+            page.paragraph("More on this cause:", style="dim")
+            page.command(command, "  ")
     else:
         page.paragraph("`willrun check`, on the machine that failed, reads the files themselves.")

@@ -76,7 +76,7 @@ def _write_body(page: Page, finding: Finding, *, verbose: bool) -> None:
     for number, fix in enumerate(finding.fixes, 1):
         page.paragraph(fix.summary, "  ", marker=f"{number}. ")
         if fix.command:
-            page.line(f"       {fix.command}", "bold")
+            page.command(fix.command, "       ")
 
 
 def write_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> None:

@@ -33,7 +33,7 @@ def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
         page.gap()
         page.paragraph(result.joint.summary, "  ")
         if result.joint.command:
-            page.line(f"    {result.joint.command}", "bold")
+            page.command(result.joint.command, "    ")
     elif len(result.unsolved) == len(errors):
         page.paragraph(f"No fix could be checked for {counted(len(errors), 'error')}.", style="error")
     for finding in errors:
@@ -60,7 +60,7 @@ def _write_error(page: Page, finding: Finding, joint: Fix | None, *, verbose: bo
     for number, fix in enumerate(others[:_MOST_OTHERS] if is_mended and not verbose else others, 1):
         page.paragraph(f"{fix.summary} ({fix.checked})", "  ", marker=f"{number}. ")
         if fix.command:
-            page.line(f"       {fix.command}", "bold")
+            page.command(fix.command, "       ")
 
 
 def fixes_json(result: FixReport) -> dict[str, Any]:

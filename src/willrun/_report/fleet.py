@@ -68,7 +68,7 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
         where = "sbatch or srun" if report.placement.startswith("--") else "the pod's spec"
         page.paragraph(f"To use only the machines where it runs, add this to {where}:")
         for line in report.placement.splitlines():
-            page.line(line, "bold")
+            page.command(line)
 
 
 def write_nodes(page: Page, fleet: Fleet, *, verbose: bool) -> None:

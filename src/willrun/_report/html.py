@@ -6,6 +6,7 @@ from typing import Any
 
 from willrun._model.findings import Finding, Group, Report
 from willrun._remedy.scheduling import host_list
+from willrun._remedy.shells import pasteable
 from willrun._report.coverage import pictures, text
 from willrun._report.findings import write_report
 from willrun._report.fleet import headline, write_fleet
@@ -140,7 +141,7 @@ def _finding(finding: Finding, number: int, groups: Sequence[Group]) -> str:
     evidence = "".join(f"<p>{_prose(sentence)}</p>" for sentence in (*finding.evidence, *finding.details))
     fixes = "".join(
         f"<li>{_prose(fix.summary)}"
-        + (f'<pre class="paste">{text(fix.command)}</pre>' if fix.command else "")
+        + (f'<pre class="paste">{text(pasteable(fix.command))}</pre>' if fix.command else "")
         + "</li>"
         for fix in finding.fixes
     )

@@ -61,5 +61,6 @@ def crash_json(crash: Crash) -> dict[str, Any]:
         "file": death.file,
         "offset": death.offset,
         "package": package.name if package else None,
+        "version": package.version if package else None,
         "python_stack": [{"file": frame.file, "line": frame.line, "function": frame.function} for frame in crash.stack],
     }

@@ -7,6 +7,7 @@ from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Skipped
 from willrun._target import native
+from willrun._target.barriers import DANGLING, why_unreadable
 from willrun._target.base import Target
 from willrun._target.environments import setting
 from willrun._target.installation import Installation, read_installation
@@ -69,18 +70,28 @@ def open_binary(system: System, path: str, installation: Installation | None) ->
 
 
 def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
-    """The files below a folder, and what could not be listed."""
+    """The files below a folder, and what could not be listed or only has the name of a binary."""
     skipped = []
+
+    def look_over(path: str) -> None:
+        if reason := tree.listing_error(path):
+            skipped.append(Skipped(file=path, reason=f"could not be listed: {reason}", blocking=True))
+        odd = (join(path, name) for name, kind in tree.entries(path).items() if kind in (Kind.LINK, Kind.OTHER))
+        for file in sorted(odd):
+            is_named = native.has_native_name(file) or file.endswith(".whl")
+            if is_named and not (tree.is_file(file) or tree.is_dir(file)) and (reason := why_unreadable(tree, file)):
+                # Links for the linker often dangle. If something needs this one, the loader model says so.
+                skipped.append(Skipped(file=file, reason=reason, blocking=reason != DANGLING))
 
     def enter(path: str) -> bool:
         if posixpath.basename(path) in _NEVER_ENTERED or path in ("/proc", "/sys", "/dev"):
             return False
-        if reason := tree.listing_error(path):
-            skipped.append(Skipped(file=path, reason=f"could not be listed: {reason}", blocking=True))
-        return not tree.entries(path).keys() & {"pyvenv.cfg", "conda-meta"}
+        if tree.entries(path).keys() & {"pyvenv.cfg", "conda-meta"}:
+            return False
+        look_over(path)
+        return True
 
-    if reason := tree.listing_error(folder):
-        skipped.append(Skipped(file=folder, reason=f"could not be listed: {reason}", blocking=True))
+    look_over(folder)
     return [path for path in tree.walk(folder, enter) if not path.endswith(_SOURCE_SUFFIXES)], skipped
 
 
@@ -98,7 +109,8 @@ def _loose_files(target: Target, folder: str) -> tuple[list[str], list[Skipped]]
         try:
             head = tree.head(path, native.HEAD)
         except UnreadableError as error:
-            skipped.append(Skipped(file=path, reason=error.reason, blocking=native.has_native_name(path)))
+            may_be_native = native.has_native_name(path) or "." not in posixpath.basename(path)
+            skipped.append(Skipped(file=path, reason=error.reason, blocking=may_be_native))
             continue
         is_damaged = native.has_library_name(path) and not native.is_linker_script(head)
         if (native.is_native(head) and not native.is_core(head)) or is_damaged:

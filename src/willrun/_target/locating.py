@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from willrun._model.errors import WillrunError
 from willrun._target import probe
+from willrun._target.barriers import why_unreachable, why_unreadable
 from willrun._target.native import identify, peek
 from willrun._target.system import System, host_path, is_below, join
 from willrun._tree import Tree
@@ -68,16 +69,28 @@ def _host_defaults(system: System) -> Iterator[str]:
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (value := system.variables.get(name)) and not _is_own_tool(tree, prefix := host_path(value)):
             if not tree.is_dir(prefix):
-                raise WillrunError(f"{name} names {value}, which is not a folder")
+                reason = why_unreachable(tree, prefix)
+                fault = f"cannot be reached: {reason}" if reason else "is not a folder"
+                raise WillrunError(f"{name} names {value}, which {fault}")
             yield prefix
-    if is_environment(tree, prefix := host_path(".venv")):
-        yield prefix
+    # If `.venv` is there but closed, a verdict on the next best Python would be one on the wrong environment.
+    if here := _current_folder():
+        prefix = join(here, ".venv")
+        if is_environment(tree, prefix) or (".venv" in tree.entries(here) and tree.listing_error(prefix)):
+            yield prefix
     # The folder that comes first on PATH wins: an active `python3` must not lose to the system's `python`.
     order = [host_path(entry) for entry in system.search_folders()]
     found = [*system.programs("python"), *system.programs("python3")]
     for path in sorted(found, key=lambda path: (*order, posixpath.dirname(path)).index(posixpath.dirname(path))):
         if not _is_own_tool(tree, join(path, "../..")):
             yield path
+
+
+def _current_folder() -> str | None:
+    try:
+        return host_path(".")
+    except WillrunError:  # It has been deleted.
+        return None
 
 
 def _root_defaults(system: System) -> Iterator[str]:
@@ -105,6 +118,8 @@ def unwrap(system: System, path: str) -> tuple[System, str]:
     """Go through shims and wrapper scripts to the program that they start, with the variables that they set."""
     tree = system.tree
     for _ in range(8):
+        if reason := why_unreachable(tree, path):
+            raise WillrunError(f"{path}: {reason}")
         if tree.stat(path) is None:
             where = f" in {system.roots[0]}" if system.roots else ""
             raise WillrunError(f"{path}: a link to {link_chain(tree, path)[-1]}, which does not exist{where}")
@@ -115,6 +130,7 @@ def unwrap(system: System, path: str) -> tuple[System, str]:
             return system, join(answer.prefix, "python.exe") if is_alias else answer.executable
         head = tree.head(path, 1024)
         if identify(head):
+            _require_readable_config(tree, path)
             return system, path
         # A Python script, such as `pip`, would run package code.
         is_script = head.startswith(b"#!") and not re.search(rb"python|pypy", head.partition(b"\n")[0])
@@ -131,6 +147,13 @@ def unwrap(system: System, path: str) -> tuple[System, str]:
             )
         path = started
     raise WillrunError(f"{path}: not a Python interpreter")
+
+
+def _require_readable_config(tree: Tree, program: str) -> None:
+    """Without its `pyvenv.cfg`, a venv would be taken for the Python that it was made from."""
+    for folder in (join(program, ".."), join(program, "../..")):
+        if "pyvenv.cfg" in tree.entries(folder) and (reason := why_unreadable(tree, join(folder, "pyvenv.cfg"))):
+            raise WillrunError(f"{join(folder, 'pyvenv.cfg')}: {reason}")
 
 
 def _is_windows_launcher(tree: Tree, path: str) -> bool:

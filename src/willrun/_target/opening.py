@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from willrun._model.errors import WillrunError
 from willrun._target import native
+from willrun._target.barriers import DANGLING, require_root, why_unreachable, with_barriers
 from willrun._target.base import Target
 from willrun._target.environments import open_environment, setting
 from willrun._target.folders import environment_of, open_binary, open_folder, site_of
@@ -24,20 +25,22 @@ def open_targets(
 
     The caller closes each target's tree. Raises WillrunError if any of them cannot be opened.
     """
+    if root:
+        require_root(root)
     system = System.open(root, variables)
     if not specs:
         place = _find(system, python, is_program=True) if python is not None else (system, default_python(system))
-        return [_open_environment(system, *place)]
+        return [with_barriers(_open_environment(system, *place))]
     installation = None if python is None else _installation(system, *_find(system, python, is_program=True))
     targets: list[Target] = []
     try:
         for spec in dict.fromkeys(_expanded(specs) if WINDOWS else specs):
             targets += _open_spec(system, spec, installation)
+        return [target if target.kind == "wheel" else with_barriers(target) for target in targets]
     except BaseException:
         for target in targets:
             target.tree.close()
         raise
-    return targets
 
 
 def _expanded(specs: Sequence[str]) -> list[str]:
@@ -55,6 +58,9 @@ def _find(system: System, typed: str, *, is_program: bool) -> tuple[System, str]
         path = place.find(typed) if typed else None
         if on_path and (is_program or path is None):
             return place, on_path[0]
+        meant = path or (place.strip_root(typed) or place.absolute(typed))
+        if typed and (reason := why_unreachable(place.tree, meant)) and (path or not (is_program and is_name)):
+            raise WillrunError(f"{typed}: {reason}")
         if path:
             return place, path
         if system.strip_root(typed):
@@ -68,6 +74,9 @@ def _installation(system: System, place: System, path: str) -> Installation:
     """The interpreter at `path` of `place`, as it would run in `system`."""
     entry = interpreter_in(place, path) if place.tree.is_dir(path) else path
     if entry is None:
+        for folder in (path, join(path, "bin"), join(path, "Scripts")):
+            if reason := place.tree.listing_error(folder):
+                raise WillrunError(f"{folder}: {reason}")
         raise WillrunError(f"{path}: a folder with no Python interpreter in it")
     installation = read_installation(place, entry)
     if place is system:
@@ -84,7 +93,8 @@ def _installation(system: System, place: System, path: str) -> Installation:
 
 
 def _open_environment(system: System, place: System, path: str) -> Target:
-    if place.tree.is_dir(join(path, "conda-meta")) and interpreter_in(place, path) is None:
+    is_conda = place.tree.is_dir(join(path, "conda-meta"))
+    if is_conda and interpreter_in(place, path) is None and not place.tree.listing_error(join(path, "bin")):
         # A conda environment need not have a Python.
         system = system if place is system else system.showing([path])
         search = SearchPath(system.tree)
@@ -110,7 +120,7 @@ def _open_spec(system: System, spec: str, installation: Installation | None) -> 
     if is_folder:
         return open_folder(setting_system, path, installation)
     if place.tree.stat(path) is None:
-        raise WillrunError(f"{spec}: a link to something that does not exist")
+        raise WillrunError(f"{spec}: {DANGLING}")
     head = setting_system.tree.head(path, native.HEAD)
     if native.is_core(head):
         raise WillrunError(f"{spec}: a core file, not a program; `willrun explain` reads those")

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import ExitStack, suppress
+from typing import IO, NamedTuple
 
 from willrun._model.errors import WillrunError
 from willrun._tree.drives import native_path, tree_path
@@ -38,10 +39,29 @@ class Answer(NamedTuple):
     """The variables that Python or the loader would read, as a wrapper script leaves them."""
 
 
+def _run(command: list[str], environment: Mapping[str, str], output: IO[bytes]) -> None:
+    """Wait for a program. If it takes too long or the wait is interrupted, it is killed with all that it started."""
+    import signal
+    import subprocess
+
+    with ExitStack() as starting:
+        if hasattr(signal, "pthread_sigmask"):  # An interrupt inside Popen would lose hold of the child.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+            starting.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        with subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        ) as child:
+            try:
+                starting.close()
+                child.wait(TIMEOUT)
+            except BaseException:
+                with suppress(OSError):
+                    os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
+                raise
+
+
 def ask(program: str, variables: Mapping[str, str]) -> Answer:
     """Start it isolated and without `site`, so that no `.pth` file, `sitecustomize` or package runs."""
-    import contextlib
-    import signal
     import subprocess
     import tempfile
 
@@ -53,16 +73,7 @@ def ask(program: str, variables: Mapping[str, str]) -> Answer:
             script = os.path.join(folder, "probe.py")
             with open(script, "w") as file:
                 file.write(_SCRIPT)
-            command = [native_path(program), "-E", "-s", "-S", "-B", script]
-            with subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-            ) as child:
-                try:
-                    child.wait(TIMEOUT)
-                except BaseException:
-                    with contextlib.suppress(OSError):
-                        os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
-                    raise
+            _run([native_path(program), "-E", "-s", "-S", "-B", script], environment, output)
             output.seek(0)
             text = os.fsdecode(output.read(4 << 20))
     except subprocess.TimeoutExpired as error:
