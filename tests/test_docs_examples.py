@@ -58,7 +58,7 @@ def test_examples_and_quoted_commands_parse(name):
 def test_few_examples_go_unrun():
     marked = [example for name in PAGES for example in page(name).examples if example.not_run]
     assert len(marked) == sum(page(name).text.count("\n<!-- not run") for name in PAGES), "a mark lacks its example"
-    assert 3 * len(marked) <= sum(len(to_run(name)) for name in PAGES)
+    assert len(marked) <= 10
 
 
 def test_the_readme_gives_the_test_command_of_ci():
