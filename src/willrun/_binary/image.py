@@ -12,7 +12,7 @@ from willrun._model.needs import Header, Linkage
 MAX_INITIALIZERS = 1 << 17
 MAX_FUNCTIONS = 1 << 23
 MAX_LIBRARIES = 4096
-MAX_LOOKS = 1 << 18
+MAX_LOOKS = 1 << 16
 """A file's libraries times its search folders: the loader may look for each in each."""
 
 

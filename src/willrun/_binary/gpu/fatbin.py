@@ -24,8 +24,8 @@ _KINDS: dict[int, Literal["sass", "ptx"]] = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_STUB = 64 << 10
 """Link stubs are near 2 KB, and so are the smallest kernels. Entries up to this size are opened to tell them apart."""
-_CODE = {"sass": re.compile(rb"\0\.text\."), "ptx": re.compile(rb"\.(?:entry|func)\s")}
-"""A cubin has a section for each function, and PTX a directive."""
+_CODE = {"sass": re.compile(rb"\.text\.(?<=\0\.text\.)"), "ptx": re.compile(rb"\.(?:entry|func)\s")}
+"""A cubin has a section for each function, and PTX a directive. A search that starts at a NUL is slow among zeros."""
 
 
 class _Entry(NamedTuple):
