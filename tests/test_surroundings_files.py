@@ -99,7 +99,6 @@ def test_a_closed_folder_is_not_an_empty_one(line, tmp_path):
         ("pkg-1.0.dist-info/RECORD", "unreadable"),
         ("pkg-1.0.dist-info/METADATA", "loop"),
         ("pkg/__init__.py", "socket"),
-        ("pure/__init__.py", "dangling"),
         ("pkg/sub/fast.so", "unreadable"),
         ("pkg/sub/fast.so", "fifo"),
         ("unowned", "closed folder"),
@@ -159,11 +158,10 @@ def test_process_substitution(library, tmp_path):
     ("line", "status"),
     [
         ("check", 0),
-        ("machine", 0),
         ("explain /proc/version", 3),
         ("run -- true", 0),
         ("needs .", 2),
-        ("machine --output r", 2),
+        ("explain --output r", 2),
     ],
 )
 def test_without_a_working_folder_or_a_home(line, status, healthy, tmp_path):

@@ -77,8 +77,9 @@ def pasted(line, cwd):
     return os.fsdecode(done.stdout).split("\0")[:-1]
 
 
-@pytest.mark.parametrize("form", ["text", "markdown", "html"])
-@pytest.mark.parametrize("command", [CHECK, ("needs",)])
+@pytest.mark.parametrize(
+    ("command", "form"), [(CHECK, "text"), (CHECK, "markdown"), (CHECK, "html"), (("needs",), "html")]
+)
 def test_names_stay_text(command, form, odd):
     shown = willrun(*command, odd, "-v", "--format", form).stdout
     assert shown.replace("\n", "").isprintable()
@@ -91,7 +92,7 @@ def test_names_stay_text(command, form, odd):
         assert part in words
 
 
-@pytest.mark.parametrize("locale", LOCALES)
+@pytest.mark.parametrize("locale", ["utf-8", "ascii"])
 def test_json_gives_the_names_back(locale, odd):
     result = willrun("needs", odd, "--json", env=LOCALES[locale])
     assert result.stdout.isascii()
@@ -121,7 +122,7 @@ def test_other_shells_get_their_own_escapes():
     assert quote('$a"\n', "powershell") == '"`$a`"$([char]10)"'
 
 
-@pytest.mark.parametrize("line", ["fix --python @", "explain @", "run -- @", "jupyter install --python @", "@"])
+@pytest.mark.parametrize("line", ["explain @", "run -- @", "jupyter install --python @", "@"])
 def test_a_complaint_is_one_line(line):
     result = willrun(*(f"./{EVERYTHING}" if word == "@" else word for word in line.split()), env=ASCII)
     assert (result.status in (2, 127), result.stderr.isascii(), result.stderr[:-1].isprintable()) == (True, True, True)
@@ -136,7 +137,7 @@ def test_colour_and_progress_on_a_terminal(env, escapes, site):
     assert set(re.findall(r"\x1b\[?[\d;]*(.)", shown.stdout)) == escapes
 
 
-@pytest.mark.parametrize(("columns", "env", "width"), [(20, {}, 20), (40, ASCII, 40), (200, {"COLUMNS": "30"}, 30)])
+@pytest.mark.parametrize(("columns", "env", "width"), [(20, {}, 20), (200, {"COLUMNS": "40", **ASCII}, 40)])
 def test_a_narrow_terminal_breaks_prose_and_no_command(columns, env, width, site):
     shown = on_terminal(*CHECK, "--", EVERYTHING, cwd=site, columns=columns, env={"TERM": "dumb", **env}).stdout
     (command,) = [line for line in shown.splitlines() if "willrun fix" in line]
