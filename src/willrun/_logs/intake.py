@@ -18,6 +18,8 @@ WHOLE = 1 << 20
 _WHOLE_LINES = 20_000
 _NOTEBOOK = 48 << 20
 """A larger notebook is read as a plain log, where its strings are lines with escapes."""
+_NOTEBOOK_MARKS = 2_000_000
+"""So is one with more quotes, braces, escapes and newlines than this, as each costs a step in Python."""
 _READ = 256 << 10
 _SAMPLE = 4096
 # Deflate shrinks a run of one byte a thousandfold. Logs, even repetitive ones, stay well below that.
@@ -51,7 +53,7 @@ class LogCollector:
         """The first bytes, until there are enough to tell the encoding."""
         self._decoder: codecs.IncrementalDecoder | None = None
         self._held = bytearray()
-        self._held_lines = 0
+        self._held_lines = self._held_marks = 0
         self._excerpt: Excerpt | None = None
 
     def feed(self, data: bytes) -> None:
@@ -95,8 +97,10 @@ class LogCollector:
             return
         self._held += data
         self._held_lines += data.count(b"\n")
+        self._held_marks += len(data) - len(data.translate(None, b'"{}\\\n'))
         is_long = len(self._held) > WHOLE or self._held_lines > _WHOLE_LINES
-        if is_long and not (len(self._held) <= _NOTEBOOK and self._is_notebook()):
+        fits = len(self._held) <= _NOTEBOOK and self._held_marks <= _NOTEBOOK_MARKS
+        if is_long and not (fits and self._is_notebook()):
             from willrun._logs.excerpt import Excerpt
 
             self._excerpt = Excerpt(self._keywords, self._newline())

@@ -57,11 +57,12 @@ def find_symptoms(log: Log) -> list[Symptom]:
             if _happened(signature.symptom, hit):
                 values = dict(signature.values) | {name: text for name, text in hit.match.groupdict().items() if text}
                 found.append(Symptom(signature.symptom, hit.match[0], tuple(hit.lines), values))
+    # By identity: a whole log with escaped newlines has one line number, and all pairs in a line are compared.
     by_line: dict[int, list[Symptom]] = {}
     for symptom in found:
         for line in symptom.lines:
-            by_line.setdefault(line.number, []).append(symptom)
-    kept = [s for s in found if not any(_hides(other, s) for other in by_line[s.lines[0].number])]
+            by_line.setdefault(id(line), []).append(symptom)
+    kept = [s for s in found if not any(_hides(other, s) for other in by_line[id(s.lines[0])])]
     return sorted(kept, key=lambda symptom: symptom.lines[0].number)
 
 

@@ -43,17 +43,25 @@ def load_text(value: object, place: str) -> str:
     raise WillrunError(f"{place} must be one line of text, of at most {_LONGEST_TEXT:,} characters")
 
 
-def _load_names(value: object, place: str) -> frozenset[str]:
+def _load_word(value: object, place: str) -> str:
+    """A name that rules compare. Taken as typed, `AVX` in a profile written by hand would mean a CPU without it."""
+    return load_text(value, place).strip().lower()
+
+
+def _load_names(value: object, place: str, load: Callable[[object, str], str] = _load_word) -> frozenset[str]:
     if not isinstance(value, list):
         raise WillrunError(f"{place} must be a list of names")
-    return frozenset(load_text(item, f"each item of {place}") for item in value)
+    return frozenset(load(item, f"each item of {place}") for item in value)
 
 
 def _load_libraries(value: object, place: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
     if not isinstance(value, dict):
         raise WillrunError(f"{place} must be an object")
     return tuple(
-        (load_text(name, f"each name in {place}"), tuple(sorted(_load_names(versions, f"each value in {place}"))))
+        (
+            load_text(name, f"each name in {place}"),
+            tuple(sorted(_load_names(versions, f"each value in {place}", load_text))),
+        )
         for name, versions in sorted(value.items())
     )
 
@@ -117,6 +125,7 @@ def _record(build: Callable[..., object], required: tuple[str, ...] = (), /, **f
 
 
 _TEXT = _Codec(str, load_text)
+_WORD = _Codec(str, _load_word)
 _FLAG = _Codec(bool, _load_flag)
 _VERSION = _Codec(str, _load_version)
 _NAMES = _Codec(sorted, _load_names)
@@ -125,10 +134,10 @@ _LIBRARIES = _Codec(lambda libraries: {name: list(versions) for name, versions i
 # A new section is one line here. Older versions ignore it, so it needs no new schema number.
 _SECTIONS = {
     "cpu": _record(
-        Cpu, arch=_TEXT, name=_TEXT, generation=_TEXT, march=_TEXT, hypervisor=_TEXT, features=_NAMES, unsure=_NAMES
+        Cpu, arch=_WORD, name=_TEXT, generation=_TEXT, march=_TEXT, hypervisor=_TEXT, features=_NAMES, unsure=_NAMES
     ),
     "system": _record(
-        System, os=_TEXT, distribution=_TEXT, version=_TEXT, libc=_TEXT, libc_version=_TEXT, libraries=_LIBRARIES
+        System, os=_WORD, distribution=_TEXT, version=_TEXT, libc=_WORD, libc_version=_TEXT, libraries=_LIBRARIES
     ),
     "gpus": _list_of(
         _record(
@@ -136,7 +145,7 @@ _SECTIONS = {
             vendor=_one_of("nvidia", "amd"),
             name=_TEXT,
             capabilities=_list_of(_Codec(dotted, _load_capability)),
-            gfx=_TEXT,
+            gfx=_WORD,
             pci_id=_TEXT,
             datacenter=_FLAG,
             visible=_FLAG,

@@ -117,7 +117,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     for number, line in enumerate([*text.splitlines(), ""], 1):
         start = start if parts else number
-        if not line and not parts:
+        if not parts and line[:1] in ("", "#"):
             continue
         continued = line.endswith("\\") and not line.lstrip().startswith("#")
         parts.append(re.sub(r"(^|\s)#.*", "", line[:-1] if continued else line))

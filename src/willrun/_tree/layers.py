@@ -9,6 +9,8 @@ from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
 from willrun._tree.paths import MAX_DEPTH
 from willrun._tree.tar import EntryBudget, Member, SliceBlob, read_members
 
+_UNLISTED_FOLDER = 8
+"""Entries that a folder counts as if no header pays for it. Builders list every folder."""
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
 
@@ -96,7 +98,7 @@ class LayerTree(Tree):
             if not isinstance(node, _Folder):
                 if not create:
                     return None
-                self._budget.spend(1)
+                self._budget.spend(_UNLISTED_FOLDER)
                 node = trail[-1].children[name] = _Folder(self._number)
             trail.append(node)
             if len(trail) > MAX_DEPTH:

@@ -35,7 +35,7 @@ def _readable(symptom: Symptom) -> str:
 
 
 def _namespace(readable: str) -> str:
-    found = re.search(r"(\w+)::", readable.partition("(")[0])
+    found = re.search(r"\b(\w++)::", readable.partition("(")[0])
     return found[1] if found else ""
 
 
