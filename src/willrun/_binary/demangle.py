@@ -3,12 +3,17 @@
 import re
 
 _LONGEST, _SHORT = 4096, 60
+_LARGEST_EXPANSION = 1 << 19
 _SPECIAL = re.compile(r"\{(vtable|vtt)\((.*)\)\}")
 
 
 def demangle(symbol: str) -> str:
     """C++ and Rust names spelled as binutils spells them; any other name unchanged."""
     if not symbol.startswith(("_Z", "__Z", "_R", "?")) or len(symbol) > _LONGEST or not symbol.isascii():
+        return symbol
+    # The library bounds the expansion of every scheme but Microsoft's, where a digit can repeat an earlier part.
+    # Each three of them can triple the name.
+    if symbol[0] == "?" and len(symbol) * 3 ** (sum(map(str.isdigit, symbol)) // 3) > _LARGEST_EXPANSION:
         return symbol
     from multi_demangle import demangle_symbol
 
