@@ -7,7 +7,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from willrun._binary.elf import ElfImage
-from willrun._binary.elf.dynamic import Version, read_versions
+from willrun._binary.elf.dynamic import Version
 from willrun._binary.elf.relocations import Relocations
 from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, gnu_hash
 from willrun._binary.image import Image
@@ -31,13 +31,13 @@ class Bindings:
     def __init__(self, image: Image) -> None:
         if not isinstance(image, ElfImage):
             raise image.reader.damaged("it is not an ELF file")
-        self._file, self._table = image.file, image.symbols
+        self._image, self._file, self._table = image, image.file, image.symbols
         self.supplied: defaultdict[tuple[str | None, bool], set[bytes]] = defaultdict(set)
         """The names that `supply` has found here, by its other two arguments."""
 
     @cached_property
     def _versions(self) -> dict[int, Version]:
-        return read_versions(self._file)
+        return self._image.versions
 
     @property
     def has_version_table(self) -> bool:

@@ -1,5 +1,6 @@
 """The commands. Each imports its own machinery, so that `--help` is quick."""
 
+import gc
 import os
 from dataclasses import replace
 from typing import Any
@@ -68,6 +69,15 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cach
 
     With no machine flag, it is judged for the machines that [tool.willrun] in pyproject.toml promises, if any.
     """
+    from willrun._model.memory import rare_collections
+
+    with rare_collections():
+        status = _check(targets, verify, timeout, no_cache, flags)
+    gc.freeze()  # Otherwise Python takes apart all that was read, on its way out.
+    return status
+
+
+def _check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cache: bool, flags: dict[str, Any]) -> int:
     from willrun._engine.promises import check_project
     from willrun._report.as_json import report_json
     from willrun._report.findings import write_report

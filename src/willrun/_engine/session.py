@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from willrun._binary.store import NativeFile, Store
 from willrun._engine.ahead import Ahead, Files
@@ -13,7 +14,6 @@ from willrun._engine.machines import is_described
 from willrun._engine.opening import Progress, opened
 from willrun._engine.options import Options
 from willrun._loader.platform import Platform, is_system_path
-from willrun._loader.search import Search
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
@@ -22,6 +22,9 @@ from willrun._model.needs import CpuNeeds
 from willrun._model.usage import Place, Setting
 from willrun._target.base import Target
 from willrun._target.records import Records
+
+if TYPE_CHECKING:
+    from willrun._loader.search import Search
 
 _FEWEST_FOR_TWO_CORES = 4
 
@@ -91,13 +94,15 @@ class Session:
         self.cached.add(path)
         self._places[path] = Place(path, path, package)
 
-    def search(self, program: NativeFile | None) -> Search:
+    def search(self, program: NativeFile | None) -> "Search":
         """The loader for a program, or for libraries that bring none."""
         arch = self.machine.cpu.arch or self.target.imports.interpreter.arch or "x86_64"
         loader = None
         if program is not None and program.header.archs and runs_on(program.header.archs[0], arch):
             arch, loader = program.header.archs[0], program.linkage.interpreter
         if (arch, loader) not in self._searches:
+            from willrun._loader.search import Search
+
             self._searches[arch, loader] = Search(
                 Platform(self.store, arch, loader),
                 self.machine,

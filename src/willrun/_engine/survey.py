@@ -1,14 +1,16 @@
 """Replays a target's imports in the loader model, and notes what is loaded and what stops it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from willrun._binary.numpy_abi import numpy_build
 from willrun._engine.loading import Loading
 from willrun._engine.session import Session
-from willrun._engine.unimported import Unimported
+from willrun._engine.unimported import Unimported, without_test_programs
 from willrun._loader.process import Opening, Process
 from willrun._model.environment import Package
-from willrun._model.errors import WillrunError
+from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.faults import Fault
 from willrun._model.loads import ImportTrace, Reach
 from willrun._model.usage import Place, Use
@@ -87,10 +89,17 @@ class Surveyor:
     def _trace(self, module: str) -> ImportTrace:
         return self._session.ahead.traces(module, iter(()))[0]
 
-    def _prepare(self) -> Iterator[None]:
+    def _prepare(self) -> Iterator[object]:
         """Work that can be done before it is known what the imports load."""
-        for package in self._session.target.packages:
-            yield from self._loading.prepare(self._session.records.native_files(package))
+        session = self._session
+        numpy = session.setting.package("numpy")
+        for package in session.target.packages:
+            paths = without_test_programs(session.records.native_files(package))
+            yield from self._loading.prepare(paths)
+            for file in filter(None, map(session.store.find, paths)):
+                if file.is_extension and package is not numpy and numpy is not None:
+                    with suppress(UnreadableError):
+                        yield file.fact(numpy_build)
 
     def _import_package(self, package: Package) -> Process | None:
         """Import each of its modules afresh, and return the process that loaded most."""

@@ -1,6 +1,7 @@
 """Judges the native files that no import loads: those that the user names, and packages' optional parts."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from willrun._binary.store import NativeFile
@@ -11,6 +12,13 @@ from willrun._engine.variants import variant_groups
 from willrun._loader.process import Process
 from willrun._model.environment import Package
 from willrun._model.loads import Reach
+
+_TEST_PROGRAM = re.compile(r"/tests?/[^/.]+\Z")
+
+
+def without_test_programs(paths: Sequence[str]) -> list[str]:
+    """No use of a package starts the programs of its own test suite. torch ships over a hundred."""
+    return [path for path in paths if not _TEST_PROGRAM.search(path)]
 
 
 class Unimported:
@@ -23,7 +31,7 @@ class Unimported:
     def judge_files(self, paths: Sequence[str], home: Process | None, *, named: bool) -> None:
         """`named` files are the target itself, so they must load."""
         loading, store = self._loading, self._session.store
-        files = self._readable(paths, named=named)
+        files = self._readable(paths if named else without_test_programs(paths), named=named)
         in_use = any(file in loading.seen for file in files.values())
         needed = {name for file in files.values() for name in file.linkage.needed}
         groups = variant_groups(list(files))

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 _VARIANT = re.compile(
     r"[-_.]?(?:(?:no)?avx(?:512|10|2)?[a-z]*(?:_[a-z]+\d*)?|s?sse\d[._]?\d?|x86[-_]64[-_]v\d|fma\d?|haswell|sandybridge|"
@@ -13,11 +14,16 @@ _VARIANT = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
+def _plain(name: str) -> str:
+    return _VARIANT.sub("", name)
+
+
 def variant_groups(paths: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """For each path that differs from others only by words such as `avx2`, all of those paths."""
     groups: dict[str, list[str]] = {}
     for path in paths:
-        groups.setdefault(posixpath.normpath(_VARIANT.sub("", path)), []).append(path)
+        groups.setdefault(posixpath.normpath("/".join(map(_plain, path.split("/")))), []).append(path)
     return {path: tuple(group) for group in groups.values() if len(group) > 1 for path in group}
 
 

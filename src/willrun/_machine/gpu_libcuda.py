@@ -9,12 +9,8 @@ from typing import NamedTuple
 from willrun._binary.store import Store
 from willrun._loader import ldcache
 from willrun._loader.platform import Platform
-from willrun._loader.process import Process
-from willrun._loader.search import Search
 from willrun._model.errors import UnreadableError
-from willrun._model.faults import Unreadable
 from willrun._model.machine import Machine
-from willrun._model.usage import Place
 from willrun._tree import Tree
 
 _NAME = "libcuda.so.1"
@@ -50,6 +46,11 @@ def may_have_libcuda(tree: Tree, arch: str, variables: Mapping[str, str]) -> boo
 
 
 def find_libcuda(tree: Tree, machine: Machine, variables: Mapping[str, str], cwd: str) -> Libcuda | None:
+    from willrun._loader.process import Process
+    from willrun._loader.search import Search
+    from willrun._model.faults import Unreadable
+    from willrun._model.usage import Place
+
     store = Store(tree)
     try:
         platform = Platform(store, machine.cpu.arch or "x86_64")

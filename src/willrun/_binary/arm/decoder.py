@@ -29,7 +29,7 @@ class ArmDecoder(Decoder):
     questions = re.compile(rb"[\x00-\x07]\x38\xd5")
     tiers = (_SCALABLE, sum(MASKS.values()) & ~_SCALABLE)
     variant_words = re.compile(
-        r"^_ZGVs[NM]|(?i:neon_?(?:dot|fp16|bf16|i8mm)\w{0,5}|asimd(?:hp|dp|fhm)|dotprod|i8mm|armv[89](?:_?\d)?a?|"
+        r"^_zgvs[nm]|(?i:neon_?(?:dot|fp16|bf16|i8mm)\w{0,5}|asimd(?:hp|dp|fhm)|dotprod|i8mm|armv[89](?:_?\d)?a?|"
         r"neoverse_?[nv]\d|a64fx|thunderx\w*|cortex_?[ax]\d+|pmull|(?<![a-z])(?:sve2?|sme2?|lse|neon|arm64|hw)(?![a-z]))"
     )
     # `__getauxval` is absent: it is how libgcc sets up outline atomics, which choose nothing but themselves.

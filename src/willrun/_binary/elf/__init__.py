@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from willrun._binary.elf.dynamic import read_linkage
+from willrun._binary.elf.dynamic import Version, read_linkage, read_versions
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.elf.symbols import DynamicSymbols
 from willrun._binary.image import Code, Image, Section
@@ -22,7 +22,11 @@ class ElfImage(Image):
 
     @cached_property
     def _linkage(self) -> Linkage:
-        return read_linkage(self.file)
+        return read_linkage(self.file, self.versions.values())
+
+    @cached_property
+    def versions(self) -> dict[int, Version]:
+        return read_versions(self.file)
 
     @cached_property
     def symbols(self) -> DynamicSymbols:

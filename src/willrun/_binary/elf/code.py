@@ -136,9 +136,9 @@ class ElfCode(Code):
         for table in (self._symbols, static_symbols(self._file)):
             if table is None or not wanted:
                 continue
-            for index in compress(range(table.count), map(wanted.__contains__, table.values)):
-                if table.values[index] not in found and table.infos[index] & 15 == STT_FUNC and table.sections[index]:
-                    found[table.values[index]] = decode(budget.take(table.name(index)))
+            for index in table.with_values(wanted):
+                if (function := table.function_at(index)) and function[0] not in found:
+                    found[function[0]] = decode(budget.take(function[1]))
             wanted -= found.keys()
         return found
 

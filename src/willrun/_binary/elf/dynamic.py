@@ -1,5 +1,6 @@
 """What an ELF file asks of the loader: libraries, search paths and symbol versions."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from willrun._binary.elf.file import PF_X, PT_GNU_STACK, PT_INTERP, ElfFile, Tag
@@ -66,13 +67,12 @@ def read_versions(file: ElfFile) -> dict[int, Version]:
     return versions
 
 
-def read_linkage(file: ElfFile) -> Linkage:
+def read_linkage(file: ElfFile, versions: Collection[Version]) -> Linkage:
     tags, strings = file.tags, _Strings(file)
 
     def folders(tag: Tag) -> tuple[str, ...]:
         return tuple(strings[tags[tag]].split(":")) if tag in tags else ()
 
-    versions = read_versions(file).values()
     needs: dict[str, list[str]] = {}
     for version in versions:
         if version.library is not None and not version.weak:

@@ -1,9 +1,11 @@
 """Symbol tables, held as columns: real ones have up to a million rows."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import compress
+from typing import Literal
 
 from willrun._binary.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Tag
 from willrun._binary.reader import MAX_STRING
@@ -14,6 +16,8 @@ _STRINGS_IN_MEMORY = 1 << 20
 _MOST_NAME_BYTES = 1 << 29
 """Names may overlap, so their total is not bounded by the size of the table."""
 _FEW_SYMBOLS = 4096
+_FEW_VALUES = 8
+_ZEROS = re.compile(rb"\0\0+")
 _ROWS_PER_READ = 4096
 """Few enough to stay in the processor's cache."""
 _BYTES_PER_READ = 4096
@@ -32,12 +36,17 @@ class SymbolTable:
         self._stride = 24 if file.wide else 16
         file.reader.require(offset, count * self._stride, "symbol table")
 
-    def _column(self, code: str, wide_offset: int, narrow_offset: int) -> "array[int]":
-        reader, values = self.file.reader, array(code)
+    def _pages(self) -> Iterator[tuple[int, bytes]]:
         for first in range(0, self.count, _ROWS_PER_READ):
             length = min(self.count - first, _ROWS_PER_READ) * self._stride
-            rows = reader.read(self._offset + first * self._stride, length, "symbol table")
-            values += reader.column(rows, code, wide_offset if self.file.wide else narrow_offset, self._stride)
+            yield first, self.file.reader.read(self._offset + first * self._stride, length, "symbol table")
+
+    def _column(self, code: str, wide_offset: int, narrow_offset: int) -> "array[int]":
+        values = array(code)
+        for _, rows in self._pages():
+            values += self.file.reader.column(
+                rows, code, wide_offset if self.file.wide else narrow_offset, self._stride
+            )
         return values
 
     @cached_property
@@ -73,7 +82,9 @@ class SymbolTable:
         return self._strings or self.file.reader.read(self._strings_at, self._strings_size, "symbol names")
 
     def name(self, index: int) -> bytes:
-        start = self.name_offsets[index]
+        return self._name_at(self.name_offsets[index])
+
+    def _name_at(self, start: int) -> bytes:
         if self._strings is None:
             return self.file.reader.string(self._strings_at + start, "symbol table")
         end = self._strings.find(b"\0", start, start + MAX_STRING)
@@ -96,13 +107,33 @@ class SymbolTable:
 
     @cached_property
     def _undefined(self) -> list[int]:
-        sections, found = self.sections.tobytes(), []
-        at = sections.find(b"\0\0", 2)
-        while at >= 0:
-            if not at & 1:
-                found.append(at >> 1)
-            at = sections.find(b"\0\0", (at | 1) + 1)
-        return found
+        runs = _ZEROS.finditer(self.sections.tobytes(), 2)
+        return [index for run in runs for index in range(run.start() + 1 >> 1, run.end() >> 1)]
+
+    def with_values(self, values: set[int]) -> Iterator[int]:
+        """The rows that have one of these values. For a few, a search of the bytes spares building the column."""
+        if len(values) > _FEW_VALUES or self.count <= _ROWS_PER_READ:
+            yield from compress(range(self.count), map(values.__contains__, self.values))
+            return
+        reader, width = self.file.reader, 8 if self.file.wide else 4
+        order: Literal["little", "big"] = "little" if reader.order == "<" else "big"
+        patterns = [value.to_bytes(width, order) for value in values if 0 <= value < 1 << 8 * width]
+        for first, rows in self._pages():
+            found = []
+            for pattern in patterns:
+                at = rows.find(pattern)
+                while at >= 0:
+                    if at % self._stride == width:
+                        found.append(first + at // self._stride)
+                    at = rows.find(pattern, at + 1)
+            yield from sorted(found)
+
+    def function_at(self, index: int) -> tuple[int, bytes] | None:
+        """The address and name in one row, if it defines a function. No column is built."""
+        layout = "IB1xHQ" if self.file.wide else "II4xB1xH"
+        row = self.file.reader.unpack(layout, self._offset + index * self._stride, "symbol table")
+        name, info, section, value = row if self.file.wide else (row[0], row[2], row[3], row[1])
+        return (value, self._name_at(name)) if info & 15 == STT_FUNC and section else None
 
     def functions(self) -> Iterator[int]:
         """Defined functions, without those that a resolver picks at load time."""

@@ -15,9 +15,11 @@ from willrun._binary.isa.program import Program
 from willrun._binary.isa.sample import (
     SEARCHED_WHOLE,
     Sampled,
+    any_may_use,
     compiled_for,
     follow_leads,
     has_unlisted_code,
+    sampled_functions,
     spread,
     take_sample,
 )
@@ -28,6 +30,8 @@ from willrun._model.needs import Basis, CpuNeed, CpuNeeds
 _TRIAL, _SAMPLE, _FEWEST_FOR_A_SAMPLE = 200, 1000, 100
 _PLAIN_INITIALIZERS, _SUSPECT_INITIALIZERS = 16, 128
 _SHORT_WALK, _LONG_WALK = 2000, 24_000
+_HUGE = 8 * _SHORT_WALK
+"""Bytes of one function."""
 _FULL_SURVEY, _SURVEY_DEPTH = 1_000_000, 2
 _LOAD_DEPTH, _INTERFACE_DEPTH = 8, 3
 _INTERFACE_SAMPLE = 96
@@ -96,11 +100,18 @@ class _Analysis:
             self._contained |= function.scan.features
         return sample
 
+    def _with_leads(self, functions: Iterable[int]) -> list[int]:
+        code, leads = self._program.code, self._program.decoder.leads(self._wanted)
+        extents = ((at, code.extent(at)) for at in functions)
+        bodies = ((at, code.read(at, min(extent[1] - at, 4096))) for at, extent in extents if extent)
+        return [at for at, body in bodies if any(next(lead(body), None) is not None for lead in leads)]
+
     def _walk_load(self) -> None:
-        program, leads = self._program, self._program.decoder.leads(self._wanted)
+        program = self._program
         initializers = list(dict.fromkeys(program.code.initializers()))
-        bodies = ((at, program.body(at, 4096)) for at in initializers if program.code.extent(at))
-        suspect = [at for at, body in bodies if any(next(lead(body), None) is not None for lead in leads)]
+        suspect = self._with_leads(spread(initializers, 4 * _SUSPECT_INITIALIZERS))
+        if len(suspect) < _SUSPECT_INITIALIZERS and len(initializers) > 4 * _SUSPECT_INITIALIZERS:
+            suspect = self._with_leads(initializers)
         if atomics := self._wanted & program.decoder.self_guarded:
             # Any C++ source that is built for a newer level has them, often only in what its initializer calls.
             survey = Walk(program, initializers, _FULL_SURVEY if self._open & atomics else _LONG_WALK, _SURVEY_DEPTH)
@@ -113,6 +124,9 @@ class _Analysis:
         ]
         # A build for the newest tier shows itself all over, so only older features are worth a long search.
         long = self._open & ~program.decoder.tiers[0] or (suspect and self._open) or program.size <= SEARCHED_WHOLE
+        if not long:  # One huge function, as Cython writes them, would use up a short walk.
+            bodies = ((at, program.body(at)) for at in roots)
+            roots = [at for at, body in bodies if len(body) < _HUGE or program.decoder.may_use(body, self._wanted)]
         walk = Walk(program, roots, _LONG_WALK if long else _SHORT_WALK, _LOAD_DEPTH)
         self._contained |= walk.contained
         # Whether the newer encoding is assumed decides how a sample is read, even where the CPU has it.
@@ -126,6 +140,8 @@ class _Analysis:
 
     def _take_compiled(self) -> None:
         program, proven = self._program, sum(self._found)
+        if not any_may_use(program, sampled_functions(program, _TRIAL), self._open):
+            return
         if not sum(compiled_for(program, self._note(take_sample(program, _TRIAL)), proven, trial=True)) & self._open:
             return
         sample = self._note(take_sample(program, _SAMPLE))
@@ -141,7 +157,7 @@ class _Analysis:
     def _without_variants(self, functions: Iterable[int]) -> set[int]:
         ordinary = set(functions)
         names = self._program.code.names(ordinary)
-        return ordinary - {at for at, name in names.items() if self._program.decoder.variant_words.search(name)}
+        return ordinary - {at for at, name in names.items() if self._program.decoder.variant_words.search(name.lower())}
 
     def _take_undispatched(self, sample: Sequence[Sampled]) -> None:
         """The file cannot test the CPU, but another can, and then answer it or call a function named for a CPU."""
@@ -154,7 +170,7 @@ class _Analysis:
         users = [
             function for function in sample if function.scan.features & self._open and function.address not in chosen
         ]
-        everything = map(code.function, spread(range(code.function_count()), _FEW_FUNCTIONS))
+        everything = sampled_functions(self._program, _FEW_FUNCTIONS)
         names = code.names({*everything, *(function.address for function in users)})
         kernels = {at: names[at] for at in (function.address for function in users) if at in names}
         versions = (at for at, name in kernels.items() if has_sibling(self._program, name, names))
@@ -171,11 +187,13 @@ class _Analysis:
     def _walk_interface(self) -> None:
         program, offered = self._program, self._offered
         names = program.code.names(spread(offered, _INTERFACE_SAMPLE)).values()
-        if any(_QUESTION.search(name) and program.decoder.variant_words.search(name) for name in names):
+        if any(_QUESTION.search(name) and program.decoder.variant_words.search(name.lower()) for name in names):
             return  # It offers a test such as `has_avx512`, so the choice is its caller's.
         roots = sorted(self._without_variants(spread(offered, _INTERFACE_SAMPLE)))
         wanted, fewest, depth = self._open, 1, _INTERFACE_DEPTH
         if len(offered) > _SMALL_INTERFACE:  # Only what most of the functions that do vector work have in common.
+            if not any_may_use(program, roots, wanted):
+                return
             scans = {root: program.decoder.scan(program.body(root, 2048), root).features for root in roots}
             vector = [features for features in scans.values() if features & (OLD_VECTOR | NEW_VECTOR)]
             wanted = sum(bit for bit in bits(wanted) if 2 * sum(1 for mask in vector if mask & bit) > len(vector))

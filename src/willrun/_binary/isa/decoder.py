@@ -79,7 +79,7 @@ class Decoder(ABC):
     tiers: Sequence[int]
     """Masks of the features that libraries dispatch between, newest first. All but the last imply `encoding`."""
     variant_words: re.Pattern[str]
-    """The parts of a function's name that mark it as one of several versions for different CPUs."""
+    """The parts of a function's name that mark it as one of several versions for different CPUs, in lower case."""
     feature_imports: re.Pattern[str]
     """Imports through which another library answers what the CPU has."""
 
@@ -116,6 +116,10 @@ class Decoder(ABC):
     @abstractmethod
     def addresses(self, code: bytes, address: int) -> list[int]:
         """The addresses that code takes or reads."""
+
+    def may_use(self, code: bytes, wanted: int) -> bool:
+        """False where a look that is far cheaper than `scan` shows that a function has none of these features."""
+        return True
 
     def only_guards_itself(self, code: bytes) -> bool:
         """Whether a function asks about the CPU only on behalf of `SELF_GUARDED` instructions."""

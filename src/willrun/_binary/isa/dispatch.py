@@ -95,6 +95,8 @@ def has_sibling(program: Program, name: str, names: Mapping[int, str]) -> bool:
     words = program.decoder.variant_words
 
     def stem(text: str) -> str:
-        return _PLAIN_WORDS.sub("", words.sub("", text))
+        return _PLAIN_WORDS.sub("", words.sub("", text.lower()))
 
-    return bool(words.search(name)) and any(other != name and stem(other) == stem(name) for other in names.values())
+    return bool(words.search(name.lower())) and any(
+        other != name and stem(other) == stem(name) for other in names.values()
+    )

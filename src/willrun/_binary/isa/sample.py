@@ -43,7 +43,7 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 def take_sample(program: Program, count: int) -> list[Sampled]:
-    starts = map(program.code.function, spread(range(program.code.function_count()), count))
+    starts = sampled_functions(program, count)
     return [Sampled(at, program.decoder.scan(program.body(at, _BYTES_PER_FUNCTION), at)) for at in starts]
 
 
@@ -82,11 +82,23 @@ def has_unlisted_code(program: Program) -> bool:
 def follow_leads(program: Program, wanted: int) -> list[Sampled]:
     """Functions whose bytes hint at a wanted feature. This finds the single one that an even sample would miss."""
     pieces = [(at, program.code.read(at, size + 4)) for at, size in windows(program, _WINDOW, _WINDOWS)]
-    starts = set(map(program.code.function, range(program.code.function_count()))) if is_tiny(program) else set()
+    tiny = is_tiny(program)
+    starts = set(map(program.code.function, range(program.code.function_count()))) if tiny else set()
     for lead in program.decoder.leads(wanted):
         hits = [at + offset for at, code in pieces for offset in islice(lead(code), _MOST_LEADS)]
         starts.update(spread(list(functions_at(program, spread(hits, 8 * _MOST_LEADS))), _MOST_LEADS))
-    return [Sampled(at, program.decoder.scan(program.body(at, 8 * _BYTES_PER_FUNCTION), at)) for at in sorted(starts)]
+    bodies = ((at, program.body(at, 8 * _BYTES_PER_FUNCTION)) for at in sorted(starts))
+    decoder = program.decoder
+    return [Sampled(at, decoder.scan(body, at)) for at, body in bodies if tiny or decoder.may_use(body, wanted)]
+
+
+def any_may_use(program: Program, functions: Iterable[int], wanted: int) -> bool:
+    """False if the starts of these functions are not worth decoding."""
+    return any(program.decoder.may_use(program.body(at, _BYTES_PER_FUNCTION), wanted) for at in functions)
+
+
+def sampled_functions(program: Program, count: int) -> Iterator[int]:
+    return map(program.code.function, spread(range(program.code.function_count()), count))
 
 
 def compiled_for(program: Program, sample: Sequence[Sampled], proven: int, *, trial: bool = False) -> dict[int, int]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import or_
 
 from willrun._binary.isa.decoder import FIRST_FEATURE_BIT, Decoder, Lead, Setting
 from willrun._binary.x86 import branches
@@ -112,6 +113,7 @@ def _offsets(pattern: re.Pattern[bytes], code: bytes) -> Iterator[int]:
     return map(re.Match.start, pattern.finditer(code))
 
 
+_RUN_UP, _LONGEST = 48, 15
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 
 
@@ -121,10 +123,10 @@ class X86Decoder(Decoder):
     questions = re.compile(rb"\x0f\xa2")
     tiers = (_between("avx512f", "amx_bf16"), _between("xop", "avx_vnni"), _between("sse3", "pclmulqdq"))
     variant_words = re.compile(
-        r"^_ZGV[b-e][NM]|(?i:avx(?:512|10|2)?[a-z]{0,4}|s?sse\d\d?|bmi2?|f16c|vnni|aesni|clmul|sha_?ni|x86_64_v[234]|"
+        r"^_zgv[b-e][nm]|avx(?:512|10|2)?[a-z]{0,4}|s?sse\d\d?|bmi2?|f16c|vnni|aesni|clmul|sha_?ni|x86_64_v[234]|"
         r"prescott|core2|penryn|dunnington|nehalem|westmere|(?:sandy|ivy)_?bridge|haswell|broadwell|skylakex?|"
         r"(?:ice|cooper|cascade)_?lake|sapphire_?rapids|opteron|barcelona|bobcat|bulldozer|piledriver|steamroller|"
-        r"excavator|znver\d|(?<![a-z])(?:fma[34]?|xop|adx|amx|popcnt|zen\d?|atom|nano|hsw|skx|icl|spr|knl)(?![a-z]))"
+        r"excavator|znver\d|(?<![a-z])(?:fma[34]?|xop|adx|amx|popcnt|zen\d?|atom|nano|hsw|skx|icl|spr|knl)(?![a-z])"
     )
     feature_imports = re.compile(
         r"(?i)cpu_?(?:feature|flag|info|model|support|cap|id|has|have|check|indicator|detect|arch)|"
@@ -133,6 +135,24 @@ class X86Decoder(Decoder):
 
     def leads(self, wanted: int) -> Sequence[Lead]:
         return [partial(_offsets, pattern) for pattern in _leads(wanted)]
+
+    def may_use(self, code: bytes, wanted: int) -> bool:
+        """Most leads lie in addresses and constants. Decoding that starts a little earlier soon falls into step."""
+        for lead in _leads(wanted):
+            for found in lead.finditer(code):
+                hit = found.start()
+                if self.glance(code[max(hit - _RUN_UP, 0) : hit + _LONGEST]) & wanted:
+                    return True
+        return False
+
+    def glance(self, code: bytes) -> int:
+        """The features in bytes that may start and end inside an instruction. What does not decode is passed over."""
+        features = at = 0
+        while at < len(code):
+            instructions = self.instructions(code[at:], at)
+            features |= reduce(or_, (instruction.features for instruction in instructions), 0)
+            at = instructions[-1].address + instructions[-1].size if instructions else at + 1
+        return features
 
     def is_ordinary_test(self, block: Sequence[str], setting: Setting) -> bool:
         return branches.is_ordinary_test(block, setting)

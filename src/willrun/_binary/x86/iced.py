@@ -1,7 +1,9 @@
 """The iced-x86 decoder, which knows each instruction's features exactly."""
 
 from collections import Counter
-from operator import attrgetter
+from functools import reduce
+from itertools import compress
+from operator import attrgetter, or_
 from typing import Any
 
 import iced_x86
@@ -24,6 +26,7 @@ _LEAVING = frozenset[int]({Code.CALL_REL32_64, Code.CALL_RM64, Code.JMP_REL32_64
 _LEAVING |= frozenset(range(Code.JO_REL8_16, Code.JG_REL8_64 + 1)) | frozenset(
     range(Code.JO_REL16, Code.JG_REL32_64 + 1)
 )
+_VECTOR = OLD_VECTOR | NEW_VECTOR
 _code_of = attrgetter("code")
 
 
@@ -66,9 +69,9 @@ class IcedDecoder(X86Decoder):
     @staticmethod
     def _decode(code: bytes, address: int) -> tuple[list[iced_x86.Instruction], list[int]]:
         decoded = list(iced_x86.Decoder(64, code, ip=address & (1 << 64) - 1))
-        codes = list(map(_code_of, decoded))
-        end = codes.index(Code.INVALID) + 1 if Code.INVALID in codes else None
-        return decoded[:end], codes[:end]
+        codes = _until_invalid(list(map(_code_of, decoded)))
+        del decoded[len(codes) :]
+        return decoded, codes
 
     def instructions(self, code: bytes, address: int) -> list[Instruction]:
         found = []
@@ -84,24 +87,35 @@ class IcedDecoder(X86Decoder):
         return found
 
     def scan(self, code: bytes, address: int, calls: bool = False) -> Scan:
-        decoded, codes = self._decode(code, address)
-        features = vector = 0
-        for form, count in Counter(codes).items():
-            if mask := self._features[form]:
-                features |= mask
-                if mask & (OLD_VECTOR | NEW_VECTOR):
-                    vector += count
         targets: dict[tuple[int, bool], None] = {}
         if calls:
-            for instruction, form in zip(decoded, codes, strict=True):
-                if form in _LEAVING:
-                    target, through_pointer = _target(instruction)
-                    if target is not None and (form == Code.CALL_REL32_64 or not 0 <= target - address < len(code)):
-                        targets[target, through_pointer] = None
+            decoded, codes = self._decode(code, address)
+            for instruction in compress(decoded, map(_LEAVING.__contains__, codes)):
+                target, through_pointer = _target(instruction)
+                if target is not None and (not 0 <= target - address < len(code) or instruction.is_call_near):
+                    targets[target, through_pointer] = None
+        else:  # Instructions that are dropped at once all reuse one piece of memory.
+            codes = _until_invalid(list(map(_code_of, iced_x86.Decoder(64, code))))
+        features = vector = 0
+        known = self._features
+        for form, count in Counter(codes).items():
+            if mask := known[form]:
+                features |= mask
+                if mask & _VECTOR:
+                    vector += count
         return Scan(features, len(codes), vector, tuple(targets))
+
+    def glance(self, code: bytes) -> int:
+        return reduce(or_, map(self._features.__getitem__, map(_code_of, iced_x86.Decoder(64, code))), 0)
 
     def text(self, code: bytes, address: int) -> list[str]:
         return [self._formatter.format(decoded) for decoded in self._decode(code, address)[0]]
+
+
+def _until_invalid(codes: list[int]) -> list[int]:
+    if Code.INVALID in codes:
+        del codes[codes.index(Code.INVALID) + 1 :]
+    return codes
 
 
 def _target(instruction: iced_x86.Instruction) -> tuple[int | None, bool]:

@@ -27,6 +27,10 @@ from willrun._target.imports.values import (
     same,
 )
 
+FUEL = 5_000
+"""Expressions and statements that one module-level statement may cost."""
+PATIENCE = 1_000
+"""The same, where no module on the way names a loader. Real code that only imports gets there within 500."""
 MAX_CALL_DEPTH = 8
 MAX_BASES = 64
 CHEAP_CALL = 150
@@ -41,18 +45,22 @@ _OPENERS = frozenset({"CDLL", "PyDLL", "WinDLL", "OleDLL", "LoadLibrary", "dlope
 _ACTIONS = _OPENERS | {
     *("import_module", "__import__", "load_module", "load_dynamic", "module_from_spec", "setdlopenflags", "addsitedir")
 }
+_LOADER_WORDS = (*_ACTIONS, "ctypes", "cffi", "sys.path")
 _PATH_CHANGES = ("sys.path.insert", "sys.path.append", "sys.path.extend")
 _EXITS = frozenset({"sys.exit", "exit", "quit", "os._exit", "os.abort"})
 _CALLEE = re.compile(r"\(([\w.]++)")
 """For reversed text, where the search can jump from bracket to bracket."""
 _BASES = re.compile(r"[(,]\s*+(\w++)\s*+(?=[,)])")
-_IMPORTS = re.compile(r"(?:^|[:;]) *+(?:from +(\S+) +import\b|import +(\w+))", re.M)
+_IMPORTS = re.compile(r"[\n:;] *+(?:from +(\S+) +import\b *+(\([^()]*+\)|[^\n;]*+)|import +([\w.]++)( *+,)?)")
+_IMPORTED = re.compile(r"(\w++|[*\\])(?: ++as ++\w++)?")
 
 
 class Calls(Importing):
     bodies: dict[tuple[Module, int], tuple[str, Outline]]
     active: dict[tuple[Module, int], bool]
     running: list[Definition]
+    outermost: Module | None = None
+    """The module whose statement is being run."""
 
     @abstractmethod
     def block(self, outline: Outline, frame: Frame) -> int: ...
@@ -85,7 +93,7 @@ class Calls(Importing):
                 value = self._peek(value)
                 if isinstance(value, Module):
                     value = value.names.get(name)
-                elif isinstance(value, Definition | Record):
+                elif isinstance(value, (Definition, Record)):
                     inside = value.origin if isinstance(value, Record) else value
                     value = inside and self._inherited(inside, name)
                 else:
@@ -128,14 +136,28 @@ class Calls(Importing):
         else:
             code = without_strings(self._source(definition)).partition("(")[2]
             imported = _IMPORTS.findall(code) if "import" in code else []
-            result = any(not self._is_standard(source or name) for source, name in imported) or self.acts(
-                code, definition.module, definition.closure or {}, depth + 1, owner
-            )
+            result = any(
+                several or not self._is_idle(source or name, names, definition.module)
+                for source, names, name, several in imported
+            ) or self.acts(code, definition.module, definition.closure or {}, depth + 1, owner)
         self.active[key] = result
         return result
 
-    def _is_standard(self, name: str) -> bool:
-        return name[0] != "." and self.modules.finder.top_level(name.partition(".")[0]).kind == "stdlib"
+    def _is_idle(self, source: str, names: str, here: Module) -> bool:
+        """Say whether an import in a function brings nothing new. Most are there to break a cycle within a package."""
+        if level := len(source) - len(source.lstrip(".")):
+            package = here.name if here.spec.folders else here.name.rpartition(".")[0]
+            source = f"{package.rsplit('.', level - 1)[0]}.{source[level:]}".rstrip(".")
+        elif self.modules.finder.top_level(source.partition(".")[0]).kind == "stdlib":
+            return True
+        module = self.modules.known(source)
+        if module is None or not module.started or module.spec.kind != "source" or module.top is not here.top:
+            return False
+        bound = (module.names.get(name, module) for name in _IMPORTED.findall(names))
+        return not any(isinstance(value, Module) or self._is_loader(value) for value in bound)
+
+    def _is_loader(self, value: object) -> bool:
+        return isinstance(value, Definition) and self._names_a_loader(value.module)
 
     def _inherited(self, owner: Definition, name: str, seen: list[Definition] | None = None) -> object:
         seen = seen or []
@@ -219,7 +241,7 @@ class Calls(Importing):
     def _open(self, node: ast.Call, arguments: list[object], keywords: Names, frame: Frame) -> object:
         target = arguments[0] if arguments else keywords.get("name", UNKNOWN)
         mode = arguments[1] if len(arguments) > 1 else keywords.get("mode", keywords.get("flags"))
-        if len(node.args) > 1 and not isinstance(mode, int | str) and "RTLD_GLOBAL" in ast.dump(node.args[1]):
+        if len(node.args) > 1 and not isinstance(mode, (int, str)) and "RTLD_GLOBAL" in ast.dump(node.args[1]):
             mode = self.stdlib.constants["os.RTLD_GLOBAL"]
         if "load_" in ast.dump(node.func) and isinstance(target, str):
             if isinstance(mode, str):
@@ -232,6 +254,8 @@ class Calls(Importing):
         return self.open_library(target, mode, frame)
 
     def _run(self, function: Definition, arguments: list[object], keywords: Names, frame: Frame) -> object:
+        if self.fuel < FUEL - PATIENCE and not any(map(self._names_a_loader, (function.module, *self._callers(frame)))):
+            self.fuel = -1
         too_deep = len(self.running) >= MAX_CALL_DEPTH or self.running.count(function) > 1
         if too_deep or function.wasted > MAX_WASTE or self.fuel < 0:
             return blur(*arguments)
@@ -262,6 +286,15 @@ class Calls(Importing):
         if known and all(same(each, results[0]) for each in results):
             return results[0]
         return blur(*results, *arguments)
+
+    def _callers(self, frame: Frame) -> list[Module]:
+        return [self.outermost or frame.module, *(function.module for function in self.running)]
+
+    def _names_a_loader(self, module: Module) -> bool:
+        if module.names_a_loader is None:
+            text = self.modules.text(module.spec.path)
+            module.names_a_loader = any(word in text for word in _LOADER_WORDS)
+        return module.names_a_loader
 
     def _pass_arguments(self, wanted: ast.arguments, arguments: list[object], keywords: Names, frame: Frame) -> None:
         positional = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]

@@ -5,11 +5,12 @@ import re
 from typing import Any, NamedTuple
 
 from willrun._target.base import ImportPath
+from willrun._target.imports.calls import FUEL
 from willrun._target.imports.expressions import parse, parse_expression
 from willrun._target.imports.libraries import Libraries
 from willrun._target.imports.modules import Modules
 from willrun._target.imports.scanner import Outline, Statement
-from willrun._target.imports.statements import BREAK, CONTINUE, FUEL, NEXT, RAISE, RETURN, Statements
+from willrun._target.imports.statements import BREAK, CONTINUE, NEXT, RAISE, RETURN, Statements
 from willrun._target.imports.stdlib import Stdlib
 from willrun._target.imports.steps import (
     ANY_ERROR,
@@ -155,7 +156,7 @@ class Runner(Statements):
         steps, maybe, eager = frame.steps, frame.maybe, frame.eager
         frame.maybe, frame.eager = 0, True
         jump = NEXT
-        if isinstance(items, tuple | dict):
+        if isinstance(items, (tuple, dict)):
             for index, item in enumerate(items):
                 self.bind(loop.target, item, frame.names)
                 frame.last_resort = insists and index == len(items) - 1
@@ -317,7 +318,7 @@ def _only_loads(steps: list[Step], caught: int) -> bool:
     if not caught & (NOT_FOUND | BROKEN_IMPORT | OS_ERROR):
         return False
     return any(
-        isinstance(step, Import | Open)
+        isinstance(step, (Import, Open))
         or (isinstance(step, Group) and not step.conditional and _only_loads(step.steps, caught))
         for step in steps
     )

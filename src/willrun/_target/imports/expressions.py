@@ -50,7 +50,7 @@ def parse(text: str) -> ast.stmt | None:
 
 def parse_expression(text: str) -> ast.expr | None:
     statement = parse(f"({text}\n)") or parse(text)
-    return statement.value if isinstance(statement, ast.Expr | ast.Assign) else None
+    return statement.value if isinstance(statement, (ast.Expr, ast.Assign)) else None
 
 
 def _probes(test: ast.expr) -> bool:
@@ -99,18 +99,18 @@ class Evaluator(ABC):
             return self.stdlib.symbol(f"{owner.name}.{name}")
         if isinstance(owner, Module):
             return self.force(owner.names.get(name, UNKNOWN), frame.depth)
-        if isinstance(owner, Record | Definition):
+        if isinstance(owner, (Record, Definition)):
             return self.member(owner, name, frame)
         if isinstance(owner, PathText) and (part := self.stdlib.path_attribute(owner, name)) is not None:
             return part
         if owner is self.stdlib.constants["sys.version_info"]:
             return self.stdlib.symbol(f"sys.version_info.{name}")
-        return Method(owner, name) if isinstance(owner, str | dict | tuple) else blur(owner)
+        return Method(owner, name) if isinstance(owner, (str, dict, tuple)) else blur(owner)
 
     def bind(self, target: ast.expr, value: object, names: Names) -> None:
         if isinstance(target, ast.Name):
             names[target.id] = value
-        elif isinstance(target, ast.Tuple | ast.List):
+        elif isinstance(target, (ast.Tuple, ast.List)):
             fits = isinstance(value, tuple) and len(value) == len(target.elts)
             for index, part in enumerate(target.elts):
                 self.bind(part, value[index] if fits and isinstance(value, tuple) else blur(value), names)
@@ -217,7 +217,7 @@ class Evaluator(ABC):
             owner = self.stdlib.environment([key])
         if frame.trying and isinstance(owner, dict) and isinstance(key, str) and key not in owner:
             self.fail(OTHER_ERROR, frame)
-        if isinstance(owner, tuple | str | dict) and not isinstance(key, Unknown):
+        if isinstance(owner, (tuple, str, dict)) and not isinstance(key, Unknown):
             return attempt(owner.__getitem__, key)
         return blur(owner)
 
@@ -225,9 +225,9 @@ class Evaluator(ABC):
         if not loops:
             return (self.value(element, frame),)
         items = self.value(loops[0].iter, frame)
-        known = isinstance(items, tuple | dict)
+        known = isinstance(items, (tuple, dict))
         found: list[object] = []
-        for item in items if isinstance(items, tuple | dict) else [blur(items)]:
+        for item in items if isinstance(items, (tuple, dict)) else [blur(items)]:
             self.bind(loops[0].target, item, frame.names)
             tests = [truth(self.value(test, frame)) for test in loops[0].ifs]
             if False in tests or self.fuel < 0:

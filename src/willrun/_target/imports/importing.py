@@ -277,7 +277,7 @@ class Importing(Evaluator):
         return NotImplemented
 
     def _has(self, owner: object, name: str) -> bool | None:
-        if isinstance(owner, Module | Record) and name in owner.names:
+        if isinstance(owner, (Module, Record)) and name in owner.names:
             return True
         if isinstance(owner, Symbol) and owner.name in ("sys", "os", "builtins"):
             if name.endswith("dlopenflags") or name.startswith("RTLD_"):

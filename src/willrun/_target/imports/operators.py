@@ -27,13 +27,13 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], object]] = {
 
 
 def compare(kind: ast.cmpop, left: object, right: object) -> object:
-    if isinstance(left, Unknown | Symbol) or isinstance(right, Unknown | Symbol):
+    if isinstance(left, (Unknown, Symbol)) or isinstance(right, (Unknown, Symbol)):
         return UNKNOWN
-    if isinstance(kind, ast.Is | ast.IsNot):
+    if isinstance(kind, (ast.Is, ast.IsNot)):
         if not any(side is None or isinstance(side, bool) for side in (left, right)):
             return UNKNOWN
         return (left is right) == isinstance(kind, ast.Is)
-    if isinstance(kind, ast.In | ast.NotIn):
+    if isinstance(kind, (ast.In, ast.NotIn)):
         pool = tuple(right) if isinstance(right, dict) else right
         found = attempt(operator.contains, pool, left) if is_plain((left, pool)) else UNKNOWN
         return found == isinstance(kind, ast.In) if isinstance(found, bool) else UNKNOWN

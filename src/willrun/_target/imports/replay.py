@@ -74,7 +74,8 @@ class Replay:
 
     def _module(self, module: Module, place: _Place) -> None:
         if parent := module.parent:
-            self._module(parent, place)
+            if (before := self._seen.get(parent)) is None or before & ~place.state:
+                self._module(parent, place)
             if parent.spec.kind == "absent" or parent.fails & self._seen.get(parent, place.state):
                 return
         before = self._seen.get(module)

@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from dataclasses import replace
 
-from willrun._target.imports.calls import Calls
+from willrun._target.imports.calls import FUEL, Calls
 from willrun._target.imports.expressions import parse_expression
 from willrun._target.imports.operators import combine
 from willrun._target.imports.scanner import Outline, Statement
@@ -14,9 +14,6 @@ from willrun._target.imports.values import UNKNOWN, Deferred, Definition, Frame,
 
 # How a block ends. These are also the bits of `Frame.maybe`, beside MAY_FAIL.
 NEXT, RETURN, BREAK, CONTINUE, RAISE = 0, 2, 4, 8, 16
-
-FUEL = 5_000
-"""Expressions and statements that one module-level statement may cost."""
 
 _MUTATION = re.compile(r"(\w+)\.(append|extend|insert|add|update|remove|pop|setdefault|clear|discard)\(")
 _DOCUMENTING = re.compile(r"""([\w.]++\(\s*+['"][\w.]++['"],)[^\n]*+\s*+r?"{3}""")
@@ -40,8 +37,8 @@ class Statements(Calls):
         module.names["__spec__"] = Record({"name": module.name, "parent": package, "origin": module.spec.path})
         if module.spec.folders:
             module.names["__path__"] = module.spec.folders
-        outer = self.fuel, self.running, self.thorough, self.speculating
-        self.running, self.thorough, self.speculating = [], False, False
+        outer = self.fuel, self.running, self.thorough, self.speculating, self.outermost
+        self.running, self.thorough, self.speculating, self.outermost = [], False, False, module
         frame = Frame(module, module.names, module.steps)
         for statement in outline:
             # Two kinds make up most statements, and are spared a call.
@@ -56,7 +53,7 @@ class Statements(Calls):
                 frame.following = outline
                 self.statement(statement, frame)
         module.fails = frame.failure
-        self.fuel, self.running, self.thorough, self.speculating = outer
+        self.fuel, self.running, self.thorough, self.speculating, self.outermost = outer
 
     def block(self, outline: Outline, frame: Frame) -> int:
         steps, maybe = frame.steps, frame.maybe

@@ -58,12 +58,12 @@ def attempt(function: Callable[..., object], *arguments: Any, **keywords: Any) -
     """Apply one of Python's own pure functions to known values."""
     try:
         result = function(*arguments, **keywords)
-        if isinstance(result, list | reversed | enumerate | zip):
+        if isinstance(result, (list, reversed, enumerate, zip)):
             result = tuple(result)
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
         return blur(*arguments)
-    too_long = isinstance(result, tuple | str) and len(result) > MAX_ITEMS * (1 if isinstance(result, tuple) else 32)
-    return UNKNOWN if too_long or (isinstance(result, tuple | dict) and _is_heavy(result)) else result
+    too_long = isinstance(result, (tuple, str)) and len(result) > MAX_ITEMS * (1 if isinstance(result, tuple) else 32)
+    return UNKNOWN if too_long or (isinstance(result, (tuple, dict)) and _is_heavy(result)) else result
 
 
 def _is_heavy(value: tuple[object, ...] | dict[object, object]) -> bool:
@@ -75,7 +75,7 @@ def _is_heavy(value: tuple[object, ...] | dict[object, object]) -> bool:
         room -= len(parts)
         if room < 0:
             return True
-        pending += [part for part in parts if isinstance(part, tuple | dict)]
+        pending += [part for part in parts if isinstance(part, (tuple, dict))]
     return False
 
 
@@ -191,7 +191,7 @@ class Stdlib:
         return {key: self._variables[key] for key in keys if isinstance(key, str) and key in self._variables}
 
     def call(self, name: str, arguments: list[object], keywords: dict[str, object]) -> object:
-        if name in _ON_SEQUENCES and all(isinstance(value, tuple | dict | str) for value in arguments):
+        if name in _ON_SEQUENCES and all(isinstance(value, (tuple, dict, str)) for value in arguments):
             return attempt(_ON_SEQUENCES[name], *arguments)
         function = self._functions.get(name)
         if function and is_plain((*arguments, keywords)):

@@ -37,6 +37,7 @@ class Module:
     """The exception that importing it surely raises."""
     pliable: bool | None = None
     """The answer of `Modules.is_pliable`, once it has been asked."""
+    names_a_loader: bool | None = None
 
     @property
     def top(self) -> "Module":
@@ -97,7 +98,7 @@ def targets(steps: list[Step]) -> frozenset[object]:
     for step in steps:
         if isinstance(step, Group):
             found |= targets(step.steps)
-        elif isinstance(step, Import | Open):
+        elif isinstance(step, (Import, Open)):
             found.add(step.module if isinstance(step, Import) else step.name)
     return frozenset(found)
 

@@ -122,8 +122,9 @@ def hints(*values: object) -> frozenset[str]:
     for value in values:
         if isinstance(value, str):
             found.add(value)
-        elif isinstance(value, Unknown | Record):
-            found |= value.hints
+        elif isinstance(value, (Unknown, Record)):
+            if value.hints:
+                found |= value.hints
         elif isinstance(value, tuple):
             found |= hints(*value)
         elif isinstance(value, dict):
@@ -133,7 +134,7 @@ def hints(*values: object) -> frozenset[str]:
 
 def blur(*values: object) -> Unknown:
     """Make an unknown value out of these."""
-    return Unknown(hints(*values))
+    return Unknown(found) if (found := hints(*values)) else UNKNOWN
 
 
 def is_plain(value: object) -> bool:
@@ -142,11 +143,11 @@ def is_plain(value: object) -> bool:
         return all(map(is_plain, value))
     if isinstance(value, dict):
         return all(map(is_plain, value.values()))
-    return value is None or isinstance(value, str | int | float)
+    return value is None or isinstance(value, (str, int, float))
 
 
 def truth(value: object) -> bool | None:
-    return None if isinstance(value, Unknown | Symbol) else bool(value)
+    return None if isinstance(value, (Unknown, Symbol)) else bool(value)
 
 
 def same(first: object, second: object) -> bool:

@@ -1,6 +1,7 @@
 """Builds of one library that differ in the hardware they are for, told by their names."""
 
 import re
+from functools import lru_cache
 
 _CPU = r"avx[\d_]*(?:spr|vnni|bf16|vbmi|skx|f|bw)?|s?sse[\d_]*|fma\d?|neon|sve\d?|x86[-_]64[-_]v\d|haswell|skylakex?"
 _GPU = r"(?:cuda|cu|rocm)\d+(?:_nocublaslt)?|xpu\d*"
@@ -9,6 +10,7 @@ _TOKEN = re.compile(rf"[-_./](?:{_CPU}|{_GPU}|{_PLAIN})(?=[-_./]|$)", re.I)
 _DEMANDING = re.compile(rf"[-_./](?!sse2?[-./])(?<!no[-_])(?:{_CPU}|{_GPU})(?=[-_./]|$)", re.I)
 
 
+@lru_cache(maxsize=4096)
 def family(path: str) -> str:
     """Name what stays the same among the builds."""
     return _TOKEN.sub("", path)

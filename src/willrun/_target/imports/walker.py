@@ -1,11 +1,11 @@
 """The entry point of the import walk."""
 
-import gc
 import sys
 import warnings
 from collections.abc import Callable
 
 from willrun._model.loads import ImportTrace, Reach
+from willrun._model.memory import rare_collections
 from willrun._target.base import ImportPath
 from willrun._target.imports.control import Runner
 from willrun._target.imports.replay import Replay
@@ -18,20 +18,14 @@ _NOT_PUBLIC = frozenset({"test", "tests", "testing", "conftest", "setup", "examp
 
 def _on_deep_stack(work: Callable[[], ImportTrace]) -> ImportTrace:
     """The walk nests as the imports do, with a dozen frames for each."""
-    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
-    gc.disable()  # Nearly all that the walk allocates stays alive, so collecting is wasted time.
+    limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _STACK))
     try:
-        with warnings.catch_warnings(action="ignore"):  # The parser warns of escapes in the packages' strings.
+        # The parser warns of escapes in the packages' strings.
+        with rare_collections(), warnings.catch_warnings(action="ignore"):
             return work()
     finally:
         sys.setrecursionlimit(limit)
-        if collecting:
-            if not gc.get_freeze_count():
-                # This moves what is new to the oldest generation, where two collections would first look through it.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
 
 
 # CPython maps its frame stack in chunks of 16 KB, and unmaps each on the way back: thousands of times in one walk. For
