@@ -188,6 +188,7 @@ def test_many_machines_give_no_libraries(image, tmp_path):
     (nodes / "arm.json").write_text(cli.willrun("machine", "--json", "--cpu", "neoverse-n1").stdout)
     result = cli.willrun("check", image(Cmd=["sh"]), "--machine", nodes, "--format", "json")
     assert {node["name"]: node["verdict"] for node in result.json["machines"]} == {"x86": "runs", "arm": "fails"}
+    assert {group["machine"]["system"]["version"] for group in result.json["groups"]} == {"99"}
     without_libc = {f"{name.rpartition('/')[0]}/.wh.libc.so.6": "" for name in libraries_of(tool("true"))}
     report = willrun.check(image(without_libc, Cmd=["sh"]), machine=str(nodes / "x86.json"))
     assert causes(report) == ["library-missing"]

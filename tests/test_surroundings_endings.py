@@ -82,7 +82,7 @@ IN_A_CLASS_BODY = f"class Field:\n def __set_name__(*_): {CTRL_C}\ntype('Owner',
     ("event", "mark", "action", "status"),
     [
         ("import", "signal", CTRL_C, 130),
-        ("import", "click", CTRL_C, 130),
+        ("import", "typing", CTRL_C, 130),
         ("import", "click", IN_A_FINALIZER, 130),
         ("import", "click", IN_A_CLASS_BODY, 130),
         ("open", "static-tls", CTRL_C, 130),

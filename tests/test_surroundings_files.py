@@ -86,7 +86,7 @@ def test_a_path_under_a_closed_folder_is_denied_and_not_absent(line, tmp_path):
     assert_refused(result, "closed/thing", "permission denied")
 
 
-@pytest.mark.parametrize("line", ["machine --root @", "check --python @", "check"])
+@pytest.mark.parametrize("line", ["machine --root @", "check --python @", "check --machine @", "check"])
 def test_a_closed_folder_is_not_an_empty_one(line, tmp_path):
     obstruct(tmp_path / ".venv", "closed folder")
     assert_refused(as_user(*line.replace("@", ".venv").split(), cwd=tmp_path), ".venv", "permission denied")
@@ -98,6 +98,9 @@ def test_a_closed_folder_is_not_an_empty_one(line, tmp_path):
         ("pkg-1.0.dist-info", "unreadable"),
         ("pkg-1.0.dist-info/RECORD", "unreadable"),
         ("pkg-1.0.dist-info/METADATA", "loop"),
+        ("pkg", "unreadable"),
+        ("pkg/sub", "unreadable"),
+        ("pure/inner", "unreadable"),
         ("pkg/__init__.py", "socket"),
         ("pkg/sub/fast.so", "unreadable"),
         ("pkg/sub/fast.so", "fifo"),
@@ -199,3 +202,25 @@ def test_a_full_disk(tmp_path):
     write_files(tmp_path, {"report": "old"})
     assert_refused(in_shell('ulimit -f 0; "$@"', *page, "--output", "report", cwd=tmp_path), "cannot write report")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("kind", ["fifo", "device", "socket", "loop"])
+def test_explain_waits_on_no_special_file(kind, tmp_path):
+    obstruct(tmp_path / "thing", kind)
+    assert_refused(as_user("explain", "thing", cwd=tmp_path), "thing")
+
+
+@pytest.mark.parametrize("kind", ["unreadable", "fifo"])
+def test_promises_that_cannot_be_read_are_not_passed_over(kind, library, tmp_path):
+    write_files(tmp_path, {"pyproject.toml": "[tool.willrun]\nstrict = true\n", "below/.keep": "", ".git": ""})
+    obstruct(tmp_path / "pyproject.toml", kind)
+    assert_refused(as_user("check", library, cwd=tmp_path / "below"), "pyproject.toml", "--no-config")
+
+
+def test_jupyter_without_an_account_or_with_a_fifo_for_a_kernel(tmp_path):
+    script = "import os; os.getuid = lambda: 2_000_000_001; from willrun._cli import main; main()"
+    remove = ("jupyter", "remove", "--name", "a")
+    assert_refused(willrun(*remove, env={"HOME": None}, command=(sys.executable, "-c", script)), "no home folder")
+    (tmp_path / "share/jupyter/kernels/a").mkdir(parents=True)
+    obstruct(tmp_path / "share/jupyter/kernels/a/kernel.json", "fifo")
+    assert_refused(as_user(*remove, "--prefix", ".", cwd=tmp_path), "did not install")

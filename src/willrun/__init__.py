@@ -3,12 +3,11 @@
 The names in `__all__` are the public API. Every module with a leading underscore is private.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from willrun._model.errors import WillrunError
 from willrun._version import __version__
 
+# `typing` is slow to import, and the command can catch Ctrl-C only once this module has run.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from willrun._api import check, explain, fix, machine, needs, to_json
     from willrun._model.findings import Finding, Fix, Report, Skipped
@@ -32,6 +31,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Load the API on first use, so that the command starts quickly."""
+        from importlib import import_module
+
         if name not in __all__:
             raise AttributeError(f"module 'willrun' has no attribute {name!r}")
         return getattr(import_module("willrun._model.findings" if name[0].isupper() else "willrun._api"), name)

@@ -137,6 +137,9 @@ class _Audit:
         packages = self._claims.get(path)
         if not packages or self._tree.stat(path) is not None:
             return None
+        if (reason := self._tree.listing_error(path)) == "permission denied":  # It may well be there.
+            self._session.skip(self._session.place(path), reason, blocking=True)
+            return None
         if not (packages[0].metadata or packages[0].conda_record):
             return None  # A broken link among loose modules: no record says that anything was there.
         place = replace(self._session.place(path), package=packages[0])

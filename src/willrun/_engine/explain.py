@@ -15,6 +15,7 @@ from willrun._model.findings import Finding, Report, ranked
 from willrun._model.logs import LogFacts
 from willrun._model.machine import Cpu, Machine, System
 from willrun._rules.diagnosis import judge_log
+from willrun._tree.inputs import open_stream
 
 Facts = TypeVar("Facts", Machine, System)
 
@@ -39,7 +40,7 @@ def collector() -> LogCollector:
 
 def read_file(path: str) -> Log:
     try:
-        with open(os.path.expanduser(path), "rb") as stream:
+        with open_stream(os.path.expanduser(path)) as stream:
             return read(stream, path)
     except OSError as error:
         raise WillrunError(f"{path}: {error.strerror or error}") from error

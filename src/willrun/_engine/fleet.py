@@ -34,7 +34,10 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
         judge = partial(_judge_all, machines=machines, progress=progress)
         with opened(specs, first, machine, progress) as targets:
             judged = [remembered(target, machines, judge) for target in targets]
-        reports |= {kind: merged(known[kind][0], parts) for kind, *parts in zip(members, *judged, strict=True)}
+            only_images = bool(targets) and all(target.container for target in targets)
+        for kind, *parts in zip(members, *judged, strict=True):
+            # An image brings its own system, and the verdict rests on that.
+            reports[kind] = merged(parts[0].machine if only_images else known[kind][0], parts)
     groups = [Group(names=tuple(node.name for node in nodes), report=reports[kind]) for kind, nodes in kinds.items()]
     groups.sort(key=lambda group: (_ORDER.index(group.report.verdict), -len(group.names)))
     return replace(

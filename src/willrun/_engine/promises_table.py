@@ -68,7 +68,7 @@ def find_table() -> Table:
         return Table()
     for depth, folder in enumerate((start, *start.parents)):
         path = "../" * depth + "pyproject.toml"
-        if os.path.isfile(path) and os.access(path, os.R_OK) and (table := _load(path, named=False)):
+        if os.path.lexists(path) and not os.path.isdir(path) and (table := _load(path, named=False)):
             return table
         if os.path.lexists(folder / ".git"):
             break

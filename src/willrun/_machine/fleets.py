@@ -41,6 +41,8 @@ def read_fleet(paths: Sequence[str]) -> Fleet | None:
     for path in paths:
         folder = os.path.isdir(path)
         files = sorted(map(str, Path(path).glob("*.json"))) if folder else [path]
+        if not files and not os.access(path, os.R_OK | os.X_OK):
+            raise WillrunError(f"{path}: permission denied")
         if not files:
             raise WillrunError(f"{path}: the folder has no profiles (*.json)")
         _require_room(len(nodes) + len(files), f"{path}: ")

@@ -17,6 +17,7 @@ from willrun._model.usage import Setting
 from willrun._remedy.commands import install_command
 from willrun._target.base import Target
 from willrun._target.opening import open_targets
+from willrun._tree.inputs import read_input
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*")
 _ANONYMOUS = (".venv", "venv", ".env", "env")
@@ -40,13 +41,20 @@ def kernels_folder(prefix: str | None) -> Path:
 
         data = user_data_path("jupyter" if sys.platform == "linux" else "Jupyter", appauthor=False)
     elif sys.platform == "darwin":
-        data = Path.home() / "Library" / "Jupyter"
+        data = _home() / "Library" / "Jupyter"
     elif sys.platform == "win32":
-        config = Path(variables.get("JUPYTER_CONFIG_DIR") or Path.home() / ".jupyter")
+        config = Path(variables.get("JUPYTER_CONFIG_DIR") or _home() / ".jupyter")
         data = Path(variables["APPDATA"], "jupyter") if variables.get("APPDATA") else config / "data"
     else:
-        data = Path(variables.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "jupyter")
+        data = Path(variables.get("XDG_DATA_HOME") or _home() / ".local" / "share", "jupyter")
     return data.absolute() / "kernels"
+
+
+def _home() -> Path:
+    try:
+        return Path.home()
+    except RuntimeError:  # Containers often run as a user that has no account.
+        raise WillrunError("this user has no home folder; set HOME, or use --prefix") from None
 
 
 def install(python: str | None, name: str | None, cpu: str | None, prefix: str | None) -> Installed:
@@ -144,7 +152,7 @@ def _free_folder(kernels: Path, label: str, mark: dict[str, Any]) -> Path:
 def _mark(folder: Path) -> dict[str, Any] | None:
     """What willrun wrote into a kernelspec of its own."""
     try:
-        mark = json.loads((folder / "kernel.json").read_bytes())["metadata"]["willrun"]
-    except (OSError, ValueError, LookupError, TypeError):
+        mark = json.loads(read_input(str(folder / "kernel.json"), 1 << 20, pipes=False))["metadata"]["willrun"]
+    except (WillrunError, ValueError, LookupError, TypeError, RecursionError):
         return None
     return mark if isinstance(mark, dict) and mark else None

@@ -33,6 +33,18 @@ def read_input(path: str, largest: int, *, pipes: bool = True) -> str:
     return decode_text(data)
 
 
+def open_stream(path: str) -> BinaryIO:
+    """A file, pipe or terminal, to be read once and piece by piece. Raises OSError or UnreadableError."""
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAITING))  # noqa: SIM115
+    mode = os.fstat(file.fileno()).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or file.isatty()):
+        file.close()
+        raise UnreadableError(path, "not a regular file")
+    if _NO_WAITING:
+        os.set_blocking(file.fileno(), True)
+    return file
+
+
 def _too_large(path: str, largest: int) -> UnreadableError:
     return UnreadableError(path, f"larger than the limit of {largest >> 20} MB")
 

@@ -73,6 +73,8 @@ class Finder:
             inner = f"{folder}/{name}"
             kind = self._tree.entries(folder or "/").get(name)
             if kind is Kind.DIRECTORY or (kind is Kind.LINK and self._tree.is_dir(inner)):
+                if self._tree.listing_error(inner):  # Reading this fails too, and is reported.
+                    return Spec("source", f"{inner}/__init__.py", (inner,))
                 if spec := self._file(inner, "__init__"):
                     if spec.kind != "foreign":
                         return Spec(spec.kind, spec.path, (inner,))
