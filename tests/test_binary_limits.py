@@ -15,10 +15,12 @@ from willrun._binary.archive import read_units
 from willrun._binary.elf.file import PT_GNU_EH_FRAME, PT_NOTE, ElfFile, Tag
 from willrun._binary.formats import open_image
 from willrun._binary.gpu import gpu_needs
+from willrun._binary.isa.program import Program
 from willrun._binary.numpy_abi import calls_python, numpy_build
 from willrun._binary.openmp import openmp_calls
 from willrun._binary.reader import Reader
 from willrun._binary.store import Store
+from willrun._binary.x86 import x86_decoder
 from willrun._crash import core_files
 from willrun._crash.core import read_core
 from willrun._loader.ldcache import read_cache
@@ -270,3 +272,47 @@ def test_a_compressed_core_is_unpacked_up_to_a_limit(tmp_path, monkeypatch, limi
     (tmp_path / "core").write_bytes(gzip.compress(core(size=16 << 20) + filling * (16 << 20)))
     skipped = willrun.explain(tmp_path / "core").skipped[0]
     assert skipped.reason.startswith(("only its first 1 MB", "only its first 5 MB"))
+
+
+@pytest.mark.parametrize("padding", [0, 5 << 20])
+def test_tables_of_symbols_that_share_one_long_name(padding):
+    table = image_of(with_symbols([symbol(number, 1) for number in range(1000)], LONG_NAME + bytes(padding))).symbols
+    with refused("bytes of symbol names"):
+        table.lookup(b"x")
+
+
+def test_symbols_in_the_hole_of_a_sparse_file():
+    tags = [(Tag.HASH, CONTENT), (Tag.SYMTAB, CONTENT), (Tag.STRTAB, CONTENT)]
+    with refused("bytes in its symbol table"):
+        image_of(elf(struct.pack("<II", 0, 1 << 28), tags, size=GIGABYTES), GIGABYTES).is_extension()
+
+
+def test_a_hash_table_that_is_one_long_chain():
+    count = 5000
+    chain = struct.pack(f"<III{count}I", 1, count, 1, *range(1, count), 0)
+    rows = b"".join(symbol(5 * number, 1) for number in range(count))
+    places = [(Tag.HASH, CONTENT), (Tag.SYMTAB, CONTENT + len(chain)), (Tag.STRTAB, CONTENT + len(chain + rows))]
+    table = image_of(elf(chain + rows + b"".join(b"%04d\0" % number for number in range(count)), places)).symbols
+    asked, name = [], table.name
+    table.name = lambda index: asked.append(index) or name(index)
+    assert [table.lookup(b"%04d" % number) for number in range(1, 100)] == [[number] for number in range(1, 100)]
+    assert len(asked) <= count
+
+
+def test_functions_that_overlap_are_not_all_decoded():
+    code, start = b"\x90" * 200_000, CONTENT + 8 + 24 * 500 + 1
+    image = image_of(with_symbols([symbol(0, 1, start + n, len(code) - n) for n in range(500)], b"\0", after=code))
+    program = Program(image.code(), x86_decoder())
+    lengths = [len(program.body(start + n)) for n in range(500)]
+    assert (lengths[0], sum(lengths) < 12 << 20) == (len(code), True)
+
+
+def test_a_file_that_is_replaced_before_it_is_opened_again(tmp_path):
+    (tmp_path / "lib.so").write_bytes(elf(b"old"))
+    with closing(Store(RootTree(str(tmp_path)))) as store:
+        file = store.get("/lib.so")
+        store.close()
+        (tmp_path / "new").write_bytes(elf(b"new"))
+        (tmp_path / "new").replace(tmp_path / "lib.so")
+        with pytest.raises(UnreadableError, match="changed while"):
+            file.fact(numpy_build)

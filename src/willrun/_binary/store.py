@@ -46,6 +46,7 @@ class Store:
         self._arch = arch
         self._files: dict[object, NativeFile | UnreadableError] = {}
         self._open: dict[str, Blob] = {}
+        self._stamps: dict[str, object] = {}
 
     def get(self, path: str) -> NativeFile:
         """Raises UnreadableError, or DamagedError if the file is there but is no sound binary."""
@@ -72,7 +73,11 @@ class Store:
         if blob is None:
             if len(self._open) >= _MOST_OPEN:
                 self._open.pop(next(iter(self._open))).close()
-            blob = self._open[path] = self.tree.open(path)
+            blob = self.tree.open(path)
+            if self._stamps.setdefault(path, blob.stamp) != blob.stamp:
+                blob.close()
+                raise UnreadableError(path, "it changed while it was being read")
+            self._open[path] = blob
         return blob
 
     def close(self) -> None:

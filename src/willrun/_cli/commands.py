@@ -87,8 +87,6 @@ def _check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cac
     options = replace(options, coverage=output.format == "html", cache=not no_cache)
     if timeout is not None and not verify:
         raise click.UsageError("--timeout goes with --verify.")
-    if verify:
-        output.require_writable()
     with progress() as step:
         report = check_project(targets, options, step, verify=verify, timeout=timeout, **project)
     if report.groups:

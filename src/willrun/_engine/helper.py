@@ -49,6 +49,9 @@ class Helper:
         if not pid:
             try:
                 os.close(ours)  # So that its next message ends it, once the parent is gone.
+                for stream in (0, 1, 2):  # Whoever reads the command's output must not wait for this process.
+                    if stream != theirs:
+                        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
                 _serve(work, theirs, observations)
             finally:
                 os._exit(0)

@@ -35,6 +35,8 @@ class Blob(ABC):
 
     path: str
     size: int
+    stamp: tuple[int, ...] = ()
+    """Of a file that can change: different at its next opening if it has."""
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:

@@ -136,7 +136,10 @@ class HostTree(Tree):
         except (OSError, ValueError) as error:
             self.observations.error(error)
             raise UnreadableError(path, describe_error(error)) from error
-        return FileBlob(path, descriptor, os.fstat(descriptor).st_size, self.observations)
+        found = os.fstat(descriptor)
+        blob = FileBlob(path, descriptor, found.st_size, self.observations)
+        blob.stamp = (found.st_ino, found.st_size, found.st_mtime_ns)
+        return blob
 
 
 class RootTree(HostTree):

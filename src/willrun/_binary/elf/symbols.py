@@ -8,13 +8,13 @@ from itertools import compress
 from typing import Literal
 
 from willrun._binary.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Tag
-from willrun._binary.reader import MAX_STRING
+from willrun._binary.reader import MAX_STRING, MAX_TABLE, Budget
 
 STT_FUNC, STT_GNU_IFUNC = 2, 10
 STB_LOCAL, STB_WEAK = 0, 2
 _STRINGS_IN_MEMORY = 1 << 20
-_MOST_NAME_BYTES = 1 << 29
-"""Names may overlap, so their total is not bounded by the size of the table."""
+_LONGEST_CHAIN = 256
+"""Of a hash table. Past it, an index of our own is quicker."""
 _FEW_SYMBOLS = 4096
 _FEW_VALUES = 8
 _ZEROS = re.compile(rb"\0\0+")
@@ -34,7 +34,7 @@ class SymbolTable:
         self.count = count
         self._offset, self._strings_at, self._strings_size = offset, strings, strings_size
         self._stride = 24 if file.wide else 16
-        file.reader.require(offset, count * self._stride, "symbol table")
+        file.reader.require_table(offset, count * self._stride, "symbol table")
 
     def _pages(self) -> Iterator[tuple[int, bytes]]:
         for first in range(0, self.count, _ROWS_PER_READ):
@@ -94,12 +94,14 @@ class SymbolTable:
 
     def names(self, indexes: list[int]) -> list[bytes]:
         """Many names, at less cost than one by one."""
+        budget = Budget(self.file.reader, "symbol names")
         if self._strings is None and len(indexes) * _BYTES_PER_READ < self._strings_size:
-            return list(map(self.name, indexes))
+            return list(budget.take_all(map(self.name, indexes)))
         strings, starts = self.strings(), [self.name_offsets[index] for index in indexes]
         ends = [strings.find(b"\0", start, start + MAX_STRING) for start in starts]
-        if -1 in ends or sum(ends) - sum(starts) > _MOST_NAME_BYTES:
+        if -1 in ends:
             raise self.file.reader.damaged("its symbol table has names without an end")
+        budget.spend(sum(ends) - sum(starts))
         return [strings[start:end] for start, end in zip(starts, ends, strict=True)]
 
     def undefined(self) -> list[int]:
@@ -146,6 +148,7 @@ class DynamicSymbols(SymbolTable):
 
     def __init__(self, file: ElfFile) -> None:
         tags = file.tags
+        self._has_long_chains = False
         self._hash = _GnuHash(file) if Tag.GNU_HASH in tags else None
         if Tag.SYMTAB not in tags or Tag.STRTAB not in tags:
             self._hash = None
@@ -179,18 +182,24 @@ class DynamicSymbols(SymbolTable):
     @cached_property
     def _by_name(self) -> dict[bytes, list[int]]:
         found: dict[bytes, list[int]] = {}
-        for index in compress(range(self.count), self.sections):
-            found.setdefault(self.name(index), []).append(index)
+        defined = list(compress(range(self.count), self.sections))
+        for index, name in zip(defined, self.names(defined), strict=True):
+            found.setdefault(name, []).append(index)
         return found
 
     def lookup(self, name: bytes, hashed: int | None = None) -> list[int]:
         """The definitions of a name: one for each of its versions. Pass `gnu_hash(name)` to ask many files."""
+        if self._has_long_chains:
+            return self._by_name.get(name, [])
         if self._hash is not None:
             candidates = self._hash.candidates(gnu_hash(name) if hashed is None else hashed)
         elif Tag.HASH in self.file.tags and self.count > _FEW_SYMBOLS:
             candidates = self._old_candidates(name)
         else:
             return self._by_name.get(name, [])
+        if candidates is None:
+            self._has_long_chains = True
+            return self.lookup(name)
         return [index for index in candidates if self.sections[index] and self.name(index) == name]
 
     def may_define(self, names: Iterable[bytes]) -> Iterable[bytes]:
@@ -208,8 +217,8 @@ class DynamicSymbols(SymbolTable):
         buckets, chains = reader.unpack("II", at, "hash table")
         return reader.column(reader.read(at, (2 + buckets + chains) * 4, "hash table"), "I")
 
-    def _old_candidates(self, name: bytes) -> list[int]:
-        """Follow the System V hash table."""
+    def _old_candidates(self, name: bytes) -> list[int] | None:
+        """Follow the System V hash table. None for a chain that is too long."""
         table, hashed = self._old_table, 0
         for byte in name:
             hashed = (hashed << 4) + byte
@@ -217,6 +226,8 @@ class DynamicSymbols(SymbolTable):
         found: dict[int, None] = {}
         index = table[2 + hashed % table[0]] if table[0] else 0
         while 0 < index < self.count and index not in found:
+            if len(found) == _LONGEST_CHAIN:
+                return None
             found[index] = None
             index = table[2 + table[0] + index]
         return list(found)
@@ -268,6 +279,7 @@ class _GnuHash:
                 if value & 1:
                     self._count = index
                     return index
+            self._reader.limit(index * 24, MAX_TABLE, "bytes in its symbol table")
         raise self._reader.damaged("its hash table has no end")
 
     @cached_property
@@ -286,16 +298,18 @@ class _GnuHash:
             and word >> (hashed >> shift) % bits & 1
         ]
 
-    def candidates(self, hashed: int) -> list[int]:
+    def candidates(self, hashed: int) -> list[int] | None:
+        """None for a chain that is too long."""
         found: list[int] = []
         index = self._buckets[hashed % len(self._buckets)] if self._count else 0
         if not index or index < self._first:
             return found
         chains, first = self._chains, self._first
-        while True:
+        start = index
+        for index in range(start, start + _LONGEST_CHAIN):
             value = chains[index - first]
             if value | 1 == hashed | 1:
                 found.append(index)
             if value & 1:
                 return found
-            index += 1
+        return None

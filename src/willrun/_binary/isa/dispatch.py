@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 
 from willrun._binary.isa.decoder import ASKS_CPU, SELF_GUARDED
 from willrun._binary.isa.graph import FlowGraph
@@ -93,10 +94,12 @@ def guards_imports(program: Program, wanted: Callable[[str], bool]) -> bool | No
 def has_sibling(program: Program, name: str, names: Mapping[int, str]) -> bool:
     """Whether a function is named as one version of several, like `sum_avx2` beside `sum_sse2` or `sum`."""
     words = program.decoder.variant_words
+    if not words.search(name.lower()):
+        return False
+    stem = _stem(words, name)
+    return any(other != name and _stem(words, other) == stem for other in names.values())
 
-    def stem(text: str) -> str:
-        return _PLAIN_WORDS.sub("", words.sub("", text.lower()))
 
-    return bool(words.search(name.lower())) and any(
-        other != name and stem(other) == stem(name) for other in names.values()
-    )
+@lru_cache(maxsize=1 << 12)
+def _stem(words: re.Pattern[str], name: str) -> str:
+    return _PLAIN_WORDS.sub("", words.sub("", name.lower()))

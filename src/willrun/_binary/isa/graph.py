@@ -7,6 +7,8 @@ from itertools import pairwise
 from willrun._binary.isa.decoder import ASKS_CPU, Flow, Instruction, Setting
 from willrun._binary.isa.program import Program
 
+_STEPS_PER_BLOCK = 64
+"""Branches can be laid out so that finding the joins is quadratic. Such a function is taken to have none."""
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|__stack_chk_fail|__assert_fail|_Unwind_Resume|__cxa_(?:re)?throw\w*|_ZSt\d+(?:__throw_|terminate)\w+"
 )
@@ -73,17 +75,20 @@ class FlowGraph:
             else:
                 seen.add(node)
                 stack.append((node, iter(before[node])))
-        joins, changed = {self._exit: self._exit}, True
+        joins, changed, steps = {self._exit: self._exit}, True, _STEPS_PER_BLOCK * (self._exit + 1024)
         while changed:
             changed = False
             for node in list(rank)[-2::-1]:
                 join, *others = [successor for successor in self._successors[node] if successor in joins]
                 for other in others:
                     while join != other:
+                        steps -= 1
                         if rank[join] < rank[other]:
                             join = joins[join]
                         else:
                             other = joins[other]
+                if (steps := steps - 1) < 0:
+                    return {self._exit: self._exit}
                 if joins.get(node) != join:
                     joins[node], changed = join, True
         return joins

@@ -9,6 +9,7 @@ from willrun._binary.isa.decoder import ASKS_CPU, Decoder, Flow, Instruction, Sc
 
 MAX_FUNCTION = 1 << 18
 _UNLISTED_FUNCTION = 4096
+_FREE_BYTES, _MOST_PASSES = 2 << 20, 8
 _STUB = 16
 _SMALL_FUNCTION = 512
 
@@ -19,6 +20,7 @@ class Program:
         self.decoder = decoder
         self._destinations: dict[tuple[int, bool], int | str | None] = {}
         self._scans: dict[int, Scan] = {}
+        self._long_bodies = 0
 
     @cached_property
     def size(self) -> int:
@@ -27,7 +29,13 @@ class Program:
     def body(self, address: int, limit: int = MAX_FUNCTION) -> bytes:
         """The code from an address to the end of its function."""
         if extent := self.code.extent(address):
-            return self.code.read(address, min(extent[1] - address, limit))
+            length = min(extent[1] - address, limit)
+            if length > _UNLISTED_FUNCTION:
+                # The functions of a damaged file can overlap, so that decoding them all multiplies its size.
+                self._long_bodies += length
+                if self._long_bodies > _FREE_BYTES + _MOST_PASSES * self.size:
+                    length = _SMALL_FUNCTION
+            return self.code.read(address, length)
         if not self.code.is_code(address):
             return b""
         # Start-up code and hand-written assembly have no unwind record: they end where no branch leads further.

@@ -1,6 +1,6 @@
 """Keeps the reports on a target for as long as nothing that they rest on changes. docs/cache.md has the rules."""
 
-import sys
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,14 +13,16 @@ from willrun._target.base import Target
 from willrun._tree import HostTree
 from willrun._tree.observations import WatchedVariables, still_hold
 
+_TRUSTWORTHY = hasattr(os, "geteuid")
+"""Windows tells neither who owns a file nor a time of its last change that programs cannot set."""
+
 
 def remembered(
     target: Target, machines: Sequence[tuple[Machine, Options]], judge: Callable[[Target], list[Report]]
 ) -> list[Report]:
     """`judge(target)`, which must read the host only through the target's tree and variables."""
     tree, variables, options = target.tree, target.imports.variables, machines[0][1]
-    # Windows tells no time of a file's last change that programs cannot set.
-    off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or sys.platform == "win32"
+    off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or not _TRUSTWORTHY
     if off or not isinstance(tree, HostTree) or (shelf := Shelf.open(options.variables)) is None:
         return judge(target)
     key = question(target, machines)

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass, replace
 from hashlib import sha256
 from importlib.util import find_spec
 
-import willrun
+from willrun import _version
 from willrun._engine.options import Options
 from willrun._model.machine import Machine
 from willrun._target.base import Target
@@ -47,7 +47,7 @@ def _plain(value: object) -> object:
 def _code() -> Iterator[tuple[str, tuple[int, ...] | None]]:
     """Every file of willrun, since a version number does not change with each commit, and its libraries' first ones."""
     paths = [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
-    for folder, below, names in os.walk(os.path.dirname(willrun.__file__)):
+    for folder, below, names in os.walk(os.path.dirname(_version.__file__)):
         below[:] = [name for name in below if name != "__pycache__"]
         paths += [f"{folder}/{name}" for name in names]
     for path in paths:
