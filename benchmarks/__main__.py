@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 import tempfile
@@ -22,6 +23,9 @@ def main() -> int:
     missed = False
     for name in names:
         with tempfile.TemporaryDirectory(prefix="willrun-benchmark-") as scratch:
+            # The first of the turns writes the bytecode, outside the environments.
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+            os.environ.update(PYTHONPYCACHEPREFIX=f"{scratch}/bytecode", WILLRUN_NO_CACHE="1")
             try:
                 for result in importlib.import_module(f"{suites.__name__}.{name}").run(Path(scratch)):
                     print(_row(result), flush=True)
@@ -34,7 +38,7 @@ def main() -> int:
 def _row(result: Result) -> str:
     target = "" if result.target is None else f"{result.target:g}, {'missed' if result.missed else 'met'}"
     baseline = f"{result.baseline:.3g} {result.unit} ({result.against})"
-    return f"| {result.name} | {result.value:.3g} {result.unit} | {baseline} | {result.ratio:.2f} | {target} |"
+    return f"| {result.name} | {result.value:.3g} {result.unit} | {baseline} | {result.ratio:.3g} | {target} |"
 
 
 if __name__ == "__main__":

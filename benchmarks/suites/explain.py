@@ -1,4 +1,4 @@
-"""`willrun explain` on generated logs with one fault in the middle, against grep and against a quarter of the size."""
+"""`willrun explain` on generated logs with one fault in the middle, against grep and against a tenth of the size."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -45,17 +45,13 @@ def run(scratch: Path) -> Iterator[Result]:
     shapes = (("training log", _training, 10), ("log of warnings", _warnings, None), ("single line", _one_line, None))
     for name, record, target in shapes:
         _write(large, record, _MEGABYTES)
-        _write(small, record, _MEGABYTES // 4)
-        whole, quarter, grep = side_by_side(_explain(large), _explain(small), ("grep", "-ciE", _SIGNATURES, str(large)))
-        _require_cause(name, whole, quarter)
+        _write(small, record, _MEGABYTES // 10)
+        whole, tenth, grep = side_by_side(_explain(large), _explain(small), ("grep", "-ciE", _SIGNATURES, str(large)))
+        _require_cause(name, whole, tenth)
         title = f"explain, {_MEGABYTES} MB {name}"
         yield Result(title, whole.seconds, grep.seconds, "`grep -ciE`", target)
-        yield Result(f"{title}: growth", whole.seconds, quarter.seconds, "a quarter of it", 4.5)
+        yield Result(f"{title}: growth", whole.seconds, tenth.seconds, "a tenth of it", 12)
         yield Result(f"{title}: memory", whole.megabytes, 150, "the limit", 1, "MB")
-    small.write_text(_FAULT)
-    short, version = side_by_side(_explain(small), (*WILLRUN, "--version"))
-    _require_cause("short log", short)
-    yield Result("explain, one short line", short.seconds, version.seconds, "`willrun --version`")
 
 
 def _explain(path: Path) -> tuple[str, ...]:

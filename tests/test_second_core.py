@@ -1,0 +1,55 @@
+"""The helper process only saves time."""
+
+import os
+
+import pytest
+
+from tests.support.emulation import PYTHON_HEADERS, x86_linux
+from tests.support.environments import install, make_venv, python_of
+from tests.support.samples import extension
+from tests.support.tools import compile_native
+from willrun._engine import helper
+from willrun._engine.check import check
+from willrun._engine.options import Options
+
+pytestmark = x86_linux
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cores")
+    venv = make_venv(folder / "env")
+    module = compile_native(extension("fast", on_import="work(data)"), folder / "fast.so", "-O2", PYTHON_HEADERS)
+    install(venv, "a", files={"a/__init__.py": "import c"})
+    install(venv, "b", files={"b/__init__.py": "import ctypes; ctypes.CDLL('libnowhere.so.1')"})
+    install(venv, "c", files={"c/__init__.py": "from . import fast", "c/fast.so": module})
+    install(
+        venv,
+        "d",
+        files={"d/__init__.py": "from . import cut", "d/cut.so": module.read_bytes()[:3000], "d/fast.so": module},
+    )
+    return Options(python=str(python_of(venv)), cpu="westmere", cache=False)
+
+
+@pytest.mark.parametrize("messages", [0, 1, 3, 4, 5, 100])
+def test_the_answer_is_the_same_whenever_the_helper_dies(options, monkeypatch, messages):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    alone = check([], options)
+    assert {"cpu-isa-missing", "library-missing", "file-damaged"} <= {found.cause for found in alone.findings}
+    assert alone.affected == ("a",)
+
+    serve, fork, children = helper._serve, os.fork, []
+
+    def dying(work, pipe, observations):
+        serve(
+            lambda: (message for _, message in zip(range(messages), work(), strict=False)), os.dup(pipe), observations
+        )
+        os.write(pipe, (500).to_bytes(8) + b"half a message")
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(helper.threading, "active_count", lambda: 1)
+    monkeypatch.setattr(helper, "_serve", dying)
+    monkeypatch.setattr(os, "fork", lambda: children.append(fork()) or children[-1])
+    assert check([], options) == alone
+    with pytest.raises(ChildProcessError):
+        os.waitpid(children[0], os.WNOHANG)
