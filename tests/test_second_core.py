@@ -35,7 +35,8 @@ def options(tmp_path_factory):
 def test_the_answer_is_the_same_whenever_the_helper_dies(options, monkeypatch, messages):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
     alone = check([], options)
-    assert {"cpu-isa-missing", "library-missing", "file-damaged"} <= {found.cause for found in alone.findings}
+    assert {"b", "c"} == {found.package for found in alone.findings if found.severity == "error"}
+    assert [item.file for item in alone.skipped] == ["d/cut.so"]
     assert alone.affected == ("a",)
 
     serve, fork, children = helper._serve, os.fork, []

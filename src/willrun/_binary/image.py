@@ -75,6 +75,10 @@ class Code(ABC):
         """Imports that are unlikely to come from the system's runtime libraries, which give theirs versions."""
         return iter(())
 
+    def symbol_count(self) -> int:
+        """How many symbols the loader sees, where that is cheaper to tell than the interface."""
+        return 0
+
     def has_resolvers(self) -> bool:
         """Whether the loader asks the file to pick between versions of a function."""
         return False

@@ -10,7 +10,6 @@ from willrun._engine.machines import resolve_machine
 from willrun._engine.opening import Progress
 from willrun._engine.options import Options
 from willrun._engine.session import Session, open_sessions
-from willrun._engine.survey import Surveyor
 from willrun._loader.platform import is_system_path
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
@@ -38,6 +37,8 @@ def needs(specs: Sequence[str], options: Options, progress: Progress = lambda _:
 
 def _files(session: Session, imports: Sequence[str]) -> list[Place]:
     if imports:
+        from willrun._engine.survey import Surveyor
+
         survey = Surveyor(session).run(imports)
         places = [use.file for use in (*survey.uses.values(), *survey.faults.values()) if use.module]
         return [place for place in dict.fromkeys(places) if place.package or not is_system_path(place.path)]

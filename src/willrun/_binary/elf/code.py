@@ -142,6 +142,9 @@ class ElfCode(Code):
             wanted -= found.keys()
         return found
 
+    def symbol_count(self) -> int:
+        return self._symbols.count
+
     def has_resolvers(self) -> bool:
         symbols = self._symbols
         if any(info & 15 == STT_GNU_IFUNC and symbols.sections[index] for index, info in enumerate(symbols.infos)):

@@ -37,6 +37,8 @@ _LOAD_DEPTH, _INTERFACE_DEPTH = 8, 3
 _INTERFACE_SAMPLE = 96
 _SMALL_INTERFACE = 24
 """With so few functions, each is likely to be used."""
+_MOST_SYMBOLS = 20_000
+"""In a library that exports more, a sample of the interface shows no more than one of all functions."""
 _FEWEST_USERS = 4
 _FEW_FUNCTIONS = 2000
 _QUESTION = re.compile(r"(?i)(?<![a-z])(?:has|have|can)_|support|availab")
@@ -91,7 +93,7 @@ class _Analysis:
                 self._take_undispatched(leads + self._note(take_sample(program, _SAMPLE // 4)))
             elif program.code.function_count() >= _FEWEST_FOR_A_SAMPLE:
                 self._take_compiled()
-        if self._open:
+        if self._open and program.code.symbol_count() <= _MOST_SYMBOLS:
             self._walk_interface()
         return self._result()
 
@@ -110,7 +112,7 @@ class _Analysis:
         program = self._program
         initializers = list(dict.fromkeys(program.code.initializers()))
         suspect = self._with_leads(spread(initializers, 4 * _SUSPECT_INITIALIZERS))
-        if len(suspect) < _SUSPECT_INITIALIZERS and len(initializers) > 4 * _SUSPECT_INITIALIZERS:
+        if len(suspect) < _SUSPECT_INITIALIZERS // 4 and len(initializers) > 4 * _SUSPECT_INITIALIZERS:
             suspect = self._with_leads(initializers)
         if atomics := self._wanted & program.decoder.self_guarded:
             # Any C++ source that is built for a newer level has them, often only in what its initializer calls.
