@@ -116,6 +116,15 @@ CASES = {
     "handler": (guarded("from . import a_avx2", handler="from . import a"), {"a_avx2": G, "a": C}),
     "handler shares an import": (guarded("import pkg.a, pkg.b", handler="import pkg.b"), {"a": G, "b": R}),
     "nested function": ("x = 1\ndef f():\n    def g():\n        import pkg.a\n    g()\nf()", {"a": R}),
+    "much work before a library": (
+        OPEN + "def step(n):\n    return n + 1\ndef f():\n    n = 0\n    for _ in " + str([0] * 200) + ":\n"
+        f"        n = step(n)\n    g()\ndef g():\n    {LIBX}\nf()",
+        {"libx": R},
+    ),
+    "a call repeats a guarded import": (
+        guarded("from . import uses_a") + "def f():\n    from .uses_a import a\nf()",
+        {"a": R},
+    ),
     "handler runs": (guarded("import nowhere, pkg.a", handler="import pkg.b"), {"b": R}),
     "upgrade": (guarded("from . import uses_a") + "from . import uses_a", {"a": R}),
     "dead": (

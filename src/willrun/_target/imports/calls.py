@@ -51,8 +51,7 @@ _EXITS = frozenset({"sys.exit", "exit", "quit", "os._exit", "os.abort"})
 _CALLEE = re.compile(r"\(([\w.]++)")
 """For reversed text, where the search can jump from bracket to bracket."""
 _BASES = re.compile(r"[(,]\s*+(\w++)\s*+(?=[,)])")
-_IMPORTS = re.compile(r"[\n:;] *+(?:from +(\S+) +import\b *+(\([^()]*+\)|[^\n;]*+)|import +([\w.]++)( *+,)?)")
-_IMPORTED = re.compile(r"(\w++|[*\\])(?: ++as ++\w++)?")
+_IMPORTS = re.compile(r"[\n:;] *+(?:from +(\S+) +import\b|import +(\w+))")
 
 
 class Calls(Importing):
@@ -136,28 +135,14 @@ class Calls(Importing):
         else:
             code = without_strings(self._source(definition)).partition("(")[2]
             imported = _IMPORTS.findall(code) if "import" in code else []
-            result = any(
-                several or not self._is_idle(source or name, names, definition.module)
-                for source, names, name, several in imported
-            ) or self.acts(code, definition.module, definition.closure or {}, depth + 1, owner)
+            result = any(not self._is_standard(source or name) for source, name in imported) or self.acts(
+                code, definition.module, definition.closure or {}, depth + 1, owner
+            )
         self.active[key] = result
         return result
 
-    def _is_idle(self, source: str, names: str, here: Module) -> bool:
-        """Say whether an import in a function brings nothing new. Most are there to break a cycle within a package."""
-        if level := len(source) - len(source.lstrip(".")):
-            package = here.name if here.spec.folders else here.name.rpartition(".")[0]
-            source = f"{package.rsplit('.', level - 1)[0]}.{source[level:]}".rstrip(".")
-        elif self.modules.finder.top_level(source.partition(".")[0]).kind == "stdlib":
-            return True
-        module = self.modules.known(source)
-        if module is None or not module.started or module.spec.kind != "source" or module.top is not here.top:
-            return False
-        bound = (module.names.get(name, module) for name in _IMPORTED.findall(names))
-        return not any(isinstance(value, Module) or self._is_loader(value) for value in bound)
-
-    def _is_loader(self, value: object) -> bool:
-        return isinstance(value, Definition) and self._names_a_loader(value.module)
+    def _is_standard(self, name: str) -> bool:
+        return name[0] != "." and self.modules.finder.top_level(name.partition(".")[0]).kind == "stdlib"
 
     def _inherited(self, owner: Definition, name: str, seen: list[Definition] | None = None) -> object:
         seen = seen or []

@@ -188,7 +188,9 @@ class Importing(Evaluator):
                 return
         own = frame.module.spec.folders
         for name, value in list(owner.names.items()):
-            if not name.startswith("_") and not (own and isinstance(value, Module) and value.parent is not frame.module):
+            if not name.startswith("_") and not (
+                own and isinstance(value, Module) and value.parent is not frame.module
+            ):
                 frame.names[name] = value
         frame.names["*"] = True
 

@@ -42,9 +42,6 @@ class Modules:
         """Name the line of a statement. The imports that an extension makes have the offset 0, and no line."""
         return Site(path, line_at(self.text(path), offset) if offset else 0)
 
-    def known(self, name: str) -> Module | None:
-        return self._known.get(name)
-
     def find(self, name: str, importer: Module | None = None) -> Module:
         """Find a module, which runs its parents but not itself."""
         module = self._known.get(name)
