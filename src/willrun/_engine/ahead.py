@@ -1,17 +1,19 @@
 """The two costly kinds of reading, the import walk and the analysis of instructions, shared between two cores.
 
-The helper walks the imports. Meanwhile this process reads binaries, and then the helper joins in. Who does what
-changes no result.
+The helper walks most of the imports. Meanwhile this process walks the rest and reads binaries, and then the helper
+joins in. Who does what changes no result.
 """
 
 import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import Any
 
 from willrun._binary.store import Store
 from willrun._engine.helper import Helper, Message
+from willrun._engine.walks import Import, Walks
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.loads import ImportTrace
@@ -19,9 +21,6 @@ from willrun._model.needs import CpuNeeds
 from willrun._target.base import Target
 from willrun._tree import HostTree
 from willrun._tree.observations import Observations
-
-if TYPE_CHECKING:
-    from willrun._target.imports import ImportWalker
 
 READ_ONCE_FAILING = 4
 """Of a package that is known to crash, only its largest files are searched for further features."""
@@ -40,21 +39,22 @@ class Ahead:
         self._known: dict[object, Any] = {}
         """Traces by package or module. CPU needs, or the error in their place, by path and `declared_only`."""
         self._helper: Helper | None = None
-        self._walks: Iterator[Message] = iter(())
+        self._walks = Walks(target)
+        self._lanes: tuple[Iterator[Message], ...] = (iter(()), iter(()))
+        """The walks that are still to do: the helper's, and those aside."""
         self._analyses: Iterator[Message] = iter(())
 
     def start(self, imports: Sequence[str], files: Callable[[], Files], *, whole: bool) -> None:
         """With `whole`, a package that fails is still read in full."""
-        wanted: Sequence[Package | str] = imports or self._target.packages
+        wanted: Sequence[Import] = imports or self._target.packages
         tree = self._target.tree
         with suppress(OSError):
             self._files = files
             self._states = mmap.mmap(-1, _MOST_SHARED)
-            # What one import has run counts in the next, so whoever walks them keeps to one order.
-            self._walks = ((what, self._walk(what)) for what in wanted)
+            self._lanes = self._lane(wanted, aside=False), self._lane(wanted, aside=True)
             self._analyses = self._analyse_free_files(whole)
             self._helper = Helper.start(
-                lambda: (message for part in (self._walks, self._analyses) for message in part),
+                lambda: chain(self._lanes[False], self._analyses),
                 tree.observations if isinstance(tree, HostTree) else Observations(),
             )
 
@@ -62,19 +62,18 @@ class Ahead:
         if self._helper:
             self._helper.close()
 
-    @cached_property
-    def walker(self) -> "ImportWalker":
-        from willrun._target.imports import ImportWalker
-
-        return ImportWalker(self._target.imports)
-
-    def traces(self, what: Package | str, chores: Iterator[object]) -> tuple[ImportTrace, ...]:
-        """Of importing a module, or each default import of a package. `chores` are done while the helper is at it."""
-        self._await(what, chores)
+    def traces(self, what: Import, chores: Iterator[object]) -> tuple[ImportTrace, ...]:
+        """`chores` are done while the helper is at it."""
+        aside = self._walks.is_aside(what)
+        if not aside:
+            self._await(what, chores)
         while what not in self._known:
-            self._known.setdefault(*next(self._walks, None) or (what, self._walk(what)))
+            self._known.setdefault(*next(self._lanes[aside], None) or (what, self._walks.walk(what)))
         traces: tuple[ImportTrace, ...] = self._known[what]
         return traces
+
+    def _lane(self, wanted: Sequence[Import], *, aside: bool) -> Iterator[Message]:
+        return ((what, self._walks.walk(what)) for what in wanted if self._walks.is_aside(what) == aside)
 
     def cpu_needs(self, path: str, *, declared_only: bool) -> CpuNeeds | None:
         """Raises UnreadableError."""
@@ -97,14 +96,9 @@ class Ahead:
         while self._helper and not self._helper.ended and key not in self._known:
             self._known.update(self._helper.messages(wait=idle))
             if key not in self._known and next(chores, self) is self:
-                analysed = next(self._analyses, None)
-                self._known.update([analysed] if analysed else [])
-                idle = analysed is None
-
-    def _walk(self, what: Package | str) -> tuple[ImportTrace, ...]:
-        if isinstance(what, str):
-            return (self.walker.trace(what),)
-        return tuple(self.walker.trace(name) for top in what.modules for name in self.walker.default_imports(top))
+                done = next(self._lanes[True], None) or next(self._analyses, None)
+                self._known.update([done] if done else [])
+                idle = done is None
 
     def _analyse(self, path: str, declared_only: bool) -> CpuNeeds | UnreadableError | None:
         from willrun._binary.cpu import cpu_needs

@@ -8,6 +8,7 @@ from willrun._binary.numpy_abi import numpy_build
 from willrun._engine.loading import Loading
 from willrun._engine.session import Session
 from willrun._engine.unimported import Unimported, without_test_programs
+from willrun._engine.walks import Walks
 from willrun._loader.process import Opening, Process
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
@@ -83,8 +84,9 @@ class Surveyor:
 
     def _is_lost(self, top: str) -> bool:
         """Whether a module was installed and is gone, which is damage rather than a mistyped name."""
-        recorded = any(top in package.modules for package in self._session.setting.packages)
-        return recorded and not self._session.ahead.walker.trace(top).found
+        session = self._session
+        recorded = any(top in package.modules for package in session.setting.packages)
+        return recorded and not Walks(session.target).walk(top)[0].found
 
     def _trace(self, module: str) -> ImportTrace:
         return self._session.ahead.traces(module, iter(()))[0]
