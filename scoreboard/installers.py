@@ -26,9 +26,8 @@ def find_python(version: str, cache: Cache) -> Path:
     if not shutil.which("micromamba"):
         raise ScoreboardError(f"no Python {version} through PATH, pyenv or uv, and no micromamba to install one")
     packages = [f"python={version}", "pip"]
-    return cache.ensure(f"shared/python-{version}", packages, lambda at: create_conda(at / "env", packages)).joinpath(
-        "env/bin/python"
-    )
+    folder = cache.ensure(f"shared/python-{version}", packages, lambda at: create_conda(at / "env", packages))
+    return folder / "env/bin/python"
 
 
 def _installed_pythons(version: str) -> Iterator[str | Path]:
@@ -93,11 +92,15 @@ def install(venv: Path, version: str, arguments: Sequence[str]) -> None:
         build_step(python, "-m", "pip", "install", "--no-compile", *arguments)
 
 
+def _python_with_pip(version: str, cache: Cache) -> Path:
+    venv = cache.ensure(f"shared/pip-{version}", version, lambda at: create_venv(at, version, cache, with_pip=True))
+    return venv / "bin/python"
+
+
 def install_foreign(site: Path, version: str, arguments: Sequence[str], cache: Cache) -> None:
     """Unpack wheels meant for another Python or platform into `site`, as `pip install --target` lets people do."""
-    pip = cache.ensure(f"shared/pip-{version}", version, lambda at: create_venv(at, version, cache, with_pip=True))
     options = ["--no-compile", "--no-deps", "--only-binary=:all:", f"--target={site}"]
-    build_step(pip / "bin/python", "-m", "pip", "install", *options, *arguments)
+    build_step(_python_with_pip(version, cache), "-m", "pip", "install", *options, *arguments)
 
 
 def install_for_platform(site: Path, version: str, platform: str, arguments: Sequence[str]) -> None:
@@ -108,10 +111,9 @@ def install_for_platform(site: Path, version: str, platform: str, arguments: Seq
 
 def download_wheel(folder: Path, version: str, arch: str, requirement: str, cache: Cache) -> None:
     """Fetch one manylinux wheel, of any architecture."""
-    pip = cache.ensure(f"shared/pip-{version}", version, lambda at: create_venv(at, version, cache, with_pip=True))
     platforms = [f"--platform={name}_{arch}" for name in ("manylinux_2_28", "manylinux2014")]
     options = ["--no-deps", "--only-binary=:all:", f"--dest={folder}", *platforms]
-    build_step(pip / "bin/python", "-m", "pip", "download", *options, requirement)
+    build_step(_python_with_pip(version, cache), "-m", "pip", "download", *options, requirement)
 
 
 def create_conda(prefix: Path, arguments: Sequence[str]) -> None:

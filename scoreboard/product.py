@@ -4,9 +4,11 @@ import json
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 from scoreboard.tools import Command, ScoreboardError, last_words
@@ -37,6 +39,15 @@ def import_options(modules: Iterable[str]) -> list[str]:
     return [word for module in modules for word in ("--import", module)]
 
 
+@contextmanager
+def reading_report(done: CompletedProcess[str]) -> Iterator[Any]:
+    """What willrun printed. If that is not JSON, or lacks what the block reads of it, there is no answer."""
+    try:
+        yield json.loads(done.stdout)
+    except (ValueError, KeyError, TypeError):
+        raise ScoreboardError(f"exit {done.returncode} without a report: {last_words(done)}") from None
+
+
 def ask(command: Command) -> Answer:
     return ask_for_report(command)[0]
 
@@ -44,13 +55,10 @@ def ask(command: Command) -> Answer:
 def ask_for_report(command: Command) -> tuple[Answer, dict[str, Any]]:
     """Run willrun. A traceback also exits 1, so a status counts only with a report that agrees with it."""
     done = command.run()
-    try:
-        report = json.loads(done.stdout)
+    with reading_report(done) as report:
         status = _STATUS_OF_VERDICT[report["verdict"]]
         errors = [(each["cause"], each["summary"]) for each in report["findings"] if each["severity"] == "error"]
         skipped = [f"skipped {each['file']}: {each['reason']}" for each in report.get("skipped", [])]
-    except (ValueError, KeyError, TypeError):
-        raise ScoreboardError(f"exit {done.returncode} without a report: {last_words(done)}") from None
     if status != done.returncode:
         raise ScoreboardError(f"exit {done.returncode} with the verdict {report['verdict']}")
     answer = Answer(status, *errors[0]) if errors else Answer(status, summary=skipped[0] if skipped else "")

@@ -3,7 +3,6 @@
 It needs a machine without an NVIDIA driver. There a runtime that accepts the library goes on to find no device.
 """
 
-import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 
 from scoreboard.cache import Cache
 from scoreboard.installers import create_conda, install_foreign
-from scoreboard.product import willrun
+from scoreboard.product import ask_for_report, willrun
 from scoreboard.suite import Score, Suite, Target
 from scoreboard.tools import Command, ScoreboardError, build_step, last_words
 
@@ -60,11 +59,11 @@ class DriverCase:
         return None if done.stdout.split() == [str(self.status), str(self.driver_cuda)] else last_words(done)
 
     def score(self) -> Score:
-        driver = _report(self._probe())["driver"]
+        driver = ask_for_report(self._probe())[1]["driver"]
         read, real = (driver["version"], driver["cuda"]), (self._packaged_version(), self.driver_cuda)
         if read != real:
             return Score(False, f"the probe reads {read}", f"the library is {real}")
-        report = _report(self._check(driver["version"]))
+        _, report = ask_for_report(self._check(driver["version"]))
         found = [each for each in report["findings"] if each["cause"].startswith("driver-")]
         errors = [each for each in found if each["severity"] == "error"]
         if errors:
@@ -126,14 +125,6 @@ def _only(folder: Path, pattern: str) -> Path:
     if len(found) != 1:
         raise ScoreboardError(f"{folder} holds {len(found)} files named {pattern}, not one")
     return found[0]
-
-
-def _report(command: Command) -> Any:
-    done = command.run()
-    try:
-        return json.loads(done.stdout)
-    except ValueError:
-        raise ScoreboardError(f"exit {done.returncode} without a report: {last_words(done)}") from None
 
 
 def parse(row: dict[str, Any], cache: Cache) -> DriverCase:

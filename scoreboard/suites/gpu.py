@@ -1,7 +1,6 @@
 """Which GPUs is a library built for? The oracle is NVIDIA's cuobjdump."""
 
 import hashlib
-import json
 import re
 import shutil
 import tempfile
@@ -13,7 +12,7 @@ from typing import Any
 
 from scoreboard.cache import Cache
 from scoreboard.installers import create_conda
-from scoreboard.product import willrun
+from scoreboard.product import reading_report, willrun
 from scoreboard.suite import Score, Suite, Target
 from scoreboard.tools import Command, ScoreboardError, build_step, last_words, require
 
@@ -82,13 +81,11 @@ class GpuCase:
         done = self.commands()[0].run()
         # A wheel's `.data/purelib` folder is installed at the top.
         names = (self.library, re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", self.library))
-        try:
-            cuda = next((row["cuda"] for row in json.loads(done.stdout)["binaries"] if row["file"] in names), None)
+        with reading_report(done) as report:
+            cuda = next((row["cuda"] for row in report["binaries"] if row["file"] in names), None)
             if cuda is None:
                 return Score(False, "not listed")
             loadable, relocatable = Targets.of(cuda), Targets.of(cuda["relocatable"])
-        except (ValueError, KeyError, TypeError):
-            raise ScoreboardError(f"exit {done.returncode} without a report: {last_words(done)}") from None
         both = loadable | relocatable
         detail = "" if both == self.with_relocatable else f"with relocatable code: {both}, not {self.with_relocatable}"
         return Score(loadable == self.loadable and not detail, str(loadable), detail)

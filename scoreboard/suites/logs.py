@@ -1,6 +1,5 @@
 """What does an excerpt of a bug report show? The answers are model-labelled, and the list is given with --cases."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from scoreboard.cache import Cache
-from scoreboard.product import willrun
+from scoreboard.product import reading_report, willrun
 from scoreboard.suite import Score, Suite, Target
-from scoreboard.tools import Command, ScoreboardError, last_words
+from scoreboard.tools import Command, ScoreboardError
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,8 @@ class LogCase:
 
     def score(self) -> Score:
         done = self.commands()[0].run()
-        try:
-            faults = [found for found in json.loads(done.stdout)["findings"] if found["severity"] != "note"]
-        except (ValueError, KeyError, TypeError):
-            raise ScoreboardError(f"exit {done.returncode} without a report: {last_words(done)}") from None
+        with reading_report(done) as report:
+            faults = [found for found in report["findings"] if found["severity"] != "note"]
         failed = any(found["severity"] == "error" for found in faults)
         if done.returncode != (1 if failed else 3):
             raise ScoreboardError(f"exit {done.returncode} does not agree with the report")
