@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import time
 import pytest
 
 from tests.support.changing import LOADS, Scene, cores, fingerprint
+from tests.support.cli import willrun
+from tests.support.cuda import build_cuda_library
 from tests.support.environments import write_files
 from tests.support.index import LocalIndex
 from willrun._engine.fixing import find_fixes
@@ -18,6 +21,7 @@ from willrun._engine.fixing.applying import apply_fix
 from willrun._engine.fixing.site import Site
 from willrun._engine.options import Options
 from willrun._install.backup import Backup
+from willrun._install.layout import Layout
 from willrun._install.programs import InstallError, hide_secrets
 
 
@@ -93,8 +97,8 @@ def test_a_fix_that_does_not_work_is_undone(scene, installer):
     assert fingerprint(scene.env) == before
 
 
-def planned(scene):
-    options = Options(python=str(scene.python), variables={"PATH": os.environ["PATH"], **scene.variables})
+def planned(scene, **flags):
+    options = Options(python=str(scene.python), variables={"PATH": os.environ["PATH"], **scene.variables}, **flags)
     result = find_fixes([], options)
     shutil.rmtree(scene.index.folder / "cache")
     return lambda: apply_fix(result, result.plan, Site([], options, lambda _: None), "posix")
@@ -143,9 +147,38 @@ def test_the_backup_survives_a_kill(scene):
     assert "still changing" in scene.fix("--restore").stderr
     process.kill()
     process.communicate()
-    assert str(scene.env / ".willrun-backup") in scene.fix().stderr
+    said = scene.fix().stderr
+    assert str(scene.env / ".willrun-backup") in said
     assert scene.fix("--apply", "--yes").status == 2
-    assert scene.fix("--restore").status == 0
+
+    write_files(scene.site, {"later/work.py": "the user's"})
+    scene.python.unlink()  # As when conda is killed while it replaces Python.
+    program, *words = shlex.split(said.split("`")[1])
+    restored = willrun(*words)
+    assert (program, restored.status) == ("willrun", 0)
+    (aside,) = (scene.env / ".willrun-taken-out").iterdir()
+    assert str(aside) in restored.stdout
+    assert (aside / scene.site.relative_to(scene.env) / "later/work.py").read_text() == "the user's"
+    shutil.rmtree(aside.parent)
+    assert fingerprint(scene.env) == before
+
+
+def test_undoing_in_a_conda_installation_spares_environments_made_meanwhile(tmp_path):
+    prefix = str(write_files(tmp_path, {"lib/a": "a"}))
+    layout = Layout(python="", prefix=prefix, site="", manager="conda", variables={})
+    with Backup(prefix) as backup:
+        backup.take([f"{prefix}/lib"], others=layout.others())
+        write_files(tmp_path, {"envs/thesis/data": "years of work", "sbin/new": ""})
+        backup.restore()
+    assert sorted(os.listdir(prefix)) == ["envs", "lib"]
+
+
+def test_a_change_that_leaves_a_file_unjudged_is_undone(scene):
+    scene.publish()
+    before, apply = fingerprint(scene.env), planned(scene, gpu=["RTX 6090"])
+    kernels = build_cuda_library(scene.folder / "libk.so", "-gencode=arch=compute_80,code=sm_80")
+    scene.index.add("calc", "1.1", {"calc/__init__.py": LOADS, "calc/libcore.so": kernels})
+    assert "could not be judged" in apply().outcome[-1]
     assert fingerprint(scene.env) == before
 
 
@@ -153,7 +186,7 @@ def test_a_restore_that_fails_keeps_the_backup_and_can_be_repeated(tmp_path):
     write_files(tmp_path, {"lib/a": "a", "lib/b": "b"})
     before = fingerprint(tmp_path)
     with Backup(str(tmp_path)) as backup:
-        backup.take([str(tmp_path / "lib")], others=None)
+        backup.take([str(tmp_path / "lib")])
         shutil.rmtree(tmp_path / "lib")
         kept = tmp_path / ".willrun-backup/files/1"
         kept.rename(kept.with_name("aside"))
@@ -224,3 +257,8 @@ def test_a_private_index_is_used_and_its_password_is_never_shown(scene):
 
 def test_conda_tokens_are_hidden():
     assert "abc-123" not in hide_secrets("cannot reach https://host.invalid/t/abc-123/team/noarch", {})
+
+
+def test_a_setting_that_only_sounds_like_a_token_is_no_secret():
+    variables = {"TOKENIZERS_PARALLELISM": "false", "HF_TOKEN": "hf_abcd"}
+    assert hide_secrets("false, with hf_abcd", variables) == "false, with ***"

@@ -19,6 +19,8 @@ from willrun._machine.profile import from_profile, to_profile
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver
 from willrun._model.machine import Cpu, Machine
+from willrun._remedy.gpu import choose_gpu_fix
+from willrun._remedy.shells import assignments
 from willrun._tree import HostTree, RootTree
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the trees hold ELF libraries")
@@ -303,3 +305,11 @@ def test_command_takes_gpus_from_the_host_and_toolkits_from_the_root(tmp_path, w
     profile = willrun("machine", "--json", "--root", tmp_path / "root", env={"LD_LIBRARY_PATH": tmp_path / "lib"}).json
     assert [gpu["capabilities"] for gpu in profile["gpus"] if gpu["visible"]] == [["7.5"], ["6.1"]]
     assert profile["toolkits"] == [{"version": "10.2", "path": "/opt/cuda"}]
+
+
+@pytest.mark.parametrize("variables", [{}, {"CUDA_VISIBLE_DEVICES": "1,0"}, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}])
+def test_the_advice_to_use_one_gpu_picks_that_gpu(probe, tmp_path, variables):
+    machine = probe(TWO, **variables)
+    for gpu in machine.gpus:
+        advised = dict(assignments(choose_gpu_fix(machine, [gpu]).command, {}))
+        assert seen(probe_gpus(RootTree(str(tmp_path)), MACHINE, advised))[0] == list(gpu.capabilities)

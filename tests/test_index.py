@@ -30,7 +30,7 @@ def server(tmp_path, monkeypatch):
 
 
 def newest(index, name="demo"):
-    return index.wheel_for(index.releases(name)[0], LINUX)
+    return LINUX.best(index.releases(name)[0].files)
 
 
 def versions(variables, name="demo"):
@@ -73,7 +73,7 @@ def test_the_wheel_suits_the_machine(server, arch, system, python, expected):
     for tag in ("cp38-abi3-manylinux2014", "cp27-cp27mu-manylinux1", "cp27-cp27m-manylinux1", "cp36-cp36m-manylinux1"):
         server.add("demo", tag=f"{tag}_x86_64")
     index = Index.from_settings(server.variables)
-    wheel = index.wheel_for(index.releases("demo")[0], WheelPlatform.of(Machine(Cpu(arch), system), python))
+    wheel = WheelPlatform.of(Machine(Cpu(arch), system), python).best(index.releases("demo")[0].files)
     assert (wheel and wheel.tags[0]) == expected
 
 

@@ -41,7 +41,6 @@ def test_yanked_constrained_preferred_and_installed_versions(server):
     assert pins(solve(server, "lib")) == {"lib": "3"}
     assert pins(solve(server, "lib==4")) == {"lib": "4"}
     assert pins(solve(server, "lib", constraints=["lib<3", "unused==1"])) == {"lib": "2"}
-    assert pins(solve(server, "lib", prefer={"LIB": "1"})) == {"lib": "1"}
     own = Package(name="lib", version="0.5+own", location="/")
     kept = solve(server, "lib", installed=[own])
     assert (kept.wheels, kept.kept) == ((), (own,))

@@ -41,8 +41,7 @@ def open_site(targets: Sequence[str], options: Options, *, verify: bool, apply: 
 
 
 def restore_site(targets: Sequence[str], options: Options) -> int:
-    restored = restore(Site(targets, options, lambda _: None))
-    say("The environment is back as it was." if restored else "There is nothing to restore.")
+    say(printable(restore(targets, options)))
     return 0
 
 
@@ -82,7 +81,7 @@ def applied(result: FixReport, site: Site, shell: Shell | None, *, yes: bool) ->
 
 def status(result: FixReport) -> int:
     """After `--apply`, 0 means that no error is left."""
-    errors = [finding for finding in result.report.findings if finding.severity == "error"]
+    errors = result.errors
     if result.applied is None or not errors:
         return 0 if result.solved else 1
     whole = result.plan is not None and not result.plan.variables and all(result.joint in e.fixes for e in errors)

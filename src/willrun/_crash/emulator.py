@@ -8,7 +8,6 @@ import shlex
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -22,6 +21,7 @@ from willrun._model.crashes import Death
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
 from willrun._tree import HostTree
+from willrun._tree.writing import scratch_folder
 
 _FAULT = re.compile(rb"--- SIG(ILL|SEGV|BUS|FPE) \{si_signo=\w+, si_code=([1-9]\d*), si_addr=(0x\w+|NULL)")
 _NUMBERS = {b"ILL": 4, b"BUS": 7, b"FPE": 8, b"SEGV": 11}
@@ -95,7 +95,7 @@ class FaultLog:
     """A guest's signal never reaches the host as one, and qemu tells its address only among its system calls."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="willrun-")
+        self._folder = scratch_folder()
         self._path = os.path.join(self._folder.name, "log")
         os.mkfifo(self._path)
         self._source = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)

@@ -35,5 +35,5 @@ def gather_coverage(session: Session, survey: Survey) -> tuple[Coverage, ...]:
 
 def _name(session: Session, use: Use) -> str | None:
     if use.package:
-        return f"{use.package.name} {use.package.version or ''}".strip()
+        return use.package.label
     return use.root.name if use.root.path in session.target.loose else None

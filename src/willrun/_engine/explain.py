@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import BinaryIO, TypeVar
 
+from willrun._engine.named import named_system
 from willrun._engine.options import Options
 from willrun._logs.facts import KEYWORDS, read_facts
 from willrun._logs.intake import LogCollector, read_log
@@ -15,6 +16,7 @@ from willrun._model.findings import Finding, Report, ranked
 from willrun._model.logs import LogFacts
 from willrun._model.machine import Cpu, Machine, System
 from willrun._rules.diagnosis import judge_log
+from willrun._rules.wording import is_quote, is_symptom
 from willrun._tree.inputs import open_stream
 
 Facts = TypeVar("Facts", Machine, System)
@@ -80,10 +82,13 @@ def _told(facts: LogFacts, machine: Machine) -> LogFacts:
     """A fact that was replaced no longer comes from its line."""
     parts = {"cpu": "cpu", "gpu": "gpus", "driver": "driver", "cuda": "toolkits", "gcc": "gcc", "glibc": "system"}
     stale = {name for name, part in parts.items() if getattr(machine, part) != getattr(facts.machine, part)}
+    if "cpu" in stale:
+        facts = replace(facts, cpu_lacks=frozenset(), cpu_has=frozenset())
     return replace(facts, machine=machine, sources=tuple(pair for pair in facts.sources if pair[0] not in stale))
 
 
 def _flagged(machine: Machine, options: Options) -> Machine:
+    """Unlike `resolve_machine`, this lays a profile over what the log says, and never fills a gap from this host."""
     if options.machine is not None:
         from willrun._machine.profile import load_profile
 
@@ -92,14 +97,7 @@ def _flagged(machine: Machine, options: Options) -> Machine:
         from willrun._knowledge.cpus import lookup_cpu
 
         machine = replace(machine, cpu=lookup_cpu(options.cpu))
-    if options.os is not None:
-        from willrun._machine.os_names import with_os
-
-        machine = replace(machine, system=with_os(machine.system, options.os))
-    if options.glibc is not None:
-        from willrun._machine.system import with_glibc
-
-        machine = replace(machine, system=with_glibc(machine.system, options.glibc))
+    machine = replace(machine, system=named_system(machine.system, options))
     if options.gpu or options.driver is not None or options.cuda is not None:
         from willrun._machine.gpu_flags import named_gpus, with_driver, with_toolkit
 
@@ -118,11 +116,11 @@ def _joined(told: Iterable[Finding], checked: Iterable[Finding], log: Log) -> tu
         unsure = finding.confidence != "certain" or finding.cause == "unexplained-crash"
         bearing = [f for f in faults if f.cause == finding.cause] or [f for f in faults if unsure and f.cause in alike]
         named = [f for f in bearing if f.package and any(f.package in line.text for line in log.lines)]
-        quotes = tuple(line for line in finding.evidence if line.startswith("line "))
+        quotes = tuple(line for line in finding.evidence if is_quote(line))
         for found in named or bearing:
             faults.remove(found)
             severity = "error" if finding.severity == "error" else found.severity
-            evidence = (line for line in found.evidence if not line.startswith("You would see"))
+            evidence = (line for line in found.evidence if not is_symptom(line))
             findings.append(replace(found, severity=severity, evidence=(*quotes, *evidence)))
         findings += [] if bearing else [finding]
     return ranked(findings)

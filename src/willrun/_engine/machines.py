@@ -4,11 +4,12 @@ import os
 import sys
 from dataclasses import replace
 
+from willrun._engine.named import named_system
 from willrun._engine.options import Options
 from willrun._knowledge.cpus import lookup_cpu
 from willrun._machine.gpu_probe import probe_gpus
 from willrun._machine.probe import probe_cpu, probe_system
-from willrun._machine.system import linux_system, with_glibc
+from willrun._machine.system import linux_system
 from willrun._machine.toolkits import host_compiler, probe_toolkits
 from willrun._machine.windows import system_libraries
 from willrun._model.errors import WillrunError
@@ -42,12 +43,7 @@ def resolve_machine(
     elif libraries and options.machine is None and sys.platform == "win32":
         found = system_libraries(HostTree(), options.variables)
         machine = replace(machine, system=replace(machine.system, libraries=found))
-    if options.os is not None:
-        from willrun._machine.os_names import with_os
-
-        machine = replace(machine, system=with_os(machine.system, options.os))
-    if options.glibc is not None:
-        machine = replace(machine, system=with_glibc(machine.system, options.glibc))
+    machine = replace(machine, system=named_system(machine.system, options))
     if not gpus:
         return machine
     machine = _with_toolkits(_with_gpus(machine, options), options)

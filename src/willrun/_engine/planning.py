@@ -9,13 +9,14 @@ from dataclasses import replace
 from willrun._engine.options import Options
 from willrun._index import Index, IndexProblem, NoSolution, Resolution, Wheel, WheelPlatform, resolve
 from willrun._index.client import sha256_of
-from willrun._index.problems import redact
+from willrun._index.problems import NoSuchPackage, redact
 from willrun._index.remote import RemoteBlob
 from willrun._index.settings import read_settings
 from willrun._model.environment import Interpreter, required_names
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.machine import Machine
 from willrun._model.usage import canonical
+from willrun._model.versions import dotted
 from willrun._target.base import Target
 from willrun._target.installation import read_installation
 from willrun._target.locating import default_python, interpreter_in
@@ -77,8 +78,7 @@ def open_planned(
 
 def python_of(interpreter: Interpreter) -> str | None:
     """Its version as `WheelPlatform.of` takes it."""
-    free_threaded = any("t-" in suffix and suffix.startswith(".cpython-") for suffix in interpreter.suffixes)
-    return ".".join(map(str, interpreter.version)) + "t" * free_threaded if interpreter.version else None
+    return dotted(interpreter.version) + "t" * interpreter.free_threaded if interpreter.version else None
 
 
 def _python_version(options: Options, base: Target | None) -> str:
@@ -96,7 +96,7 @@ def _python_version(options: Options, base: Target | None) -> str:
         default = entry and python_of(read_installation(system, entry).interpreter)
     except WillrunError:
         default = None
-    return default or ".".join(map(str, sys.version_info[:3]))
+    return default or dotted(sys.version_info[:3])
 
 
 def _resolve(wanted: Wanted, index: Index, base: Target | None, typed: Sequence[str], progress: Progress) -> Resolution:
@@ -109,9 +109,9 @@ def _resolve(wanted: Wanted, index: Index, base: Target | None, typed: Sequence[
             installed=[package for package in base.packages if package.metadata] if base else (),
             progress=progress,
         )
-    except NoSolution as failure:
+    except NoSuchPackage as failure:
         for word in typed:
-            if str(failure) == f"no index has a package named {canonical(word)}":
+            if canonical(word) == failure.name:
                 raise NoSolution(f"{word}: no such file or folder, and no index has a package of that name") from None
         raise
     wheels = tuple(_allowed(wheel, wanted, index, progress) for wheel in resolution.wheels)

@@ -104,6 +104,7 @@ def _joined(seen: list[Finding], said: list[Finding], crashes: Sequence[Crash], 
 def _read_binaries(guess: Finding, stack: tuple[Frame, ...], options: Options) -> list[Finding]:
     """Without a tracer there is no address, but the packages on the Python stack can be read."""
     from willrun._engine.check import check
+    from willrun._rules.wording import is_symptom
 
     try:
         report = check([], options) if options.python else None
@@ -112,10 +113,10 @@ def _read_binaries(guess: Finding, stack: tuple[Frame, ...], options: Options) -
     found = [f for f in (report.findings if report else ()) if f.cause == guess.cause and f.severity != "note"]
     paths = " ".join(frame.file for frame in stack).replace("\\", "/")
     suspects = [f for f in found if f"/{(f.file or '').partition('/')[0]}/" in paths] or found
-    return [
-        replace(f, severity="error", confidence="likely", evidence=(*f.evidence[:-1], *guess.evidence))
-        for f in suspects[:1]
-    ]
+    if not suspects:
+        return []
+    evidence = (*(line for line in suspects[0].evidence if not is_symptom(line)), *guess.evidence)
+    return [replace(suspects[0], severity="error", confidence="likely", evidence=evidence)]
 
 
 def _limits(ending: Ending, deaths: Sequence[Death], *, emulated: bool) -> list[Skipped]:

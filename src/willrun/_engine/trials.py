@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,8 @@ from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding
 from willrun._model.machine import Cpu, Machine
 from willrun._model.trials import Trial
+from willrun._rules.wording import is_quote
+from willrun._tree.writing import scratch_folder
 
 TIMEOUT = 300.0
 # For any Python from 2.7 on. Only the record proves an import, since a module may exit with status 0. Leaving at once
@@ -70,7 +71,7 @@ def import_outcome(
     The modules in `after` are imported first, and `folders` go to the front of the import path.
     """
     require_runnable(cpu)
-    with tempfile.TemporaryDirectory(prefix="willrun-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         record = Path(scratch, "loaded")
         words = [os.path.abspath(python), "-B", "-c", _SCRIPT, str(record), " ".join([*after, module]), *folders]
         try:
@@ -124,7 +125,7 @@ def _said(output: Log, machine: Machine) -> tuple[Finding, ...]:
     from willrun._engine.explain import diagnose
 
     return tuple(
-        replace(found, evidence=tuple(line for line in found.evidence if not line.startswith("line ")))
+        replace(found, evidence=tuple(line for line in found.evidence if not is_quote(line)))
         for found in diagnose(output, machine).findings
         if found.severity == "error" and found.cause not in _NO_CAUSE
     )

@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +27,7 @@ from willrun._rules.verification import CPU_CAUSES, IMPORT_CAUSES, LIBC_CAUSES, 
 from willrun._target.base import Target
 from willrun._target.system import is_below
 from willrun._tree import HostTree
+from willrun._tree.writing import scratch_folder
 
 _PIECE = 1 << 20
 
@@ -138,7 +138,7 @@ def _import_folders(target: Target, *, needed: bool) -> Iterator[list[str]]:
         yield own if target.kind == "folder" else []
         return
     wheel = target.packages[0].location
-    with tempfile.TemporaryDirectory(prefix="willrun-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         try:
             for path in target.tree.walk(wheel):
                 copy = os.path.join(scratch, os.path.relpath(path, wheel))

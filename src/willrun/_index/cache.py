@@ -7,13 +7,14 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
 
 from willrun._index.problems import IndexProblem
 from willrun._tree.caches import cache_folder
+from willrun._tree.writing import replacing
 
 DEFAULT_LIMIT_MB = 10_000
 _IN_USE = 15 * 60
@@ -46,30 +47,22 @@ class Cache:
                 return path
         return None
 
-    def _draft(self, key: str) -> tuple[int, str]:
-        def draft_in(folder: Path) -> tuple[int, str]:
-            (folder / key).mkdir(parents=True, exist_ok=True)
-            return tempfile.mkstemp(suffix=".part", dir=folder / key)
-
-        try:
-            return draft_in(self._folders[0])
-        except OSError:
-            self._folders.insert(0, _scratch())
-            return draft_in(self._folders[0])
-
     @contextmanager
     def writing(self, key: str, name: str) -> Iterator[IO[bytes]]:
         """The file appears whole or not at all, however many processes write it."""
         self._used.add(key)
-        descriptor, draft = self._draft(key)
-        try:
-            with open(descriptor, "wb") as file:
-                yield file
-            os.chmod(draft, 0o644)
-            os.replace(draft, Path(draft).with_name(name))
-        finally:
-            with suppress(OSError):
-                os.unlink(draft)
+        with ExitStack() as stack:
+
+            def start_in(folder: Path) -> IO[bytes]:
+                (folder / key).mkdir(parents=True, exist_ok=True)
+                return stack.enter_context(replacing(folder / key / name))
+
+            try:
+                file = start_in(self._folders[0])
+            except OSError:
+                self._folders.insert(0, _scratch())
+                file = start_in(self._folders[0])
+            yield file
 
     def trim(self) -> None:
         """Drop what was used longest ago until the rest fits the limit. What is in use stays."""

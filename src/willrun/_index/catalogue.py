@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from willrun._index.client import Index
 from willrun._index.files import Release, Wheel, admits, parse_version
 from willrun._index.platforms import WheelPlatform
 from willrun._model.environment import Package
+from willrun._model.usage import canonical
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Offer:
 def plain(requirement: Requirement) -> str:
     """A requirement without its marker, and without any address, which uv would fetch and build."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    return f"{canonicalize_name(requirement.name)}{extras}{requirement.specifier}"
+    return f"{canonical(requirement.name)}{extras}{requirement.specifier}"
 
 
 def _parse(line: str) -> Requirement | None:
@@ -54,7 +54,7 @@ class Catalogue:
         left_out: Collection[str],
     ) -> None:
         self._index, self._platform, self._given, self._left_out = index, platform, given, left_out
-        self._installed: dict[str, Package] = {canonicalize_name(package.name): package for package in installed}
+        self._installed: dict[str, Package] = {canonical(package.name): package for package in installed}
         self._offers: dict[str, dict[Version, Offer]] = {}
         self._unsuited: set[Wheel] = set()
         """Wheels for another Python, where the index did not say so."""
@@ -96,7 +96,7 @@ class Catalogue:
                 elif not (seen_wheel or release.files) and self._builds(release):
                     offers[version] = Offer(release)
             package = None if name in self._given else self._installed.get(name)
-            if package and (present := parse_version(package.version or "")):
+            if package and (present := parse_version(package.version)):
                 offers[present] = Offer(Release(name=name, version=str(present)), installed=package)
             self._offers.setdefault(name, offers)
         return self._offers[name]
@@ -145,13 +145,13 @@ class Catalogue:
     def _dependencies(self, requires: Iterable[str]) -> list[str]:
         lines = []
         for requirement in filter(None, map(_parse, requires)):
-            name, marker = canonicalize_name(requirement.name), requirement.marker
+            name, marker = canonical(requirement.name), requirement.marker
             if name in self._left_out:
                 continue
             if self._platform.holds(marker):
                 lines.append(f"Requires-Dist: {plain(requirement)}")
             elif extras := [
-                canonicalize_name(extra)
+                canonical(extra)
                 for extra in re.findall(r'extra == "([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)"', str(marker))
                 if self._platform.holds(marker, extra=extra)
             ]:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from email.message import Message
 from email.parser import HeaderParser
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
@@ -17,11 +16,11 @@ from willrun._index.cache import Cache
 from willrun._index.files import Link, Release, Wheel, as_url, group_releases
 from willrun._index.network import Network, server_of, status_of
 from willrun._index.pages import read_links
-from willrun._index.platforms import WheelPlatform
 from willrun._index.problems import IndexProblem, IndexUnreachable
 from willrun._index.remote import RemoteBlob
 from willrun._index.settings import Settings, read_settings
 from willrun._model.errors import UnreadableError
+from willrun._model.usage import canonical
 from willrun._tree import Blob, HostTree
 from willrun._tree.archive import ZipTree
 
@@ -43,8 +42,6 @@ class Index:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.downloaded: list[Wheel] = []
-        """What `fetch` did not find in the cache."""
         self._network = Network(settings)
         self._cache = Cache(settings.variables)
         self._releases: dict[str, list[Release]] = {}
@@ -62,7 +59,7 @@ class Index:
         if settings.no_index:
             raise IndexUnreachable(f"{server_of(as_url(url))} was not asked, because the settings say no-index")
         other = Index(settings)
-        other.downloaded, other._cache = self.downloaded, self._cache
+        other._cache = self._cache
         return other
 
     def _lock(self, key: str) -> threading.Lock:
@@ -70,7 +67,7 @@ class Index:
 
     def releases(self, name: str) -> list[Release]:
         """Newest first, with yanked ones and pre-releases. Empty if no index has the project."""
-        name = canonicalize_name(name)
+        name = canonical(name)
         with self._lock(name):
             if name not in self._releases:
                 self._releases[name] = group_releases(name, self._links(name))
@@ -98,7 +95,7 @@ class Index:
 
     def source(self, name: str, version: Version) -> Wheel | None:
         """A release's source archive, in the form that `fetch` takes. Only `--verify` and `--apply` build one."""
-        name = canonicalize_name(name)
+        name = canonical(name)
         for link in self._links(name):
             is_source = any(r.has_source and Version(r.version) == version for r in group_releases(name, [link]))
             if is_source and "/" not in link.filename:
@@ -106,9 +103,6 @@ class Index:
                 digest = digest if digest and digest.isalnum() else None
                 return Wheel(name=name, version=str(version), filename=link.filename, url=link.url, sha256=digest)
         return None
-
-    def wheel_for(self, release: Release, platform: WheelPlatform) -> Wheel | None:
-        return platform.best(release.files)
 
     def requires(self, wheel: Wheel) -> list[str]:
         """Its `Requires-Dist` lines, markers and all."""
@@ -141,7 +135,7 @@ class Index:
         try:
             with closing(ZipTree(blob, blob.path)) as archive:
                 folders = [name for name in archive.entries("/") if name.endswith(".dist-info")]
-                folders.sort(key=lambda name: canonicalize_name(name.partition("-")[0]) != wheel.name)
+                folders.sort(key=lambda name: canonical(name.partition("-")[0]) != wheel.name)
                 if not folders:
                     raise IndexProblem(f"{wheel.filename}: not a wheel: it has no .dist-info folder")
                 return archive.read_bytes(f"/{folders[0]}/METADATA")
@@ -181,7 +175,6 @@ class Index:
                 self._download(wheel, progress)
         except OSError as error:
             raise IndexProblem(f"{wheel.filename} could not be read or saved: {error.strerror}") from None
-        self.downloaded.append(wheel)
         self._cache.trim()
         return str(self._cache.find(_key(wheel), wheel.filename))
 

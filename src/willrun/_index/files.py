@@ -10,8 +10,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import url2pathname
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+
+from willrun._model.usage import canonical
 
 _WHEEL = re.compile(r"([\w.]+)-([\w.!+]+)(?:-(\d[\w.]*))?-([\w.]+)-([\w.]+)-([\w.]+)\.whl", re.ASCII)
 _SOURCE = re.compile(r"(.+)\.(?:tar\.gz|tgz|zip|tar\.bz2|tar\.xz)")
@@ -90,7 +91,7 @@ class Link:
             return None
         digest = (self.sha256 or "").lower()
         return Wheel(
-            name=canonicalize_name(named[1]),
+            name=canonical(named[1]),
             version=str(version),
             filename=self.filename,
             url=self.url,
@@ -111,9 +112,9 @@ def local_path(url: str) -> str | None:
     return url2pathname(urlsplit(url).path) if url.startswith("file:") else None
 
 
-def parse_version(text: str) -> Version | None:
+def parse_version(text: object) -> Version | None:
     try:
-        return Version(text)
+        return Version(str(text))
     except InvalidVersion:
         return None
 

@@ -12,6 +12,7 @@ from packaging.markers import Marker
 from willrun._index.files import Wheel, admits
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Machine
+from willrun._model.versions import dotted, numbers
 
 _NEWEST = 99
 """Stands for a minor or micro version that is not known, so that no lower bound rules a wheel out."""
@@ -22,11 +23,6 @@ _MACHINE_NAMES = {
     "windows": {"x86_64": "AMD64", "aarch64": "ARM64"},
 }
 _SYSTEM_NAMES = {"linux": ("linux", "Linux"), "macos": ("darwin", "Darwin"), "windows": ("win32", "Windows")}
-
-
-def _numbers(text: str | None) -> tuple[int, ...]:
-    found = re.match(r"\d+(?:\.\d+)*", text or "")
-    return tuple(map(int, found[0].split("."))) if found else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +46,11 @@ class WheelPlatform:
         system = machine.system
         os = system.os or "linux"
         return cls(
-            python=_numbers(text),
+            python=numbers(text),
             os=os,
             arch=machine.cpu.arch or "x86_64",
             libc=system.libc or "glibc",
-            version=_numbers(system.libc_version if os == "linux" else system.version)[:2],
+            version=numbers((system.libc_version if os == "linux" else system.version) or "")[:2],
             free_threaded=text.endswith("t"),
         )
 
@@ -64,7 +60,7 @@ class WheelPlatform:
 
     @property
     def full_version(self) -> str:
-        return ".".join(map(str, (*self.python, _NEWEST)[:3]))
+        return dotted((*self.python, _NEWEST)[:3])
 
     @property
     def machine_name(self) -> str:

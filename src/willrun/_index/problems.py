@@ -27,3 +27,11 @@ class IndexUnreachable(IndexProblem):
 
 class NoSolution(IndexProblem):
     """The indexes answered, and no set of releases meets the requirements."""
+
+
+class NoSuchPackage(NoSolution):
+    """No index knows one of the names that were asked for."""
+
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from willrun._index.files import Release, Wheel, admits
 from willrun._index.platforms import WheelPlatform
+from willrun._model.versions import dotted
 
 _SYSTEMS = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 _OLDEST_TRIED = 4
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 
 
-def pythons_with_wheel(wheels: Sequence[Wheel], platform: WheelPlatform) -> list[tuple[int, int]]:
+def _pythons_with_wheel(wheels: Sequence[Wheel], platform: WheelPlatform) -> list[tuple[int, int]]:
     """The Pythons for which one of the wheels suits this machine, oldest first."""
     named = [int(minor) for wheel in wheels for minor in re.findall(r"-cp3(\d+)-", wheel.filename)]
     bounds = [int(minor) for wheel in wheels for minor in re.findall(r">= ?3\.(\d\d?)", wheel.requires_python or "")]
@@ -37,10 +38,10 @@ def why_no_wheel(releases: Sequence[Release], platform: WheelPlatform) -> str:
     system = platform.libc if platform.os == "linux" else _SYSTEMS.get(platform.os, platform.os)
     for version in _system_versions(wheels) if platform.version else ():
         if version > platform.version and replace(platform, version=version).best(wheels):
-            needed, here = (".".join(map(str, numbers)) for numbers in (version, platform.version))
+            needed, here = dotted(version), dotted(platform.version)
             return f"has wheels only for a newer {system} ({needed} or later, and this is {here})"
-    if pythons := pythons_with_wheel(wheels, platform):
-        return f"has no wheel for {python}, only for {', '.join(f'{major}.{minor}' for major, minor in pythons)}"
-    libc = f" with {' '.join(filter(None, (system, '.'.join(map(str, platform.version)))))}"
+    if pythons := _pythons_with_wheel(wheels, platform):
+        return f"has no wheel for {python}, only for {', '.join(map(dotted, pythons))}"
+    libc = f" with {' '.join(filter(None, (system, dotted(platform.version))))}"
     here = f"{_SYSTEMS.get(platform.os, platform.os)} on {platform.arch}{libc if platform.os == 'linux' else ''}"
     return f"has no wheel for {here}"

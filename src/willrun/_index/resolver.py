@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from willrun._index.catalogue import Catalogue, plain
 from willrun._index.client import Index
 from willrun._index.files import Link, Release, Wheel, parse_version
 from willrun._index.platforms import WheelPlatform
-from willrun._index.problems import IndexProblem, NoSolution
+from willrun._index.problems import IndexProblem, NoSolution, NoSuchPackage
 from willrun._index.reasons import why_no_wheel
 from willrun._index.solver import solve
 from willrun._model.environment import Package
 from willrun._model.findings import Skipped
+from willrun._model.usage import canonical
 
 _MOST_ROUNDS = 8
 _LONGEST_REASON = 500
+_VALID_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,35 +57,33 @@ def resolve(
     index: Index,
     *,
     constraints: Sequence[str] = (),
-    prefer: Mapping[str, str] | None = None,
     installed: Sequence[Package] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> Resolution:
     """Raises NoSolution, or another IndexProblem if an index fails. Nothing is built or executed.
 
-    `prefer` names versions to take where they fit. `installed` packages are preferred too, need not be on any index,
-    and come back under `kept` rather than `wheels`.
+    `installed` packages are preferred where they fit, need not be on any index, and come back under `kept`.
     """
     wanted, limits = _applicable(requirements, platform), _applicable(constraints, platform)
     given: dict[str, Wheel] = {}
     unbuilt: dict[str, Skipped] = {}
     for requirement in (*limits, *wanted):
-        name: str = canonicalize_name(requirement.name)
+        name = canonical(requirement.name)
         if requirement.url and (wheel := Link.to(requirement.url).wheel()):
             given[name] = wheel
         elif requirement.url:
             reason = "it is given as source, and willrun builds nothing"
             unbuilt[name] = Skipped(file=name, reason=reason, blocking=True)
-    wanted = [requirement for requirement in wanted if canonicalize_name(requirement.name) not in unbuilt]
+    wanted = [requirement for requirement in wanted if canonical(requirement.name) not in unbuilt]
     if not wanted:
         return Resolution(skipped=tuple(unbuilt.values()))
     catalogue = Catalogue(index, platform, given=given, installed=installed, left_out=unbuilt)
-    requested = {(str(canonicalize_name(item.name)), item.specifier): None for item in wanted}
-    catalogue.asked |= requested | {(canonicalize_name(item.name), item.specifier): None for item in limits}
-    preferred: dict[str, Version] = {
-        canonicalize_name(name): version
-        for name, text in (*((package.name, package.version) for package in installed), *(prefer or {}).items())
-        if re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name) and (version := parse_version(text or ""))
+    requested = {(canonical(item.name), item.specifier): None for item in wanted}
+    catalogue.asked |= requested | {(canonical(item.name), item.specifier): None for item in limits}
+    preferred = {
+        canonical(package.name): version
+        for package in installed
+        if _VALID_NAME.fullmatch(package.name) and (version := parse_version(package.version))
     }
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         try:
@@ -95,7 +93,7 @@ def resolve(
             for name, _ in requested:
                 catalogue.offers(name)
             if not (rounds_left and catalogue.revise()):
-                raise NoSolution(_explain(str(failure), catalogue, requested, platform)) from None
+                raise _explained(str(failure), catalogue, requested, platform) from None
         else:
             if not (rounds_left and catalogue.revise()):
                 break
@@ -121,24 +119,25 @@ def _why_unmet(name: str, wanted: SpecifierSet, releases: Sequence[Release], pla
     return f"{name}{wanted} {why_no_wheel(matching, platform)}"
 
 
-def _explain(
+def _explained(
     reasoning: str, catalogue: Catalogue, requested: Mapping[tuple[str, SpecifierSet], None], platform: WheelPlatform
-) -> str:
+) -> NoSolution:
     """uv never saw the wheels that do not suit, so what it calls absent is explained here."""
     unmet = sorted(catalogue.unmet(), key=lambda pair: pair not in requested)
     words = set(re.findall(r"[a-z0-9][a-z0-9-]*", reasoning))
     for name, wanted in unmet:
         reason = _why_unmet(name, wanted, catalogue.as_read(name), platform)
         if (name, wanted) in requested:
-            return reason
+            return NoSolution(reason) if catalogue.releases(name) else NoSuchPackage(reason, name)
         if name in words and re.search(
             rf"(no versions? of|only|Because) {re.escape(name)}\b(?!\S* depends)", reasoning
         ):
-            return f"a dependency cannot be met: {reason}"
+            return NoSolution(f"a dependency cannot be met: {reason}")
     reasoning = re.sub(
         r"the (?:current|requested) Python version \([^)]*\)", f"Python {platform.python_name}", reasoning
     )
     reasoning = re.sub(r"Python ?>=99", "another Python", reasoning)
     if len(reasoning) > _LONGEST_REASON:
         reasoning = f"{reasoning[: _LONGEST_REASON // 2]} ... {reasoning[-_LONGEST_REASON // 2 :]}"
-    return f"the requirements conflict on Python {platform.python_name}: {reasoning[:1].lower()}{reasoning[1:]}"
+    reasoning = reasoning[:1].lower() + reasoning[1:]
+    return NoSolution(f"the requirements conflict on Python {platform.python_name}: {reasoning}")

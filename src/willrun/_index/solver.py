@@ -10,7 +10,6 @@ import secrets
 import socketserver
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from packaging.version import Version
 from willrun._index.catalogue import Catalogue
 from willrun._index.problems import IndexProblem, NoSolution
 from willrun._model.errors import WillrunError
+from willrun._tree.writing import scratch_folder
 
 _LONGEST_SOLVE = 900
 _KEPT_VARIABLES = ("PATH", "HOME", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "LD_LIBRARY_PATH")
@@ -125,7 +125,7 @@ def solve(
 ) -> dict[str, Version]:
     """The version of each package. Raises NoSolution with uv's own reasoning."""
     try:
-        with tempfile.TemporaryDirectory(prefix="willrun-") as folder, _serving(catalogue, progress) as server:
+        with scratch_folder() as folder, _serving(catalogue, progress) as server:
             Path(folder, "in.txt").write_text("\n".join(requirements))
             Path(folder, "limits.txt").write_text("\n".join(constraints))
             # uv keeps the versions in an existing output file where it can.

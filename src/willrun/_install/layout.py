@@ -10,9 +10,10 @@ from willrun._install.programs import InstallError
 from willrun._model.environment import Interpreter, Manager
 from willrun._target.system import is_below
 
-_NOT_THE_ENVIRONMENT = ("envs", "pkgs")
-"""A conda installation's other environments, and its cache."""
 BACKUP = ".willrun-backup"
+TAKEN_OUT = ".willrun-taken-out"
+_NOT_THE_ENVIRONMENT = ("envs", "pkgs", BACKUP, TAKEN_OUT)
+"""A conda installation's other environments and its cache, and willrun's own folders."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +33,7 @@ class Layout:
         if not (interpreter.entry and interpreter.prefix and interpreter.version):
             raise InstallError("--verify and --apply need an environment; name its interpreter with --python")
         prefix = os.path.realpath(interpreter.prefix)
-        threads = "t" * any("t-" in suffix for suffix in interpreter.suffixes[:1])
-        site = "lib/python{}.{}{}/site-packages".format(*interpreter.version[:2], threads)
+        site = "lib/python{}.{}{}/site-packages".format(*interpreter.version[:2], "t" * interpreter.free_threaded)
         return cls(
             python=os.path.abspath(interpreter.entry),
             prefix=prefix,
@@ -50,8 +50,12 @@ class Layout:
         """The names in the prefix that make up the environment. A venv may share its folder with a project."""
         names = sorted(os.listdir(self.prefix))
         if self.manager == "conda":
-            return [name for name in names if name not in (*_NOT_THE_ENVIRONMENT, BACKUP)]
+            return [name for name in names if name not in _NOT_THE_ENVIRONMENT]
         return [name for name in names if name in ("bin", "etc", "include", "lib", "lib64", "pyvenv.cfg", "share")]
+
+    def others(self) -> list[str]:
+        """The names in the prefix that are no part of it, with those that would not be if they appeared."""
+        return sorted({*os.listdir(self.prefix), *_NOT_THE_ENVIRONMENT} - set(self.parts()))
 
     def destinations(self, wheel: str) -> Iterator[str]:
         """Where a wheel's files go, less the scripts that the installer makes. Headers are given by their folder."""

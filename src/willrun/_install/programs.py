@@ -15,7 +15,7 @@ from willrun._index.problems import redact
 from willrun._model.errors import WillrunError
 
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
-_SECRET_NAME = re.compile(r"PASSWORD|TOKEN|SECRET")
+_SECRET_NAME = re.compile(r"(?:PASSWORD|TOKEN|SECRET)S?(?![A-Z])")
 _SHORTEST_SECRET = 4
 
 

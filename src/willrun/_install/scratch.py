@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-import platformdirs
-
 from willrun._install.cloning import clone, is_edited_in_place, remove, walk
 from willrun._install.layout import Layout
 from willrun._install.programs import InstallError
 from willrun._target.system import is_below
+from willrun._tree.caches import cache_folder
+from willrun._tree.writing import scratch_folder
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
@@ -21,10 +21,9 @@ class Scratch:
     def __init__(self, original: Layout, prefix: str, sites: Sequence[str]) -> None:
         self._original, self._prefix = original, prefix
         self._whole = original.is_virtual or original.manager == "conda"
-        inside = is_below(original.site, original.prefix)
-        site = prefix + original.site.removeprefix(original.prefix) if inside else ""
-        if not site:
+        if not is_below(original.site, original.prefix):
             raise InstallError(f"{original.site} lies outside its environment, so no scratch copy can be made")
+        site = prefix + original.site.removeprefix(original.prefix)
         self._moves = {original.prefix: prefix} if self._whole else dict.fromkeys(map(os.path.realpath, sites), site)
         self.layout = replace(original, python=f"{prefix}/bin/python", prefix=prefix, site=site)
 
@@ -91,7 +90,7 @@ class Scratch:
 
 def _home(layout: Layout) -> str | None:
     """A folder on the environment's file system, since hard links cannot leave that."""
-    cache = layout.variables.get("WILLRUN_CACHE_DIR") or platformdirs.user_cache_dir("willrun")
+    cache = os.path.dirname(cache_folder(layout.variables, "wheels"))
     for folder in (tempfile.gettempdir(), cache, os.path.dirname(layout.prefix)):
         if os.access(folder, os.W_OK) and os.stat(folder).st_dev == os.stat(layout.prefix).st_dev:
             return folder
@@ -102,7 +101,7 @@ def _home(layout: Layout) -> str | None:
 def scratch_copy(layout: Layout, sites: Sequence[str] = ()) -> Iterator[Scratch]:
     """`sites` are the folders of its packages, which matter only if it is neither a venv nor conda's."""
     try:
-        with tempfile.TemporaryDirectory(prefix="willrun-", dir=_home(layout), ignore_cleanup_errors=True) as folder:
+        with scratch_folder(_home(layout)) as folder:
             scratch = Scratch(layout, os.path.join(os.path.realpath(folder), "env"), sites)
             scratch.fill()
             if not os.path.lexists(scratch.layout.python):

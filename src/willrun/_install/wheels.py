@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from willrun._index import Index, IndexUnreachable, WheelPlatform
@@ -14,6 +13,7 @@ from willrun._index.settings import Settings
 from willrun._install.layout import Layout
 from willrun._install.programs import InstallError, require
 from willrun._model.plans import Plan
+from willrun._model.usage import canonical
 
 _OLDEST_PIP = (20, 3)
 """Older ones refuse today's manylinux tags."""
@@ -61,7 +61,7 @@ def _build(source: str, layout: Layout, settings: Settings, folder: str) -> str:
 
 
 def pinned_name(pin: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", pin)[0])
+    return canonical(re.split(r"[^\w.-]", pin)[0])
 
 
 def gather(
@@ -89,7 +89,7 @@ def _wheel(
         except IndexUnreachable as problem:  # Some indexes answer 403 for a project that they do not have.
             unreachable = problem
             continue
-        if release and (wheel := index.wheel_for(release, platform)):
+        if release and (wheel := platform.best(release.files)):
             return index.fetch(wheel, progress)
     if source := indexes[-1].source(name, version):
         progress(f"{name} {version}, to build it")

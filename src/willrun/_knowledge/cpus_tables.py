@@ -1,12 +1,11 @@
 """Reads the CPU tables in `data/`, each on first use."""
 
-import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
 from willrun._knowledge.cpus_features import without
+from willrun._knowledge.tables import data_rows
 
 _ROOT_32_BIT = ("i686", "yonah", "diamondville")
 
@@ -39,14 +38,6 @@ class Family(NamedTuple):
     rules: list[tuple[str, str]]
 
 
-def table_rows(table: str) -> Iterator[list[str]]:
-    # importlib.resources takes longer to import than a whole lookup.
-    with open(os.path.join(os.path.dirname(__file__), "data", f"cpu_{table}.txt"), encoding="utf-8") as file:
-        for line in file:
-            if line.strip() and not line.startswith("#"):
-                yield ["" if cell == "." else cell for cell in re.split(r" {2,}", line.strip())]
-
-
 def evaluate(recipe: str, known: Mapping[str, Generation]) -> frozenset[str]:
     """The features that a cell such as `haswell -aes +sha_ni` stands for."""
     features: frozenset[str] = frozenset()
@@ -61,7 +52,7 @@ def evaluate(recipe: str, known: Mapping[str, Generation]) -> frozenset[str]:
 @cache
 def generations() -> dict[str, Generation]:
     known: dict[str, Generation] = {}
-    for key, label, year, march, recipe, aliases, signatures in table_rows("x86_generations"):
+    for key, label, year, march, recipe, aliases, signatures in data_rows("cpu_x86_generations.txt"):
         known[key] = Generation(
             id=key,
             arch="x86" if key in _ROOT_32_BIT else "x86_64",
@@ -86,14 +77,14 @@ def qemu_models() -> tuple[QemuModel, ...]:
             features=evaluate(recipe, known),
             brands=tuple(filter(None, brands.split(";"))),
         )
-        for name, available, generation, recipe, brands in table_rows("x86_qemu")
+        for name, available, generation, recipe, brands in data_rows("cpu_x86_qemu.txt")
     )
 
 
 @cache
 def families() -> tuple[Family, ...]:
     found: list[Family] = []
-    for row in table_rows("x86_retail"):
+    for row in data_rows("cpu_x86_retail.txt"):
         if row[0] == "=":
             found.append(Family(row[1], row[2], row[3], []))
         else:

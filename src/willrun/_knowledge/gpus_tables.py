@@ -1,15 +1,14 @@
 """Reads the GPU and CUDA tables in `data/`."""
 
-import os
 import re
 from functools import cache
 
+from willrun._knowledge.tables import data_path, data_rows, split_cells
 from willrun._model.gpu import Capability, Gpu
 
 
 def table_path(table: str) -> str:
-    # importlib.resources takes longer to import than a whole lookup.
-    return os.path.join(os.path.dirname(__file__), "data", f"gpu_{table}.txt")
+    return data_path(f"gpu_{table}.txt")
 
 
 @cache
@@ -18,20 +17,15 @@ def _text(table: str) -> str:
         return file.read()
 
 
-def _cells(line: str) -> list[str]:
-    """Two or more spaces separate cells, and `.` is an empty one."""
-    return [cell if cell != "." else "" for cell in map(str.strip, line.split("  ")) if cell]
-
-
 def rows(table: str) -> list[list[str]]:
-    return [_cells(line) for line in _text(table).splitlines() if line.strip() and not line.startswith("#")]
+    return data_rows(f"gpu_{table}.txt")
 
 
 def row(table: str, key: str) -> list[str] | None:
     """The cells after `key` in the line that starts with it. Searching the text is far quicker than parsing it."""
     text = _text(table)
     start = text.find(f"\n{key}  ")
-    return _cells(text[start + 1 : text.index("\n", start + 1)])[1:] if key and start >= 0 else None
+    return split_cells(text[start + 1 : text.index("\n", start + 1)])[1:] if key and start >= 0 else None
 
 
 def pair(text: str) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from willrun._knowledge.tables import data_lines
 from willrun._model.usage import canonical
 
 _DESKTOP = r"lib(?:GL|EGL|OpenGL|X\w+|SM|ICE|xcb[\w-]*|(?:glib|gthread)-2\.0)\.so.*"
@@ -53,7 +54,4 @@ def _expression(pattern: str) -> str:
 
 @cache
 def _rows() -> list[list[str]]:
-    from importlib.resources import files
-
-    lines = (files(__package__) / "data" / "system_libraries.txt").read_text(encoding="utf-8").splitlines()
-    return [line.split(" | ") for line in lines if line and not line.startswith("#")]
+    return [line.split(" | ") for line in data_lines("system_libraries.txt")]

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import Literal
 
+from willrun._knowledge.tables import data_lines
 from willrun._model.usage import canonical
 
 Reason = Literal["cpu", "library", "no-gpu", "cuda", "history"]
@@ -40,7 +41,4 @@ def torch_backends(release: tuple[int, ...]) -> dict[str, tuple[int, int]]:
 
 @cache
 def _rows() -> list[list[str]]:
-    from importlib.resources import files
-
-    lines = (files(__package__) / "data" / "other_builds.txt").read_text(encoding="utf-8").splitlines()
-    return [line.split(" | ") for line in lines if line and not line.startswith("#")]
+    return [line.split(" | ") for line in data_lines("other_builds.txt")]

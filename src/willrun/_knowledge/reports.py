@@ -1,8 +1,9 @@
 """Macs, operating systems and packages under the names that bug reports use."""
 
-import os
 from functools import cache
 from typing import NamedTuple
+
+from willrun._knowledge.tables import data_rows
 
 _REBUILDS = {"centos": "rhel", "rocky": "rhel", "almalinux": "rhel", "pop": "ubuntu"}
 
@@ -16,9 +17,7 @@ class Package(NamedTuple):
 
 @cache
 def _rows(table: str) -> list[list[str]]:
-    with open(os.path.join(os.path.dirname(__file__), "data", f"log_{table}.txt"), encoding="utf-8") as file:
-        lines = [line.strip() for line in file if not line.startswith("#")]
-    return [["" if cell == "." else cell for cell in line.split("  ")] for line in lines]
+    return data_rows(f"log_{table}.txt")
 
 
 def _listed(cell: str) -> tuple[str, ...]:

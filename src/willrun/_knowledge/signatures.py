@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from willrun._knowledge.tables import data_lines, data_path
+
 # Each is bounded, and a name starts only at the start of a word, so that matching stays linear.
 _MACROS = {
     "<lib>": r"(?<![\w.+-])(?P<library>[\w+-][\w.+-]{0,120}?\.(?:so(?:\.\d[\w.]{0,20}(?<!\.))?|dylib|dll|pyd)\b)",
@@ -39,12 +41,10 @@ def _compile(source: str) -> re.Pattern[str]:
 
 @cache
 def signatures() -> tuple[Signature, ...]:
-    folder, found = os.path.join(os.path.dirname(__file__), "data", "signatures"), []
-    for name in sorted(os.listdir(folder)):
-        with open(os.path.join(folder, name), encoding="utf-8") as file:
-            lines = [line for line in file.read().splitlines() if line and not line.startswith("#")]
+    found = []
+    for name in sorted(os.listdir(data_path("signatures"))):
         symptom, values = "", tuple[tuple[str, str], ...]()
-        for line in lines:
+        for line in data_lines(f"signatures/{name}"):
             if line.startswith("[") and "  " not in line:
                 symptom, *settings = line[1:-1].split()
                 values = tuple((key, value) for key, _, value in (setting.partition("=") for setting in settings))

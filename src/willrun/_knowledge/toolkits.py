@@ -20,7 +20,7 @@ _FLOORS = {
     13: {"linux": "580", "windows": "580"},
 }
 # Windows drivers count upwards within a branch: 539.19 belongs to 535.
-_BRANCH_WIDTH = 5
+BRANCH_WIDTH = 5
 # No CUDA version comes near the first of these, and no driver since CUDA 1.1 is below the second.
 _HIGHEST_CUDA_MAJOR = 39
 _LOWEST_BRANCH = 169
@@ -124,7 +124,7 @@ def cuda_of_driver(version: Version, numbering: str) -> tuple[int, int] | None:
 
 def is_past_tables(driver_version: Version) -> bool:
     """Whether a driver is of a later branch than any listed, so that `cuda_of_driver` is only a lower bound."""
-    return driver_version >= (releases()[-1].branch + _BRANCH_WIDTH,)
+    return driver_version >= (releases()[-1].branch + BRANCH_WIDTH,)
 
 
 def ptx_of_cuda(version: Version) -> tuple[int, int] | None:

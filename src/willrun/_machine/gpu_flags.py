@@ -5,15 +5,13 @@ from dataclasses import replace
 from typing import Literal
 
 from willrun._knowledge.gpus import limits, lookup_gpu
-from willrun._knowledge.toolkits import cuda_of_driver, is_past_tables, parse_cuda, parse_driver
+from willrun._knowledge.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted, numbers
 
 _ABSENT = Driver(state="absent")
-# Windows counts upwards within a branch: 474.82 belongs to 470.
-_BRANCH_WIDTH = 5
 
 
 def _is_none(text: str) -> bool:
@@ -76,6 +74,6 @@ def _drives(driver: Driver, card: Gpu) -> bool:
     return all(
         span is not None
         and (span.first_driver or 0) <= version[0]
-        and (span.last_driver is None or version[0] < span.last_driver + _BRANCH_WIDTH)
+        and (span.last_driver is None or version[0] < span.last_driver + BRANCH_WIDTH)
         for span in map(limits, card.capabilities)
     )

@@ -53,8 +53,9 @@ def nvidia_facts(tree: Tree, signs: Signs, variables: Mapping[str, str]) -> tupl
     offered = list(range(len(_merge(answer.usable))))
     visible = offered if answer.status == 0 else _visible(cards, gpus, given, variables)
     order = dict.fromkeys([*visible, *range(len(gpus))])
-    gpus = [replace(gpus[index], visible=index in visible) for index in order]
-
+    by_bus = sorted({*given, *visible}, key=lambda index: (cards[index].address or (), index))
+    bus_orders = {index: number for number, index in enumerate(by_bus)}
+    gpus = [replace(gpus[index], visible=index in visible, bus_order=bus_orders.get(index)) for index in order]
     driver = _versions(tree, signs, answer, variables)
     hidden = _VISIBLE in variables and not visible and bool(given or signs.windows)
     state, detail = _state(driver, signs, answer, gpus, hidden=hidden)

@@ -25,6 +25,10 @@ class Interpreter:
     stdlib: tuple[str, ...] = ()
     """The standard library's folders, `lib-dynload` included; empty when not at hand."""
 
+    @property
+    def free_threaded(self) -> bool:
+        return any(re.search(r"\dt-", suffix) for suffix in self.suffixes)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Package:
@@ -46,6 +50,16 @@ class Package:
     """Its `.dist-info` or `.egg-info` path, or its `conda-meta` record."""
     conda_record: str | None = None
     """The `conda-meta` record of the conda package that installed it, whose name may differ."""
+
+    @property
+    def label(self) -> str:
+        """As a sentence names it: "torch 2.13.0"."""
+        return f"{self.name} {self.version}" if self.version else self.name
+
+    @property
+    def pin(self) -> str:
+        """The requirement for this very release."""
+        return f"{self.name}=={self.version}" if self.version else self.name
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass
 
-from willrun._model.environment import Interpreter, Manager
-from willrun._model.findings import Finding, Fix, Report
+from willrun._model.environment import Interpreter
+from willrun._model.findings import Finding, Fix, Report, Skipped
 from willrun._model.plans import Plan
+
+
+def errors_of(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings if finding.severity == "error"]
+
+
+def new_doubts(before: Report, after: Report) -> list[Skipped]:
+    """What a change leaves without a verdict that had one. Such a change has not passed."""
+    known = {item.file for item in before.skipped}
+    return [item for item in after.skipped if item.blocking and item.file not in known]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +28,6 @@ class FixReport:
     downloads: tuple[str, ...] = ()
     """The file names of the wheels that were read, whether or not they were in the cache."""
     interpreter: Interpreter | None = None
-    manager: Manager | None = None
     outcome: tuple[str, ...] = ()
     """Sentences on what `--verify` and `--apply` did."""
     applied: bool | None = None
@@ -29,10 +38,13 @@ class FixReport:
         return self.joint.plan if self.joint else None
 
     @property
+    def errors(self) -> list[Finding]:
+        return errors_of(self.report)
+
+    @property
     def unsolved(self) -> tuple[Finding, ...]:
         """The errors that have advice only."""
-        errors = (finding for finding in self.report.findings if finding.severity == "error")
-        return tuple(error for error in errors if all(fix.checked == "advice" for fix in error.fixes))
+        return tuple(error for error in self.errors if all(fix.checked == "advice" for fix in error.fixes))
 
     @property
     def solved(self) -> bool:

@@ -1,6 +1,6 @@
 """GPUs, their driver and toolkit, and the code that is built for them. `None` always means "not known"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Capability = tuple[int, int]
@@ -21,6 +21,8 @@ class Gpu:
     """Whether NVIDIA supports forward compatibility on it."""
     visible: bool = True
     """False when `CUDA_VISIBLE_DEVICES` or the like hides it."""
+    bus_order: int | None = field(default=None, compare=False, repr=False)
+    """Its number under `CUDA_DEVICE_ORDER=PCI_BUS_ID`. Only the probe knows it, and it is never saved."""
 
 
 DriverState = Literal["working", "absent", "no-library", "no-module", "mismatch", "stub", "failed", "hung"]

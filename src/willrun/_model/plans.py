@@ -1,5 +1,6 @@
 """Changes to an environment, as values: what `fix` proposes and what `--apply` carries out."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 
@@ -27,3 +28,8 @@ class Plan:
     @property
     def changes_packages(self) -> bool:
         return bool(self.install or self.uninstall)
+
+
+def with_changes(variables: Mapping[str, str], changes: Iterable[tuple[str, str | None]]) -> dict[str, str]:
+    """The variables after some were set, and those with None unset."""
+    return {name: value for name, value in {**variables, **dict(changes)}.items() if value is not None}

@@ -1,7 +1,6 @@
 """The report that a dead kernel leaves for its successor, which has the same connection file."""
 
 import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from willrun._notebook.cells import Cell
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.page import Page
 from willrun._rules.crashes import signal_name
+from willrun._tree.writing import replacing
 
 _SUFFIX = ".willrun"
 _ABANDONED_AFTER = 24 * 3600
@@ -30,20 +30,14 @@ def report_text(status: int, cell: Cell | None, outcome: Outcome | None = None) 
         page.line(f"It was running its {cell.name}, which begins: {cell.opening}")
     if outcome:
         write_findings(page, outcome.report.findings, verbose=bool(outcome.crashes))
-        if outcome.report.skipped:
-            page.gap()
-            page.paragraph("Not seen:")
-            write_skipped(page, outcome.report.skipped, verbose=False)
+        write_skipped(page, "Not seen:", outcome.report.skipped, verbose=False)
     return page.text()
 
 
 def leave(path: Path, text: str) -> None:
     """It appears whole or not at all, and only its owner can read it."""
-    with suppress(OSError):
-        descriptor, draft = tempfile.mkstemp(_SUFFIX, dir=path.parent)
-        with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-        os.replace(draft, path)
+    with suppress(OSError), replacing(path, 0o600) as file:
+        file.write(text.encode("utf-8", "backslashreplace"))
 
 
 def sweep(folder: Path) -> None:

@@ -18,6 +18,7 @@ from willrun._remedy.commands import install_command
 from willrun._target.base import Target
 from willrun._target.opening import open_targets
 from willrun._tree.inputs import read_input
+from willrun._tree.writing import replacing
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*")
 _ANONYMOUS = (".venv", "venv", ".env", "env")
@@ -80,8 +81,8 @@ def install(python: str | None, name: str | None, cpu: str | None, prefix: str |
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "kernel.part").write_text(json.dumps(spec, indent=1) + "\n", encoding="utf-8")
-        (folder / "kernel.part").replace(folder / "kernel.json")
+        with replacing(folder / "kernel.json") as file:
+            file.write(json.dumps(spec, indent=1).encode() + b"\n")
     except OSError as error:
         raise WillrunError(f"cannot write {folder}: {error.strerror}") from error
     return Installed(folder, title)

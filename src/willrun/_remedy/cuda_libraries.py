@@ -9,28 +9,24 @@ from willrun._model.findings import Fix
 from willrun._model.machine import Machine
 from willrun._model.usage import Setting, canonical
 from willrun._model.versions import numbers
-from willrun._remedy.commands import install_command
+from willrun._remedy.commands import install_fix
 from willrun._remedy.libraries import search_path_fix
 from willrun._remedy.ranges import driver_cuda, machine_range
-
-
-def _name(package: Package | None) -> str:
-    return package.name if package else "it"
+from willrun._remedy.wording import name_or_it
 
 
 def add_on_fixes(package: Package | None, framework: Package) -> list[Fix]:
+    name = name_or_it(package)
     return [
-        Fix(summary=f"Install the CPU build of {_name(package)}, from the index that {framework.name} came from."),
-        Fix(
-            summary=f"Or, to use a GPU, install the CUDA build of {framework.name} that {_name(package)} was built for."
-        ),
+        Fix(summary=f"Install the CPU build of {name}, from the index that {framework.name} came from."),
+        Fix(summary=f"Or, to use a GPU, install the CUDA build of {framework.name} that {name} was built for."),
     ]
 
 
 def driver_library_fixes(package: Package | None) -> list[Fix]:
     return [
         Fix(summary="Install the NVIDIA driver. In a container, start it with `--gpus all` or `--nv` instead."),
-        Fix(summary=f"Without an NVIDIA GPU, use a CPU build of {_name(package)}."),
+        Fix(summary=f"Without an NVIDIA GPU, use a CPU build of {name_or_it(package)}."),
     ]
 
 
@@ -39,25 +35,24 @@ def toolkit_library_fixes(
 ) -> list[Fix]:
     fixes = [search_path_fix(fault.name, fault.elsewhere[0]) for fault in faults if fault.elsewhere][:1]
     if package is not None and (absent := _absent_cuda_requirements(package, setting)):
-        again = f"{package.name}=={package.version}"
         summary = f"Install {package.name} with its dependencies. Missing: {', '.join(absent[:4])}."
-        fixes.append(Fix(summary=summary, command=install_command(setting, again), requirements=(again,)))
+        fixes.append(install_fix(summary, setting, package.pin))
         return fixes
     if any(_suits(cuda_release_of(place.base), setting.machine) for fault in faults for place in fault.relatives):
-        fixes.append(Fix(summary=f"Replace {_name(package)} with a build for the CUDA version that is here."))
+        fixes.append(Fix(summary=f"Replace {name_or_it(package)} with a build for the CUDA version that is here."))
     major = numbers(release or "")[:1]
     wheels = tuple(dict.fromkeys(filter(None, (wheel_of(fault.name, major[0]) for fault in faults)))) if major else ()
     what = f"the CUDA {release} libraries" if release else ", ".join(dict.fromkeys(fault.name for fault in faults))
     if wheels and setting.manager in ("pip", "uv"):
         pins = tuple(wheel if "-cu" in wheel[-5:] else f"{wheel}=={major[0]}.*" for wheel in wheels)
         summary = f"Install {what}, and add the folders that they land in (site-packages/nvidia) to LD_LIBRARY_PATH."
-        fixes.append(Fix(summary=summary, command=install_command(setting, *pins), requirements=pins))
+        fixes.append(install_fix(summary, setting, *pins))
     else:
         fixes.append(
             Fix(summary=f"Install {what}, from NVIDIA or conda-forge, and add their folder to LD_LIBRARY_PATH.")
         )
     if not setting.machine.gpus:
-        fixes.append(Fix(summary=f"Without an NVIDIA GPU, use a CPU build of {_name(package)}, if it has one."))
+        fixes.append(Fix(summary=f"Without an NVIDIA GPU, use a CPU build of {name_or_it(package)}, if it has one."))
     return fixes
 
 

@@ -43,11 +43,12 @@ def arch_fixes(
 
 def choose_gpu_fix(machine: Machine, usable: Sequence[Gpu]) -> Fix:
     nvidia = [gpu for gpu in machine.gpus or () if gpu.vendor == "nvidia"]
-    indexes = ",".join(str(index) for index, gpu in enumerate(nvidia) if gpu in usable)
-    return Fix(
-        summary=f"Use only the {', '.join(dict.fromkeys(gpu.name or 'other GPU' for gpu in usable))}.",
-        command=f"export CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={indexes}",
-    )
+    orders = [index if gpu.bus_order is None else gpu.bus_order for index, gpu in enumerate(nvidia)]
+    indexes = ",".join(str(order) for order, gpu in zip(orders, nvidia, strict=True) if gpu in usable)
+    summary = f"Use only the {', '.join(dict.fromkeys(gpu.name or 'other GPU' for gpu in usable))}."
+    if any(gpu.bus_order is None for gpu in usable):
+        summary += " Compare the number with what `nvidia-smi -L` lists on that machine."
+    return Fix(summary=summary, command=f"export CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={indexes}")
 
 
 def rocm_fixes(name: str, row: Framework, gfx: str, built: Sequence[str]) -> list[Fix]:

@@ -3,14 +3,16 @@
 import posixpath
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
-from willrun._knowledge.libraries import better_wheel, lookup_library
+from willrun._knowledge.libraries import SystemLibrary, better_wheel, lookup_library
 from willrun._knowledge.windows import visual_runtime
 from willrun._model.environment import Package
 from willrun._model.faults import MissingLibrary, Provider
 from willrun._model.findings import Fix
 from willrun._model.usage import Place, Setting
-from willrun._remedy.commands import command, conda_install, install_command, uninstall_command
+from willrun._remedy.commands import command, conda_fix, install_fix, swap_fix
+from willrun._remedy.wording import name_or_it
 
 _INSTALLERS = {
     "debian": ("Debian and Ubuntu", ("sudo", "apt-get", "install")),
@@ -22,28 +24,18 @@ _FAMILIES |= dict.fromkeys(("fedora", "rhel", "centos", "rocky", "almalinux", "a
 _FAMILIES["alpine"] = "alpine"
 
 
-def _name(package: Package | None) -> str:
-    return package.name if package else "it"
-
-
 def rebuild_fixes(package: Package | None, setting: Setting, here: str) -> list[Fix]:
     """For files that were copied from another kind of system or interpreter."""
     if package is None or package.version is None or setting.alone:
         return [Fix(summary=f"Get or make a build for {here}.")]
-    pin = f"{package.name}=={package.version}"
     summary = f"Install it again here, so that the installer picks the build for {here}."
-    return [Fix(summary=summary, command=install_command(setting, pin, reinstall=True), requirements=(pin,))]
-
-
-def _upgrade(package: Package | None, setting: Setting, summary: str) -> list[Fix]:
-    if package is None or setting.alone:
-        return []
-    return [Fix(summary=summary, command=install_command(setting, package.name), requirements=(package.name,))]
+    return [install_fix(summary, setting, package.pin, reinstall=True)]
 
 
 def stack_fixes(file: Place, setting: Setting) -> list[Fix]:
+    name = file.package.name if file.package and not setting.alone else None
     return [
-        *_upgrade(file.package, setting, f"Try a newer {_name(file.package)}: most projects have removed the mark."),
+        *([install_fix(f"Try a newer {name}: most projects have removed the mark.", setting, name)] if name else []),
         Fix(
             summary="Remove the mark (patchelf 0.18 or later).",
             command=command("patchelf", "--clear-execstack", file.path),
@@ -91,10 +83,9 @@ def _names(entry: str, path: str) -> bool:
 def glibc_fixes(package: Package | None, needed: str, setting: Setting) -> list[Fix]:
     has = setting.machine.system.libc_version
     tag = f" (a wheel tagged manylinux_{has.replace('.', '_')} or older, or conda-forge's)" if has else ""
+    name = name_or_it(package)
     return [
-        Fix(
-            summary=f"Use a build of {_name(package)} for an older glibc{tag}, or build it from source on that system."
-        ),
+        Fix(summary=f"Use a build of {name} for an older glibc{tag}, or build it from source on that system."),
         Fix(summary=f"Or use a container or a system with glibc {needed} or later. Never replace glibc by hand."),
     ]
 
@@ -103,24 +94,23 @@ def libstdcxx_fixes(provider: Provider, gcc: str | None, package: Package | None
     wanted = f"libstdcxx-ng>={gcc}" if gcc else "libstdcxx-ng"
     holder = provider.place.package if provider.place else None
     if setting.manager == "conda":
-        update = conda_install(setting, wanted, flags=("-c", "conda-forge"))
-        first = Fix(summary="Update the environment's C++ runtime.", command=update)
+        first = conda_fix("Update the environment's C++ runtime.", setting, [wanted], channel="conda-forge")
     elif holder is not None:
-        first = Fix(summary=f"Import {_name(package)} before {holder.name}, which brings the old copy.")
+        first = Fix(summary=f"Import {name_or_it(package)} before {holder.name}, which brings the old copy.")
     else:
         first = Fix(
             summary=f"Put a newer C++ runtime first on LD_LIBRARY_PATH: a newer GCC's, or conda-forge's {wanted}."
         )
-    return [first, Fix(summary=f"Or build {_name(package)} from source with this system's compiler.")]
+    return [first, Fix(summary=f"Or build {name_or_it(package)} from source with this system's compiler.")]
 
 
 def other_version_fixes(name: str, package: Package | None, present: Place | None, setting: Setting) -> list[Fix]:
     holder = present.package if present else None
-    have = f"{holder.name} {holder.version}" if holder else "the version that is here"
+    have = holder.label if holder else "the version that is here"
     known = lookup_library(name)
     older = f" (on Debian and Ubuntu it was {known.debian})" if known and known.debian and not holder else ""
     return [
-        Fix(summary=f"Install a build of {_name(package)} for {have}, or build it against that."),
+        Fix(summary=f"Install a build of {name_or_it(package)} for {have}, or build it against that."),
         Fix(summary=f"Or install the {holder.name if holder else 'package'} release that has the right {name}{older}."),
     ]
 
@@ -148,19 +138,15 @@ def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | N
         return _other_system_fixes(faults[0], str(system))
     fixes = []
     wheels = [better_wheel(package.name, fault.name) for fault in faults] if package else []
-    if package is not None and (wheel := next(filter(None, wheels), None)):
+    # pip must not take out what conda installed.
+    if package is not None and package.conda_record is None and (wheel := next(filter(None, wheels), None)):
         pin = f"{wheel}=={package.version}" if package.version else wheel
-        swap = f"{uninstall_command(setting, package.name)} && {install_command(setting, pin, reinstall=True)}"
         summary = f"Use {wheel} instead, which does not need {faults[0].name}."
-        fixes.append(Fix(summary=summary, command=None if setting.alone else swap, requirements=(pin,)))
+        swap = swap_fix(summary, setting, [package.name], pin, wheel=True)
+        fixes.append(replace(swap, command=None if setting.alone else swap.command, plan=None))
     known = list(filter(None, (lookup_library(fault.name) for fault in faults)))
     if setting.manager == "conda" and (names := _packages(known, "conda")):
-        fixes.append(
-            Fix(
-                summary="Install it from conda-forge.",
-                command=conda_install(setting, *names, flags=("-c", "conda-forge")),
-            )
-        )
+        fixes.append(conda_fix("Install it from conda-forge.", setting, names, channel="conda-forge"))
     family = _FAMILIES.get(setting.machine.system.distribution or "")
     for key in [family] if family else ["debian", "fedora"]:
         if names := _packages(known, key):
@@ -175,5 +161,5 @@ def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | N
     return fixes
 
 
-def _packages(known: Sequence[object], source: str) -> list[str]:
+def _packages(known: Sequence[SystemLibrary], source: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (getattr(library, source) for library in known))))

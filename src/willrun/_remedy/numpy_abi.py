@@ -3,11 +3,7 @@
 from willrun._model.environment import Package
 from willrun._model.findings import Fix
 from willrun._model.usage import Setting
-from willrun._remedy.commands import install_command
-
-
-def _install(summary: str, requirement: str, setting: Setting) -> Fix:
-    return Fix(summary=summary, command=install_command(setting, requirement), requirements=(requirement,))
+from willrun._remedy.commands import install_fix
 
 
 def numpy_too_new_fixes(package: Package | None, specifier: str, setting: Setting) -> list[Fix]:
@@ -16,12 +12,12 @@ def numpy_too_new_fixes(package: Package | None, specifier: str, setting: Settin
     else:
         # A local version, as in 2.1.0+cpu, is not allowed after `>`.
         newer = f"{package.name}>{package.version.partition('+')[0]}" if package.version else package.name
-        forward = _install(f"Upgrade {package.name} to a release that was made for this NumPy.", newer, setting)
+        forward = install_fix(f"Upgrade {package.name} to a release that was made for this NumPy.", setting, newer)
     version = setting.interpreter.version if setting.interpreter else None
     if specifier == "<2" and version and version >= (3, 13):
         return [forward]  # No NumPy 1 supports these Pythons.
-    return [forward, _install("Or go back to a NumPy that it was made for.", f"numpy{specifier}", setting)]
+    return [forward, install_fix("Or go back to a NumPy that it was made for.", setting, f"numpy{specifier}")]
 
 
 def numpy_too_old_fixes(specifier: str, setting: Setting) -> list[Fix]:
-    return [_install("Upgrade NumPy.", f"numpy{specifier}", setting)]
+    return [install_fix("Upgrade NumPy.", setting, f"numpy{specifier}")]

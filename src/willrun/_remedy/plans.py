@@ -20,7 +20,7 @@ def plan_command(plan: Plan, setting: Setting, shell: Shell) -> str:
     if plan.changes_packages and is_installed and not is_uv and setting.package("pip") is None:
         steps.append((install[0], "-m", "ensurepip"))
     if plan.uninstall:
-        steps.append((*pip_words(setting, "uninstall"), *(() if is_uv else ("-y",)), *plan.uninstall))
+        steps.append((*pip_words(setting, "uninstall"), *plan.uninstall))
     if is_uv:
         again = (word for name in plan.reinstall for word in ("--reinstall-package", name))
         steps += [(*install, *source, *again, *plan.install)] if plan.install else []

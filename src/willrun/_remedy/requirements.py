@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
+from willrun._index.files import parse_version
 from willrun._model.usage import canonical
 
 
@@ -22,13 +23,6 @@ class Member:
 
 Members = Mapping[str, Member]
 """By canonical name."""
-
-
-def parse_version(text: object) -> Version | None:
-    try:
-        return Version(str(text))
-    except InvalidVersion:
-        return None
 
 
 @cache

@@ -11,6 +11,7 @@ from willrun._model.findings import Report
 from willrun._model.fleet import Fleet, Node
 
 _SPELLED_OUT = 24
+_EXCLUDE = "--exclude="
 
 
 def placement(fleet: Fleet, reports: Mapping[Node, Report]) -> str | None:
@@ -20,9 +21,15 @@ def placement(fleet: Fleet, reports: Mapping[Node, Report]) -> str | None:
     if not good or not bad or fleet.scheduler is None:
         return None
     if fleet.scheduler == "slurm":
-        return f"--exclude={shlex.quote(host_list([node.name for node in bad]))}"
+        return _EXCLUDE + shlex.quote(host_list([node.name for node in bad]))
     told = " ".join(dict.fromkeys(finding.summary for node in bad for finding in reports[node].findings))
     return _affinity(good, bad, told)
+
+
+def placement_advice(text: str) -> str:
+    """The sentence that introduces what `placement` gave."""
+    where = "sbatch or srun" if text.startswith(_EXCLUDE) else "the pod's spec"
+    return f"To use only the machines where it runs, add this to {where}:"
 
 
 def host_list(names: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from willrun._model.environment import Package
 from willrun._model.faults import Provider
 from willrun._model.findings import Fix
 from willrun._model.usage import Setting, canonical
-from willrun._remedy.commands import install_command
+from willrun._remedy.commands import install_fix
 
 
 def asked_for(package: Package | None, supplier: Package | None) -> tuple[str, bool] | None:
@@ -37,23 +37,16 @@ def matching_pair_fixes(package: Package | None, supplier: Provider, setting: Se
         summary = f"Install the {supplier.name} that {package.name} was built with, or build it against this one."
         return [Fix(summary=summary)]
     if other == package:
-        return reinstall_fixes(package, setting, "its files come from different builds")
+        summary = f"Reinstall {package.name}: its files come from different builds."
+        return [install_fix(summary, setting, package.pin, reinstall=True)]
     fixes = []
     asked = asked_for(package, other)
     if asked and not asked[1]:
         summary = f"Install the {other.name} that {package.name} asks for."
-        fixes.append(Fix(summary=summary, command=install_command(setting, asked[0]), requirements=(asked[0],)))
+        fixes.append(install_fix(summary, setting, asked[0]))
     pair = (package.name, f"{other.name}=={other.version.partition('+')[0]}" if other.version else other.name)
-    summary = f"Move to a release of {package.name} that is built for {other.name} {other.version}, if there is one."
-    return [*fixes, Fix(summary=summary, command=install_command(setting, *pair), requirements=pair)]
-
-
-def reinstall_fixes(package: Package | None, setting: Setting, why: str) -> list[Fix]:
-    if package is None:
-        return [Fix(summary=f"Rebuild it: {why}.")]
-    pin = f"{package.name}=={package.version}" if package.version else package.name
-    command = install_command(setting, pin, reinstall=True)
-    return [Fix(summary=f"Reinstall {package.name}: {why}.", command=command, requirements=(pin,))]
+    summary = f"Move to a release of {package.name} that is built for {other.label}, if there is one."
+    return [*fixes, install_fix(summary, setting, *pair)]
 
 
 def string_abi_fix(flag: str, supplier: Provider) -> Fix:

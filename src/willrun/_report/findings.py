@@ -15,13 +15,10 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
         page.paragraph(f"It will run: {_scope(report)}.", style="good")
     elif report.verdict == "unknown":
         page.paragraph("Could not tell whether it will run.", style="warning")
-        write_skipped(page, [item for item in report.skipped if item.blocking], verbose=verbose)
+        _list_skipped(page, [item for item in report.skipped if item.blocking], verbose=verbose)
     hidden = write_findings(page, report.findings, verbose=verbose)
     rest = [item for item in report.skipped if report.verdict != "unknown" or not item.blocking]
-    if rest:
-        page.gap()
-        page.paragraph("Not judged:")
-        write_skipped(page, rest, verbose=verbose)
+    write_skipped(page, "Not judged:", rest, verbose=verbose)
     page.gap()
     if report.affected:
         verb = "imports a package that fails" if len(report.affected) == 1 else "import a package that fails"
@@ -79,7 +76,14 @@ def _write_body(page: Page, finding: Finding, *, verbose: bool) -> None:
             page.command(fix.command, "       ")
 
 
-def write_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> None:
+def write_skipped(page: Page, title: str, skipped: Sequence[Skipped], *, verbose: bool) -> None:
+    if skipped:
+        page.gap()
+        page.paragraph(title)
+        _list_skipped(page, skipped, verbose=verbose)
+
+
+def _list_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> None:
     shown = skipped if verbose else sorted(skipped, key=lambda item: not item.blocking)[:_MOST_LISTED]
     for item in shown:
         page.paragraph(f"{item.file}: {item.reason}", "  ", marker="- ")

@@ -5,7 +5,7 @@ from typing import Any
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport
 from willrun._report.as_json import fix_json, report_json
-from willrun._report.findings import write_report
+from willrun._report.findings import write_report, write_skipped
 from willrun._report.page import Page
 from willrun._rules.wording import counted
 
@@ -17,16 +17,15 @@ _MOST_OTHERS = 4
 
 
 def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
-    errors = [finding for finding in result.report.findings if finding.severity == "error"]
+    errors = result.errors
     if not errors:
         write_report(page, result.report, verbose=verbose)
         page.paragraph("There is nothing to fix." if result.report.verdict == "runs" else "No error was found to fix.")
         return
     mended = sum(result.joint in error.fixes for error in errors)
     if result.joint and mended:
-        share = (
-            "it" if len(errors) == 1 else f"{'all' if mended == len(errors) else f'{mended} of'} {len(errors)} errors"
-        )
+        part = "all" if mended == len(errors) else f"{mended} of"
+        share = "it" if len(errors) == 1 else f"{part} {len(errors)} errors"
         page.paragraph(
             f"This fixes {share} ({result.joint.checked}: {_HOW_CHECKED[result.joint.checked]}).", style="good"
         )
@@ -38,6 +37,8 @@ def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
         page.paragraph(f"No fix could be checked for {counted(len(errors), 'error')}.", style="error")
     for finding in errors:
         _write_error(page, finding, result.joint, verbose=verbose)
+    unjudged = [item for item in result.report.skipped if item.blocking]
+    write_skipped(page, "Not judged, so there may be more to fix:", unjudged, verbose=verbose)
     if result.not_searched:
         page.gap()
         page.paragraph("About the search:")

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from willrun._model.findings import Report
+from willrun._model.findings import Finding, Report
 from willrun._model.fleet import Fleet
-from willrun._remedy.scheduling import host_list
+from willrun._remedy.scheduling import host_list, placement_advice
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.matrix import VERDICTS, hardware, matrix
 from willrun._report.page import Page
@@ -30,17 +30,9 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
     shown = len(columns) if verbose else _MOST_COLUMNS
     table = [["Machines", "Hardware", "Verdict", *columns[:shown]]]
     for row in rows:
-        cells = ["ok" if f is None else f.cause if f.severity == "error" else f"({f.cause})" for f in row.cells[:shown]]
-        unknown = row.group.report.verdict == "unknown"
         names = listing(row.group.names, most=len(row.group.names)) if verbose else shortened(row.names, 40)
-        table.append(
-            [
-                names,
-                shortened(row.hardware, 48),
-                VERDICTS[row.group.report.verdict],
-                *("?" if unknown and c == "ok" else c for c in cells),
-            ]
-        )
+        cells = [_cell(finding) if finding else row.no_finding for finding in row.cells[:shown]]
+        table.append([names, shortened(row.hardware, 48), VERDICTS[row.group.report.verdict], *cells])
     page.table(table)
     # A package fails in the same way on many kinds of machine. The table has the rest.
     examples = {(finding.package, finding.cause): finding for finding in reversed(report.findings)}
@@ -52,10 +44,7 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
         for item in row.group.report.skipped
         if item.blocking and row.group.report.verdict == "unknown"
     ]
-    if unsure:
-        page.gap()
-        page.paragraph("Could not tell:")
-        write_skipped(page, unsure, verbose=verbose)
+    write_skipped(page, "Could not tell:", unsure, verbose=verbose)
     page.gap()
     for remark in report.remarks:
         page.paragraph(remark)
@@ -65,18 +54,20 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
         page.paragraph(f"{left_out}: --verbose shows everything.", style="dim")
     if report.placement:
         page.gap()
-        where = "sbatch or srun" if report.placement.startswith("--") else "the pod's spec"
-        page.paragraph(f"To use only the machines where it runs, add this to {where}:")
+        page.paragraph(placement_advice(report.placement))
         for line in report.placement.splitlines():
             page.command(line)
+
+
+def _cell(finding: Finding) -> str:
+    return finding.cause if finding.severity == "error" else f"({finding.cause})"
 
 
 def write_nodes(page: Page, fleet: Fleet, *, verbose: bool) -> None:
     kinds: dict[str, list[str]] = {}
     for node in fleet.nodes:
-        kinds.setdefault(hardware(node.machine) if node.machine else f"could not tell: {node.problem}", []).append(
-            node.name
-        )
+        kind = hardware(node.machine) if node.machine else f"could not tell: {node.problem}"
+        kinds.setdefault(kind, []).append(node.name)
     for kind, names in kinds.items():
         page.paragraph(f"{host_list(names)}: {kind}")
     page.gap()

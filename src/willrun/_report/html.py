@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from willrun._model.findings import Finding, Group, Report
-from willrun._remedy.scheduling import host_list
+from willrun._remedy.scheduling import host_list, placement_advice
 from willrun._remedy.shells import pasteable
 from willrun._report.coverage import pictures, text
 from willrun._report.findings import write_report
@@ -29,18 +29,15 @@ def as_html(result: Any, as_text: Callable[..., None], *, verbose: bool) -> str:
         body = f'<h1 class="{result.verdict}">{text(title)}</h1>{_check(result)}'
     else:
         title, body = "report", f"<h1>willrun</h1>{_wrapped(result, as_text, verbose=verbose)}"
-    return (
-        (
-            '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-            f"<title>willrun: {text(title)}</title>\n<style>{STYLE}</style></head>\n"
-            f"<body><main>{body}</main>\n<footer>willrun {__version__}</footer></body></html>\n"
-            # Character references keep the page whole in a pipe of any encoding.
-        )
-        .encode("ascii", "xmlcharrefreplace")
-        .decode()
+    page = (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+        f"<title>willrun: {text(title)}</title>\n<style>{STYLE}</style></head>\n"
+        f"<body><main>{body}</main>\n<footer>willrun {__version__}</footer></body></html>\n"
     )
+    # Character references keep the page whole in a pipe of any encoding.
+    return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _title(report: Report) -> str:
@@ -79,9 +76,8 @@ def _check(report: Report) -> str:
     if report.imported:
         parts.append(f"<p>Imported without a failure: {text(', '.join(report.imported))}.</p>")
     if report.placement:
-        where = "sbatch or srun" if report.placement.startswith("--") else "the pod's spec"
         lines = "\n".join(map(text, report.placement.splitlines()))
-        parts.append(f"<h2>What to paste</h2><p>To use only the machines where it runs, add this to {where}:</p>")
+        parts.append(f"<h2>What to paste</h2><p>{placement_advice(report.placement)}</p>")
         parts.append(f'<pre class="paste">{lines}</pre>')
     parts.append(pictures(report.coverage, [(_mark(n), group.report.machine) for n, group in enumerate(groups, 1)]))
     if report.findings:
@@ -123,7 +119,7 @@ def _matrix(columns: Sequence[str], rows: Sequence[Row], numbers: Mapping[Findin
         cells = [
             f'<a class="pill {_COLOURS[found.severity]}" href="#finding-{numbers[found]}">{text(found.cause)}</a>'
             if found
-            else f'<span class="dim">{"?" if verdict == "unknown" else "ok"}</span>'
+            else f'<span class="dim">{row.no_finding}</span>'
             for found in (row.cells[first] for first, *_ in alike.values())
         ]
         body.append(

@@ -42,10 +42,7 @@ def write_needs(page: Page, needs: Needs, *, verbose: bool) -> None:
             _write_group(page, f"{name}: {counted(len(binaries), 'native file')}", binaries)
     if not needs.binaries and not needs.skipped:
         page.paragraph("There is no native code, so it needs nothing of the machine.")
-    if needs.skipped:
-        page.gap()
-        page.paragraph("Not read:")
-        write_skipped(page, needs.skipped, verbose=verbose)
+    write_skipped(page, "Not read:", needs.skipped, verbose=verbose)
 
 
 def _write_group(page: Page, title: str, binaries: Sequence[BinaryNeeds]) -> None:
@@ -99,10 +96,7 @@ def write_machine(page: Page, report: Report, *, verbose: bool) -> None:
         _row(page, "Libraries", f"{len(system.libraries):,} names{newest}")
     _write_gpus(page, report.machine)
     write_findings(page, report.findings, verbose=verbose)
-    if report.skipped:
-        page.gap()
-        page.paragraph("Could not tell:")
-        write_skipped(page, report.skipped, verbose=verbose)
+    write_skipped(page, "Could not tell:", report.skipped, verbose=verbose)
 
 
 def _write_gpus(page: Page, machine: Machine) -> None:

@@ -18,6 +18,12 @@ class Row(NamedTuple):
     cells: tuple[Finding | None, ...]
     """For each column, the most serious finding that is more than a note."""
 
+    @property
+    def no_finding(self) -> str:
+        """What an empty cell shows. It is a pass only if everything was judged."""
+        report = self.group.report
+        return "?" if report.verdict == "unknown" or any(item.blocking for item in report.skipped) else "ok"
+
 
 def subject(finding: Finding) -> str:
     return finding.package or (finding.file or "").rpartition("/")[2] or "machine"

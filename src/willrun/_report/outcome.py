@@ -21,18 +21,12 @@ def write_outcome(page: Page, outcome: Outcome, *, verbose: bool) -> None:
     report = outcome.report
     page.paragraph(f"willrun: the command ended with status {outcome.status}.", style="bold")
     write_findings(page, report.findings, verbose=verbose or bool(outcome.crashes))
-    if report.skipped:
-        page.gap()
-        page.paragraph("Not seen:")
-        write_skipped(page, report.skipped, verbose=verbose)
+    write_skipped(page, "Not seen:", report.skipped, verbose=verbose)
 
 
 def write_core(page: Page, outcome: Outcome, *, verbose: bool) -> None:
     write_findings(page, outcome.report.findings, verbose=True)
-    if outcome.report.skipped:
-        page.gap()
-        page.paragraph("Not seen:")
-        write_skipped(page, outcome.report.skipped, verbose=verbose)
+    write_skipped(page, "Not seen:", outcome.report.skipped, verbose=verbose)
 
 
 def core_json(outcome: Outcome) -> dict[str, Any]:

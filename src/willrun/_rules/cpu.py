@@ -35,15 +35,15 @@ def judge_cpu(needs: Sequence[tuple[Use, CpuNeed]], setting: Setting) -> list[Fi
     return [_finding(group, setting) for group in groups.values()]
 
 
-def _severity(use: Use, need: CpuNeed) -> int:
+def _severity(use: Use) -> int:
     return SEVERITIES.index(use.severity(catchable=False))
 
 
 def _finding(group: Sequence[tuple[Use, CpuNeed]], setting: Setting) -> Finding:
     cpu = setting.machine.cpu
-    worst = min(_severity(*pair) for pair in group)
+    worst = min(_severity(use) for use, _ in group)
     ranked = sorted(
-        (pair for pair in group if _severity(*pair) == worst),
+        (pair for pair in group if _severity(pair[0]) == worst),
         key=lambda pair: (CONFIDENCES.index(pair[1].confidence), pair[1].basis != "load"),
     )
     use, need = ranked[0]

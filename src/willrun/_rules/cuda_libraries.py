@@ -29,15 +29,12 @@ def explain_cuda(faults: Sequence[MissingLibrary], use: Use, setting: Setting) -
     names = list(dict.fromkeys(fault.name for fault in faults))
     parts = [name for name in names if not is_driver_library(name) and toolkit_part(name) is None]
     if parts and (framework := _framework(faults, use)):
-        summary = (
-            f"it is built for a CUDA build of {framework.name}, and {framework.name} {framework.version} has no CUDA"
-        )
+        summary = f"it is built for a CUDA build of {framework.name}, and {framework.label} has no CUDA"
         return summary, add_on_fixes(use.package, framework)
     toolkit = [fault for fault in faults if toolkit_part(fault.name)]
     if not toolkit and not parts:
-        return f"it needs the NVIDIA driver's {listing(names)}, and no driver is installed", driver_library_fixes(
-            use.package
-        )
+        summary = f"it needs the NVIDIA driver's {listing(names)}, and no driver is installed"
+        return summary, driver_library_fixes(use.package)
     release = max(filter(None, map(cuda_release_of, names)), key=len, default=None)
     built = f"it is built for CUDA {release}" if release else "it is a CUDA build"
     fixes = toolkit_library_fixes(toolkit, release, use.package, setting)

@@ -29,7 +29,7 @@ def _change(damage: Damage) -> str:
     if damage.size is None:
         return "is missing"
     if damage.rival:
-        return f"was overwritten by {damage.rival.name} {damage.rival.version or ''}".strip()
+        return f"was overwritten by {damage.rival.label}"
     if not damage.failure:
         return "was changed after it was installed"
     return "is cut short" if damage.failure.startswith("cut short") or not damage.size else "is damaged"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from willrun._knowledge.gpus_limits import limits
-from willrun._knowledge.toolkits import lowest_driver
+from willrun._knowledge.toolkits import BRANCH_WIDTH, lowest_driver
 from willrun._model.builds import GpuBuild
 from willrun._model.findings import Finding, Fix, ranked
 from willrun._model.gpu import Driver, Gpu
@@ -15,8 +15,6 @@ from willrun._remedy.ranges import FIRST_MINOR_COMPATIBLE, cards, driver_cuda
 from willrun._rules.gpu_wording import card_limits, the_gpu
 from willrun._rules.wording import finding, listing, owner
 
-_WINDOWS_BRANCH_SPAN = 5
-"""Windows counts upwards within a branch: 475.14 belongs to 470."""
 _ZSTD_FROM = (12, 4)
 _ZSTD_DRIVERS = {"linux": "550.54.14", "windows": "551.61"}
 INSUFFICIENT = 'You would see "CUDA driver version is insufficient for CUDA runtime version", or that no GPU is found.'
@@ -122,7 +120,7 @@ def _branch_fault(driver: Driver, gpu: Gpu) -> tuple[str, str] | None:
     chips = [row for row in map(limits, gpu.capabilities) if row and not row.tegra]
     if not version or not chips or driver.numbering == "tegra":
         return None
-    branch, span = version[0], _WINDOWS_BRANCH_SPAN if driver.numbering == "windows" else 0
+    branch, span = version[0], BRANCH_WIDTH if driver.numbering == "windows" else 0
     if all(row.last_driver and branch > row.last_driver + span for row in chips):
         last = max(row.last_driver or 0 for row in chips)
         return "driver-unavailable", f"Driver {branch} has dropped {the_gpu(gpu)}, whose last driver is {last}."

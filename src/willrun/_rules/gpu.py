@@ -179,7 +179,6 @@ def judge_rocm(build: GpuBuild, machine: Machine) -> list[Finding]:
 
 def judge_absent_build(package: Package, row: Framework, gpus: Sequence[Gpu], built_for: str | None) -> Finding:
     """A framework that will ignore the GPUs. `built_for` is the other vendor's platform, if it has code for that."""
-    name = f"{package.name} {package.version or ''}".strip()
     platform = "CUDA" if gpus[0].vendor == "nvidia" else "ROCm"
     how = row.gpu_build if platform == "CUDA" else f"Install the ROCm build of {row.name}, if it supports this GPU."
     how = how or f"Install a {platform} build of {package.name}."
@@ -191,7 +190,7 @@ def judge_absent_build(package: Package, row: Framework, gpus: Sequence[Gpu], bu
         confidence="certain",
         package=package.name,
         version=package.version,
-        summary=f"{name} will not use {listing(map(the_gpu, gpus))}: it is a {built_for or 'CPU-only'} build.",
+        summary=f"{package.label} will not use {listing(map(the_gpu, gpus))}: it is a {built_for or 'CPU-only'} build.",
         evidence=(f"None of its files has {platform} code or links the {platform} runtime.", *card_limits(gpus[0])),
         fixes=(Fix(summary=how),),
     )

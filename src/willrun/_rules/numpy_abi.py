@@ -55,7 +55,7 @@ def _from_build(use: Use, build: NumpyBuild, declared: str | None, numpy: Packag
         fixes = numpy_too_old_fixes(",".join(bounds), setting)
     else:
         return None
-    survives = build.check == "none"
+    survives, surely_fails = build.check == "none", build.passes_error_on and not build.in_pybind11
     start = f"{owner(use.file)} may fail on arrays" if survives else outcome(use, "will not import")
     return finding(
         _CAUSE,
@@ -64,11 +64,7 @@ def _from_build(use: Use, build: NumpyBuild, declared: str | None, numpy: Packag
         [evidence, *why_loaded(use), sign],
         fixes,
         severity="warning" if survives and use.severity() == "error" else None,
-        confidence="possible"
-        if survives
-        else "certain"
-        if build.passes_error_on and not build.in_pybind11
-        else "likely",
+        confidence="possible" if survives else "certain" if surely_fails else "likely",
     )
 
 

@@ -185,13 +185,10 @@ def _explain(
         return f"it needs the CUDA parts of {has}, and that build has none", fixes
     if release := release_marked_by(symbol.symbol for symbol in symbols):
         return f"it is built for {release}, and what loads is {has}", fixes
-    return f"it is built for another version of {has.split(' ')[0]} than {_version(has)}", fixes
-
-
-def _version(name: str) -> str:
-    """ "the 2.13.0 that is installed", from "torch 2.13.0"."""
-    version = name.partition(" ")[2]
-    return f"the {version} that is installed" if version else "the one that loads"
+    other = supplier.place.package if supplier.place else None
+    if other is not None and other != package and other.version:
+        return f"it is built for another version of {other.name} than the {other.version} that is installed", fixes
+    return f"it is built for another version of {has} than the one that loads", fixes
 
 
 def _lazy_verb(use: Use) -> str:

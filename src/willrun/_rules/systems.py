@@ -25,7 +25,7 @@ def judge_old_system(fault: OldSystem, use: Use, setting: Setting) -> Finding:
         [
             f"{fault.file.base} says that it needs macOS {needed}, whatever its wheel's name says.",
             *why_loaded(use),
-            'You would see "Symbol not found", or "which was built for Mac OS X ' + needed + '".',
+            f'You would see "Symbol not found", or "which was built for Mac OS X {needed}".',
         ],
         [
             Fix(summary=f"Install an older release of {name}, or build it with MACOSX_DEPLOYMENT_TARGET={has}."),

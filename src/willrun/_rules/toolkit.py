@@ -123,7 +123,7 @@ def _finding(
     cause: str, work: Compilation, severity: Severity, reason: str, evidence: list[str], fixes: list[Fix]
 ) -> Finding:
     package, cuda = work.package, f"CUDA {dotted(work.cuda[:2])}"
-    name = f"{package.name} {package.version or ''}".strip() if package else None
+    name = package.label if package else None
     return Finding(
         cause=cause,
         severity=severity,

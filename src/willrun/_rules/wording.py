@@ -28,7 +28,7 @@ def shortened(text: str, most: int = 160) -> str:
 def owner(place: Place) -> str:
     """ "torch 2.13.0", or the file itself where no package owns it."""
     package = place.package
-    return f"{package.name} {package.version or ''}".strip() if package else place.name
+    return package.label if package else place.name
 
 
 def found_at(provider: Provider) -> str:
@@ -65,6 +65,16 @@ def why_loaded(use: Use) -> list[str]:
         Reach.GUARDED: "`import {}` tries to load {}{}{} inside a `try` block.",
     }.get(use.reach, "`import {}` may load {}{}{}, depending on a condition that only running it settles.")
     return [sentence.format(use.module, use.file.base, through, site)]
+
+
+def is_symptom(sentence: str) -> bool:
+    """Whether a piece of evidence says how the failure would look, which someone who has seen it need not be told."""
+    return sentence.startswith("You would see")
+
+
+def is_quote(sentence: str) -> bool:
+    """Whether a piece of evidence is a line of a log."""
+    return sentence.startswith("line ")
 
 
 def finding(

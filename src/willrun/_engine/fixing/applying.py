@@ -1,25 +1,26 @@
 """`willrun fix --apply`: makes the change, checks again, and undoes it unless all is well."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from willrun._engine.check import check
-from willrun._engine.fixing.bench import errors_of, key_of
-from willrun._engine.fixing.site import Site, changed_variables
+from willrun._engine.fixing.bench import key_of
+from willrun._engine.fixing.site import Site
+from willrun._engine.options import Options
 from willrun._engine.trials import require_runnable
 from willrun._install import wheels
-from willrun._install.backup import Backup, unfinished
+from willrun._install.backup import Backup, restore_command, unfinished
 from willrun._install.conda import Conda
 from willrun._install.programs import InstallError, hide_secrets, stopping_once
 from willrun._model.errors import WillrunError
-from willrun._model.fixing import FixReport
-from willrun._model.plans import Plan
+from willrun._model.fixing import FixReport, errors_of, new_doubts
+from willrun._model.plans import Plan, with_changes
 from willrun._remedy.shells import Shell, assign, chain
 from willrun._rules.wording import counted
 from willrun._target.system import is_below
+from willrun._tree.writing import scratch_folder
 
 _SYSTEM_PREFIXES = ("/", "/usr")
 _SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk", "debian")
@@ -31,8 +32,8 @@ class Interrupted(Exception):
 
 def left_unfinished(prefix: str | None) -> str | None:
     """What to tell the user if an earlier `--apply` was killed."""
-    if folder := prefix and unfinished(os.path.realpath(prefix)):
-        return f"an --apply did not finish; `willrun fix --restore` puts back the former state from {folder}"
+    if prefix and (folder := unfinished(prefix := os.path.realpath(prefix))):
+        return f"an --apply did not finish; `{restore_command(prefix)}` puts back the former state from {folder}"
     return None
 
 
@@ -47,20 +48,25 @@ def require_changeable(site: Site) -> None:
             raise WillrunError(f"--apply cannot write to {folder}")
 
 
-def restore(site: Site) -> bool:
-    """Undo an `--apply` that was killed. False if there was none."""
-    if not unfinished(site.layout.prefix):
-        return False
-    with Backup(site.layout.prefix) as backup, stopping_once() as disarm:
+def restore(specs: Sequence[str], options: Options) -> str:
+    """Undo an `--apply` that was killed, and say how that went."""
+    # The change may have got as far as removing the interpreter, so a folder with a backup is not opened as a target.
+    named = [os.path.realpath(spec) for spec in specs if unfinished(spec)] if options.root is None else []
+    prefix = named[0] if named else Site(specs, options, lambda _: None).layout.prefix
+    if not unfinished(prefix):
+        return f"There is nothing to restore in {prefix}."
+    with Backup(prefix) as backup, stopping_once() as disarm:
         disarm()
-        backup.restore()
-    return True
+        backup.restore(keep_newer=True)
+    if backup.taken_out is None:
+        return "The environment is back as it was."
+    return f"The environment is back as it was. What had been added or replaced since is in {backup.taken_out}."
 
 
 def obstacle(result: FixReport, site: Site, shell: Shell) -> str | None:
     """Why nothing will be changed, as a sentence."""
     plan = result.plan
-    if not errors_of(result.report):
+    if not result.errors:
         return "Nothing was changed."
     if plan is None:
         return "Nothing was changed, because no fix was checked."
@@ -96,7 +102,7 @@ def apply_fix(result: FixReport, plan: Plan, site: Site, shell: Shell) -> FixRep
     with (
         Backup(layout.prefix) as backup,
         stopping_once() as disarm,
-        tempfile.TemporaryDirectory(prefix="willrun-", ignore_cleanup_errors=True) as folder,
+        scratch_folder() as folder,
     ):
         require_changeable(site)
         try:
@@ -133,9 +139,7 @@ def _back_up(backup: Backup, plan: Plan, site: Site, files: Sequence[str]) -> No
     """All that the installer might change, not only what it should."""
     layout = site.layout
     if plan.conda:
-        parts = layout.parts()
-        others = sorted(set(os.listdir(layout.prefix)) - set(parts))
-        backup.take([os.path.join(layout.prefix, name) for name in parts], others=others)
+        backup.take([os.path.join(layout.prefix, name) for name in layout.parts()], others=layout.others())
         return
     written = {path for file in files for path in layout.destinations(file)}
     # In a venv, installers leave what is installed behind it.
@@ -147,18 +151,21 @@ def _back_up(backup: Backup, plan: Plan, site: Site, files: Sequence[str]) -> No
     parents = {os.path.dirname(path) for path in removed}
     folders += [parent for parent in parents if is_below(os.path.dirname(parent), layout.prefix)]
     real = {os.path.realpath(path) for path in written - removed if os.path.lexists(path)}
-    backup.take([*folders, f"{layout.prefix}/.lock", *written, *removed, *real], real, others=None)
+    backup.take([*folders, f"{layout.prefix}/.lock", *written, *removed, *real], real)
 
 
 def _check_again(result: FixReport, plan: Plan, site: Site) -> list[str]:
-    """Raises InstallError unless the errors are gone, none is new, and the imports work."""
-    errors = errors_of(result.report)
+    """Raises InstallError unless the errors are gone, no error or doubt is new, and the imports work."""
+    errors = result.errors
     mended = [error for error in errors if result.joint in error.fixes]
     others = [error for error in errors if error not in mended]
-    variables = changed_variables(site.options.variables, plan)
-    left = errors_of(check(site.specs, replace(site.options, variables=variables), site.progress))
+    variables = with_changes(site.options.variables, plan.variables)
+    after = check(site.specs, replace(site.options, variables=variables), site.progress)
+    left = errors_of(after)
     if bad := [error for error in left if key_of(error) not in set(map(key_of, others))]:
         raise InstallError(f"after the change, {bad[0].summary}")
+    if doubts := new_doubts(result.report, after):
+        raise InstallError(f"after the change, {doubts[0].file} could not be judged: {doubts[0].reason}")
     sentence = "The fix was applied, and the environment was checked again"
     modules = list(dict.fromkeys(module for error in mended for module in site.modules(error, result.report)))
     if modules and _can_import(site):

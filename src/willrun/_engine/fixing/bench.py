@@ -12,10 +12,13 @@ from willrun._engine.machines import resolve_machine
 from willrun._engine.options import Options
 from willrun._knowledge.cuda_libraries import toolkit_part
 from willrun._model.findings import Finding, Report, Skipped
+from willrun._model.fixing import errors_of, new_doubts
 from willrun._model.machine import Machine
+from willrun._model.plans import with_changes
 from willrun._model.usage import canonical
 from willrun._remedy.nearest import OutOfDownloadsError, Result
 from willrun._target.base import Target
+from willrun._target.native import has_library_name
 from willrun._target.planned import planned_target
 
 Key = tuple[str, str]
@@ -24,10 +27,6 @@ Key = tuple[str, str]
 def key_of(finding: Finding) -> Key:
     """What makes a finding the same one in another report."""
     return finding.cause, canonical(finding.package) if finding.package else finding.file or ""
-
-
-def errors_of(report: Report) -> list[Finding]:
-    return [finding for finding in report.findings if finding.severity == "error"]
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,8 @@ class Bench:
         report = self._judge([self.fetch(offer)], (*change.removed, offer.name), change, only=offer.name)
         return (cause, offer.name) in map(key_of, errors_of(report))
 
-    def shows_elsewhere(self, offer: Offer, python: tuple[int, ...]) -> bool:
-        """Whether a wheel for another Python has an error of its own."""
+    def passes_on_python(self, offer: Offer, python: tuple[int, ...]) -> bool:
+        """Whether a wheel for another Python has native files, all of them judged and none with an error."""
         target = planned_target(
             [self.fetch(offer)],
             base=None,
@@ -89,7 +88,8 @@ class Bench:
             report = judge(target, self.machine, replace(self.options, imports=()), self.progress)
         finally:
             target.tree.close()
-        return not report.binaries or bool(errors_of(report))
+        unjudged = any(item.blocking and has_library_name(item.file.rpartition("/")[2]) for item in report.skipped)
+        return bool(report.binaries) and not unjudged and not errors_of(report)
 
     def attempt(self, finding: Finding, state: State, step: Change) -> tuple[Result, State]:
         """A step passes if it ends the finding, and brings no error and no doubt of its own."""
@@ -103,19 +103,15 @@ class Bench:
         new = set(map(key_of, _losses(report))) - set(map(key_of, _losses(state.report)))
         if after.has(finding) or any(cause == finding.cause and name in step.added for cause, name in new):
             return Result.SAME_FAULT, after
-        doubts = {item.file for item in report.skipped if item.blocking} - {item.file for item in state.report.skipped}
-        unsure = bool(doubts and step.added)
+        unsure = bool(step.added and new_doubts(state.report, report))
         return Result.OTHER_FAULT if new or unsure else Result.PASSES, after
 
     def _judge(self, paths: list[str], without: Iterable[str], change: Change, only: str | None = None) -> Report:
-        merged = {**self.options.variables, **dict(change.variables)}
-        variables = {name: value for name, value in merged.items() if value is not None}
-        options = replace(self.options, variables=variables)
+        options = replace(self.options, variables=with_changes(self.options.variables, change.variables))
         machine = resolve_machine(options) if change.variables else self.machine
         target = self.target
         if change.variables:
-            kept = {**target.imports.variables, **dict(change.variables)}
-            seen = {name: value for name, value in kept.items() if value is not None}
+            seen = with_changes(target.imports.variables, change.variables)
             target = replace(target, imports=replace(target.imports, variables=seen))
         if not paths:
             return judge(target, machine, options, self.progress)

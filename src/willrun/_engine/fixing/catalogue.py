@@ -8,9 +8,10 @@ from functools import cached_property
 from packaging.version import Version
 
 from willrun._index import Index, NoSolution, Wheel, WheelPlatform, resolve
+from willrun._index.files import parse_version
 from willrun._model.environment import Interpreter, Package
 from willrun._model.machine import Machine
-from willrun._remedy.requirements import Members, bare, parse_version
+from willrun._remedy.requirements import Members, bare
 
 _OLDER_PYTHONS = (*((3, minor) for minor in range(30, 3, -1)), (2, 7))
 
@@ -39,8 +40,7 @@ class Offer:
 def platform_of(interpreter: Interpreter | None, machine: Machine) -> WheelPlatform:
     """A lone wheel may suit any Python. The one that willrun runs on then stands in."""
     platform = WheelPlatform.of(machine, (interpreter and interpreter.version) or sys.version_info[:2])
-    suffixes = interpreter.suffixes if interpreter else ()
-    return replace(platform, free_threaded=any(f"{platform.python[1]}t-" in suffix for suffix in suffixes))
+    return replace(platform, free_threaded=interpreter is not None and interpreter.free_threaded)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Catalogue:
 
     def _all(self, name: str, platform: WheelPlatform) -> list[Offer]:
         index = self.source or self._index
-        wheels = (index.wheel_for(release, platform) for release in index.releases(name))
+        wheels = (platform.best(release.files) for release in index.releases(name))
         return [Offer(wheel, index) for wheel in wheels if wheel and not wheel.yanked]
 
     def offers(self, name: str, platform: WheelPlatform | None = None) -> list[Offer]:

@@ -6,14 +6,14 @@ also laid out in a scratch copy, which has to pass the checks.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
 
 from willrun._binary.store import Store
 from willrun._engine.check import check
-from willrun._engine.fixing.bench import errors_of, key_of
+from willrun._engine.fixing.bench import key_of
 from willrun._engine.fixing.conda_candidates import (
     Candidate,
     advised,
@@ -28,9 +28,11 @@ from willrun._install.programs import InstallError, TooSlow
 from willrun._install.rehearsal import lay_in, take_out
 from willrun._install.scratch import Scratch, scratch_copy
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Finding, Fix
+from willrun._model.findings import Finding, Fix, Report
+from willrun._model.fixing import errors_of, new_doubts
 from willrun._model.plans import Plan
 from willrun._model.usage import Setting
+from willrun._remedy.commands import conda_release
 from willrun._rules.wording import counted, listing
 from willrun._tree import HostTree
 
@@ -39,14 +41,14 @@ MOST_BUILDS = 4
 
 
 def conda_fixes(
-    finding: Finding, errors: Sequence[Finding], setting: Setting, options: Options, progress: Callable[[str], None]
+    finding: Finding, report: Report, setting: Setting, options: Options, progress: Callable[[str], None]
 ) -> list[Fix]:
-    """The fixes that go before the finding's own. `errors` are all of the environment's, this one included."""
+    """The fixes that go before the finding's own. `report` is the one that it comes from."""
     if options.root is not None or setting.interpreter is None:
         return []
     try:
         conda = Conda(Layout.of(setting.interpreter, setting.manager, options.variables))
-        return _Search(finding, errors, setting, options, progress, conda).fixes()
+        return _Search(finding, report, setting, options, progress, conda).fixes()
     except InstallError as error:
         return [Fix(summary=f"No fix was checked with conda's solver: {error}.")]
 
@@ -61,7 +63,7 @@ class _Search:
     def __init__(
         self,
         finding: Finding,
-        errors: Sequence[Finding],
+        report: Report,
         setting: Setting,
         options: Options,
         progress: Callable[[str], None],
@@ -69,11 +71,11 @@ class _Search:
     ) -> None:
         self._finding, self._setting, self._options = finding, setting, options
         self._progress, self._conda, self._layout = progress, conda, conda.layout
-        self._tolerated = {key_of(error) for error in errors} - {key_of(finding)}
+        self._report = report
+        self._tolerated = {key_of(error) for error in errors_of(report)} - {key_of(finding)}
         self._refusals: list[str] = []
         package = setting.package(finding.package or "")
-        record = os.path.basename(package.conda_record or "") if package else ""
-        self._own = conda.installed.get(record.rsplit("-", 2)[0])
+        self._own = conda.installed.get(conda_release(package)[0]) if package and package.conda_record else None
         paths = (os.path.join(folder, finding.file or "") for folder in (self._layout.prefix, self._layout.site))
         self._needs = next((_needed(path) for path in paths if os.path.isfile(path)), ())
 
@@ -86,7 +88,7 @@ class _Search:
             name, version = supplier
             summary = f"Install {name} {version}, which {own['name']} was built for."
             candidates.append(Candidate(summary, (f"{name}={version}", exact(own))))
-        fix = self._first(iter(candidates))
+        fix = self._first(candidates)
         if fix is None and own:
             builds = other_builds(own, conda.builds(own["name"]), conda.installed)
             fix = self._first(islice(builds, MOST_BUILDS))
@@ -94,12 +96,13 @@ class _Search:
                 self._refusals.append(f"{counted(left, 'further build')} of {own['name']} went untried")
         if fix is None and supplier:
             fix = self._borrow(*supplier)
-        if (fix and not (fix.plan and fix.plan.borrowed)) or not self._refusals:
+        is_plain_install = fix is not None and fix.plan is not None and not fix.plan.borrowed
+        if is_plain_install or not self._refusals:
             return [fix] if fix else []
         why = f"No plain install from {listing(conda.channels)} was found to work: {'; '.join(self._refusals)}."
         return [*filter(None, [fix]), Fix(summary=why)]
 
-    def _first(self, candidates: Iterator[Candidate]) -> Fix | None:
+    def _first(self, candidates: Iterable[Candidate]) -> Fix | None:
         for candidate in candidates:
             again = candidate.specs if candidate.again else ()
             plan = Plan(conda=True, install=candidate.specs, reinstall=again, channels=self._conda.channels)
@@ -135,7 +138,9 @@ class _Search:
         variables = scratch.moved_variables(self._options.variables)
         report = check([], replace(self._options, python=scratch.layout.python, variables=variables), self._progress)
         left = [error for error in errors_of(report) if key_of(error) not in self._tolerated]
-        return f"{left[0].package or left[0].file} would fail with {left[0].cause}" if left else None
+        if left:
+            return f"{left[0].package or left[0].file} would fail with {left[0].cause}"
+        return next((f"{item.file} could not be judged" for item in new_doubts(self._report, report)), None)
 
     def _borrow(self, name: str, version: str) -> Fix | None:
         """Libraries with other version numbers in their names can stand beside the installed ones."""

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from willrun._install.conda import Conda, Record, exact, spec_name
@@ -24,19 +22,16 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def advised(finding: Finding, conda: Conda) -> list[Candidate]:
-    """The `conda install` commands among a finding's own fixes, with the environment's channels instead of theirs."""
+    """The conda installs among a finding's own fixes, with the environment's channels instead of theirs."""
     candidates = []
     for fix in finding.fixes:
-        if not (fix.command or "").startswith("conda install ") or "&&" in (words := shlex.split(fix.command or "")):
+        if fix.plan is None or not fix.plan.conda:
             continue
-        pairs = pairwise(words[1:])
-        specs = tuple(word for before, word in pairs if before not in ("-p", "-c") and not word.startswith("-"))
-        again = "--force-reinstall" in words
+        specs, again = fix.plan.install, bool(fix.plan.reinstall)
         if again:
             specs = tuple(exact(conda.installed[n]) if (n := spec_name(s)) in conda.installed else s for s in specs)
-        if specs:
-            summary = f"Install {' and '.join(specs)}." if "-c" in words else fix.summary
-            candidates.append(Candidate(summary, specs, again=again))
+        summary = f"Install {' and '.join(specs)}." if fix.plan.channels else fix.summary
+        candidates.append(Candidate(summary, specs, again=again))
     return candidates
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from willrun._engine.fixing.bench import Bench, Key, State, errors_of, key_of
+from willrun._engine.fixing.bench import Bench, Key, State, key_of
 from willrun._engine.fixing.builds import find_same_release, find_torch_build, find_twin
 from willrun._engine.fixing.catalogue import Catalogue, platform_of
 from willrun._engine.fixing.changes import Change
@@ -19,13 +19,14 @@ from willrun._engine.opening import Progress
 from willrun._engine.options import Options
 from willrun._engine.session import open_sessions
 from willrun._index import IndexProblem
+from willrun._index.files import parse_version
 from willrun._model.errors import UnreadableError, WillrunError
-from willrun._model.findings import Finding, Fix
-from willrun._model.fixing import FixReport
+from willrun._model.findings import Finding, Fix, Report
+from willrun._model.fixing import FixReport, errors_of
 from willrun._model.usage import Setting, canonical
 from willrun._remedy.nearest import OutOfDownloadsError
 from willrun._remedy.plans import plan_command
-from willrun._remedy.requirements import Member, applicable, parse_version
+from willrun._remedy.requirements import Member, applicable
 from willrun._remedy.searching import GPU_CAUSES, OWN_CAUSES
 from willrun._remedy.shells import Shell, translate, user_shell
 from willrun._rules.wording import counted, listing
@@ -70,14 +71,13 @@ class _Solver:
     def solve(self) -> FixReport:
         bench = self.bench
         report = judge(bench.target, bench.machine, bench.options, bench.progress)
-        errors = errors_of(report)
         state, steps = State(Change(), report), list[str]()
         others: dict[Key, list[Fix]] = {}
-        for error in errors:
+        for error in errors_of(report):
             current = next((found for found in errors_of(state.report) if key_of(found) == key_of(error)), None)
             if current is None or key_of(error) in others:
                 continue
-            found, advice = self._search(current, state, errors)
+            found, advice = self._search(current, state, report)
             # A second choice is worth showing only where it settles as much as the first.
             alone = not steps and found and not errors_of(found[0].state.report)
             seconds = [each for each in found[1:] if alone and not errors_of(each.state.report)]
@@ -91,7 +91,7 @@ class _Solver:
         for finding in report.findings:
             is_error = finding.severity == "error"
             first = [joint] if joint and is_error and not state.has(finding) else []
-            findings.append(self._with(finding, [*first, *(others.get(key_of(finding), ()) if is_error else ())]))
+            findings.append(self._led_by(finding, [*first, *(others.get(key_of(finding), ()) if is_error else ())]))
         solver_fixes = (fix for fixes in others.values() for fix in fixes if fix.checked != "advice")
         return FixReport(
             report=replace(report, findings=tuple(findings)),
@@ -99,10 +99,9 @@ class _Solver:
             not_searched=tuple(dict.fromkeys(self.notes)),
             downloads=tuple(name for names in bench.read.values() for name in names),
             interpreter=self.setting.interpreter,
-            manager=self.setting.manager,
         )
 
-    def _search(self, error: Finding, state: State, errors: Sequence[Finding]) -> tuple[list[Found], list[Fix]]:
+    def _search(self, error: Finding, state: State, report: Report) -> tuple[list[Found], list[Fix]]:
         search = Search(
             finding=error,
             state=state,
@@ -117,7 +116,7 @@ class _Solver:
             return [found], []
         package = self.setting.package(search.key)
         if self.setting.manager == "conda" and (package is None or package.conda_record):
-            return [], conda_fixes(error, errors, self.setting, self.bench.options, self.bench.progress)
+            return [], conda_fixes(error, report, self.setting, self.bench.options, self.bench.progress)
         if search.key not in search.members:
             return [], []
         if self.setting.manager == "system" and not self.bench.target.planned:
@@ -153,13 +152,17 @@ class _Solver:
         plan = change.plan(self.installed)
         return Fix(summary=summary, command=command, requirements=brief.install, checked="inspected", plan=plan)
 
-    def _with(self, finding: Finding, found: list[Fix]) -> Finding:
-        said = " ".join(fix.summary for fix in found)
-        variables = dict(self.setting.variables)
+    def _led_by(self, finding: Finding, found: list[Fix]) -> Finding:
+        """The finding with these fixes first, then those of its own that they do not repeat."""
+
+        def is_repeated(own: Fix) -> bool:
+            installed = any(set(own.requirements) <= set(fix.requirements) for fix in found)
+            return bool(own.requirements and installed) or any(own.summary in fix.summary for fix in found)
+
         rest = [
-            replace(fix, command=fix.command and translate(fix.command, self.shell, variables))
+            replace(fix, command=fix.command and translate(fix.command, self.shell, self.setting.variables))
             for fix in finding.fixes
-            if fix.summary not in said and not any(set(fix.requirements or "?") <= {*f.requirements} for f in found)
+            if not is_repeated(fix)
         ]
         return replace(finding, fixes=(*found, *rest))
 

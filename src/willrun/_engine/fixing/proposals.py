@@ -18,6 +18,13 @@ class RuledOutError(Exception):
     """Metadata shows that a wheel does not fit. The message ends a sentence such as "3 releases were ruled out: "."""
 
 
+class PinnedError(RuledOutError):
+    """A package stands in the way, and another release of it might not."""
+
+    def __init__(self, member: Member, wanted: Requirement) -> None:
+        super().__init__(f"{member.name} {member.version} requires {bare(wanted)}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Proposer:
     catalogue: Catalogue
@@ -39,11 +46,11 @@ class Proposer:
         while conflicts := self._conflicts(change):
             member, wanted = conflicts[0]
             key = canonical(member.name)
-            partner = self._partner(key, change) if self.moves_dependents and key not in change.added else None
+            if key in change.added:
+                raise RuledOutError(f"they require another {wanted.name}")
+            partner = self._partner(key, change) if self.moves_dependents else None
             if partner is None:
-                who = "they require" if key in change.added else f"{member.name} {member.version} requires"
-                other = f"another {wanted.name}" if key in change.added else bare(wanted)
-                raise RuledOutError(f"{who} {other}")
+                raise PinnedError(member, wanted)
             change = change.then(Change(added={key: partner}))
         return change
 
@@ -67,7 +74,7 @@ class Proposer:
         orphans = self._orphans(change)
         for member, wanted in new_conflicts(self.members, change.applied_to(self.members)):
             if canonical(member.name) not in orphans and canonical(wanted.name) not in change.source_only:
-                raise RuledOutError(f"{member.name} {member.version} requires {bare(wanted)}")
+                raise PinnedError(member, wanted)
         return change
 
     def _dependency(self, offer: Offer) -> Addition:

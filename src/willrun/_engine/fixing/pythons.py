@@ -36,8 +36,8 @@ def _newest_passing(search: Search, offers: dict[Offer, tuple[int, ...]]) -> Off
         while left:
             # If the oldest fails, there is little hope for the rest.
             place = len(left) // 2 if best else 0
-            if search.bench.shows_elsewhere(left[place], offers[left[place]]):
-                left = left[:place]
-            else:
+            if search.bench.passes_on_python(left[place], offers[left[place]]):
                 best, left = left[place], left[place + 1 :]
+            else:
+                left = left[:place]
     return best

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
 
-from willrun._engine.fixing.bench import errors_of
 from willrun._engine.fixing.catalogue import Offer
-from willrun._engine.fixing.proposals import Proposer, RuledOutError
+from willrun._engine.fixing.proposals import PinnedError, Proposer, RuledOutError
 from willrun._engine.fixing.search import Found, Search, describe
 from willrun._index import IndexProblem
 from willrun._model.errors import UnreadableError
+from willrun._model.fixing import errors_of
 from willrun._model.usage import canonical
 from willrun._remedy.nearest import Nearest, OutOfDownloadsError, Result
 from willrun._remedy.requirements import applicable, cuda_required
@@ -33,10 +33,10 @@ def find_release(search: Search) -> Found | None:
 
 def find_partner(search: Search, *, only_if_small: bool) -> Found | None:
     """The nearest release of what the package was built for, within the range that the rules suggest."""
+    if search.finding.cause not in PAIR_CAUSES:
+        return None
     suggested = (line for fix in search.finding.fixes if len(fix.requirements) == 1 for line in fix.requirements)
-    for wanted in (
-        applicable(suggested, search.catalogue.platform.markers) if search.finding.cause in PAIR_CAUSES else ()
-    ):
+    for wanted in applicable(suggested, search.catalogue.platform.markers):
         key = canonical(wanted.name)
         if key == search.key or key not in search.members:
             continue
@@ -62,7 +62,7 @@ class _Releases:
         self.name = search.members[key].name
         self.results: dict[Offer, Result] = {}
         self.found: dict[Offer, Found] = {}
-        self.ruled_out: dict[Offer, str] = {}
+        self.ruled_out: dict[Offer, RuledOutError] = {}
         self.failed_cudas: set[tuple[int, ...]] = set()
         self.other_fault = ""
         self.problems = 0
@@ -77,7 +77,7 @@ class _Releases:
             for side in self.search.catalogue.around(self.key, version)
         ]
         best, unread, stopped = self._pass(sides, moves=False)
-        if best is None and not stopped and any(" requires " in reason for reason in self.ruled_out.values()):
+        if best is None and not stopped and any(isinstance(why, PinnedError) for why in self.ruled_out.values()):
             self.ruled_out.clear()
             best, unread, stopped = self._pass(sides, moves=True)
         self._say_what_was_left(sides, best, unread, stopped)
@@ -117,7 +117,7 @@ class _Releases:
             step = proposer.complete(proposer.start(offer))
             result, state = search.attempt_wheel(offer, step)
         except RuledOutError as error:
-            self.ruled_out[offer] = str(error)
+            self.ruled_out[offer] = error
             return Result.RULED_OUT
         except (IndexProblem, UnreadableError) as problem:
             self.problems += 1
@@ -149,7 +149,7 @@ class _Releases:
         if failed:
             notes.append(f"{self.name} {_versions(failed, 12)}: read, and did not pass.")
         notes += filter(None, [self.other_fault])
-        for reason, count in Counter(self.ruled_out.values()).most_common(3):
+        for reason, count in Counter(map(str, self.ruled_out.values())).most_common(3):
             notes.append(f"Metadata ruled out {counted(count, 'release')} of {self.name}: {reason}.")
         if unread:
             limit = self.search.bench.max_downloads

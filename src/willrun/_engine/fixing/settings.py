@@ -2,6 +2,7 @@
 
 from willrun._engine.fixing.changes import Change
 from willrun._engine.fixing.search import Found, Search
+from willrun._model.plans import with_changes
 from willrun._remedy.nearest import Result
 from willrun._remedy.shells import assignments
 
@@ -11,8 +12,7 @@ _MENDING = ("LD_", "DYLD_", "GLIBC_TUNABLES", "CUDA_DEVICE_ORDER")
 
 def find_setting(search: Search) -> Found | None:
     """The first of the rules' own suggestions that passes. The command itself is what is tried."""
-    merged = {**dict(search.setting.variables), **dict(search.state.change.variables)}
-    variables = {name: value for name, value in merged.items() if value is not None}
+    variables = with_changes(search.setting.variables, search.state.change.variables)
     for fix in search.finding.fixes:
         changes = assignments(fix.command or "", variables)
         if any(name.startswith(_MENDING) for name, _ in changes):

@@ -26,10 +26,6 @@ from willrun._target.specs import sort_specs
 from willrun._target.system import is_below
 
 
-def changed_variables(variables: Mapping[str, str], plan: Plan) -> dict[str, str]:
-    return {name: value for name, value in {**variables, **dict(plan.variables)}.items() if value is not None}
-
-
 def _main_modules(package: Package) -> list[str]:
     """Wheels also ship folders of tests and private helpers, which need not import."""
     public = [module for module in package.modules if not module.startswith(("_", "test"))]

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from willrun._engine.fixing.bench import errors_of
-from willrun._engine.fixing.site import Site, changed_variables
+from willrun._engine.fixing.site import Site
 from willrun._index import IndexProblem, IndexUnreachable
 from willrun._install import wheels
 from willrun._install.conda import Conda
@@ -14,7 +13,7 @@ from willrun._install.programs import InstallError, hide_secrets, stopping_once
 from willrun._install.scratch import scratch_copy
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport
-from willrun._model.plans import Plan
+from willrun._model.plans import Plan, with_changes
 from willrun._rules.verification import IMPORT_CAUSES
 from willrun._rules.wording import listing
 
@@ -32,7 +31,7 @@ def try_fixes(result: FixReport, site: Site) -> FixReport:
 
 
 def _firsts(result: FixReport) -> Iterator[Fix]:
-    for error in errors_of(result.report):
+    for error in result.errors:
         yield from [fix for fix in error.fixes if fix.checked != "advice"][:1]
 
 
@@ -45,17 +44,20 @@ def _replaced(result: FixReport, old: Fix, new: Fix, sentence: str) -> FixReport
 
     report = replace(result.report, findings=tuple(map(revise, result.report.findings)))
     result = replace(result, report=report, outcome=(*result.outcome, sentence))
-    return replace(result, joint=next(_firsts(result), None) if result.joint == old else result.joint)
+    if result.joint != old:
+        return result
+    return replace(result, joint=next(_firsts(result), None) if new.checked == "advice" else new)
 
 
 def _try(fix: Fix, plan: Plan, result: FixReport, site: Site) -> tuple[Fix, str]:
+    name = listing(fix.requirements) if fix.requirements else "the setting"
+
     def demoted(why: str) -> tuple[Fix, str]:
         why = hide_secrets(why, site.options.variables)
         summary = f"{fix.summary} It did not work when tried: {why}."
         return replace(fix, checked="advice", summary=summary), f"Tried {name}, which did not work: {why}."
 
-    name = listing(fix.requirements) if fix.requirements else "the setting"
-    errors = errors_of(result.report)
+    errors = result.errors
     mended = [error for error in errors if fix in error.fixes]
     imports = {error: site.modules(error, result.report) for error in mended}
     modules = list(dict.fromkeys(module for names in imports.values() for module in names))
@@ -94,7 +96,7 @@ def _unproved(imports: Mapping[Finding, Sequence[str]], site: Site) -> str | Non
 @contextmanager
 def _changed(plan: Plan, site: Site) -> Iterator[tuple[str, Mapping[str, str]]]:
     """An interpreter and its variables, as they would be after the plan."""
-    variables = changed_variables(site.options.variables, plan)
+    variables = with_changes(site.options.variables, plan.variables)
     if not plan.changes_packages:
         yield site.layout.python, variables
         return
