@@ -177,11 +177,11 @@ class ElfFile:
 
     def memory(self, address: int, length: int) -> bytes:
         """What the file holds of a range of memory."""
-        segment = self.load_at(address)
-        if segment is None:
-            return b""
-        inside = address - segment.address
-        return self.reader.at_most(segment.offset + inside, min(length, segment.size - inside))
+        for _, _, offset, start, size, _ in self.loads:
+            if 0 <= (inside := address - start) < size:
+                length = min(length, size - inside, self.reader.size - offset - inside)
+                return self.reader.read(offset + inside, length, "code and data") if length > 0 else b""
+        return b""
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         """The owner, type and content of each note."""
