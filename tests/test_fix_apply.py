@@ -22,7 +22,8 @@ from willrun._engine.fixing.site import Site
 from willrun._engine.options import Options
 from willrun._install.backup import Backup
 from willrun._install.layout import Layout
-from willrun._install.programs import InstallError, hide_secrets
+from willrun._install.programs import InstallError
+from willrun._install.secrets import hide_secrets
 
 
 @pytest.fixture(scope="module")

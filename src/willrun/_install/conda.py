@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from willrun._install.layout import Layout
-from willrun._install.programs import InstallError, hide_secrets, require, run
+from willrun._install.programs import InstallError, require, run
+from willrun._install.secrets import hide_secrets
 from willrun._model.plans import Plan
 
 Record = Mapping[str, Any]

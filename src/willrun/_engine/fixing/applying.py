@@ -13,7 +13,9 @@ from willrun._engine.trials import require_runnable
 from willrun._install import wheels
 from willrun._install.backup import Backup, restore_command, unfinished
 from willrun._install.conda import Conda
-from willrun._install.programs import InstallError, hide_secrets, stopping_once
+from willrun._install.programs import InstallError
+from willrun._install.secrets import hide_secrets
+from willrun._install.stopping import stopping_once
 from willrun._model.errors import WillrunError
 from willrun._model.fixing import FixReport, errors_of, new_doubts
 from willrun._model.plans import Plan, with_changes

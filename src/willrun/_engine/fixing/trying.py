@@ -9,8 +9,10 @@ from willrun._engine.fixing.site import Site
 from willrun._index import IndexProblem, IndexUnreachable
 from willrun._install import wheels
 from willrun._install.conda import Conda
-from willrun._install.programs import InstallError, hide_secrets, stopping_once
+from willrun._install.programs import InstallError
 from willrun._install.scratch import scratch_copy
+from willrun._install.secrets import hide_secrets
+from willrun._install.stopping import stopping_once
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport
 from willrun._model.plans import Plan, with_changes
