@@ -48,7 +48,7 @@ def test_the_answer_is_the_same_whenever_the_helper_dies(options, monkeypatch, m
         os.write(pipe, (500).to_bytes(8) + b"half a message")
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    monkeypatch.setattr(helper.threading, "active_count", lambda: 1)
+    monkeypatch.setattr(helper, "_has_threads", lambda: False)
     monkeypatch.setattr(helper, "_serve", dying)
     monkeypatch.setattr(os, "fork", lambda: children.append(fork()) or children[-1])
     assert check([], options) == alone

@@ -24,6 +24,7 @@ from willrun._cli.running import run
 from willrun._version import __version__
 
 EXIT_STATUS = {"runs": 0, "fails": 1, "unknown": 3}
+_OBJECTS_PER_COLLECTION = 2_000_000
 
 
 class _CheckByDefault(click.Group):
@@ -69,15 +70,8 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cach
 
     With no machine flag, it is judged for the machines that [tool.willrun] in pyproject.toml promises, if any.
     """
-    from willrun._model.memory import rare_collections
-
-    with rare_collections():
-        status = _check(targets, verify, timeout, no_cache, flags)
-    gc.freeze()  # Otherwise Python takes apart all that was read, on its way out.
-    return status
-
-
-def _check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cache: bool, flags: dict[str, Any]) -> int:
+    # Nearly all that a check allocates stays alive, so looking for garbage in it is mostly wasted time.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, 1, 1)
     from willrun._engine.promises import check_project
     from willrun._report.as_json import report_json
     from willrun._report.findings import write_report
@@ -93,6 +87,7 @@ def _check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cac
         from willrun._report.fleet import write_fleet
 
     output.emit(report, write_fleet if report.groups else write_report, report_json)
+    gc.freeze()  # Otherwise Python takes it all apart on its way out.
     return EXIT_STATUS[report.verdict]
 
 

@@ -15,7 +15,6 @@ from willrun._model.coverage import united
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report, ranked
 from willrun._model.machine import Machine
-from willrun._model.memory import rare_collections
 from willrun._target.base import Target
 from willrun._target.specs import sort_specs
 
@@ -51,7 +50,7 @@ def _judge(
 ) -> list[Report]:
     from willrun._engine.session import new_session
 
-    with rare_collections(), closing(new_session(target, machine, options)) as session:
+    with closing(new_session(target, machine, options)) as session:
         session.read_ahead(options.imports)  # The helper is at work while the rules are imported.
         from willrun._engine.judging import judge_session
 

@@ -1,11 +1,11 @@
 """A forked process that works on the second core, and sends back what it finds."""
 
+import gc
 import os
 import pickle
 import select
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Self
@@ -32,7 +32,7 @@ class Helper:
     @classmethod
     def start(cls, work: Callable[[], Iterable[Message]], observations: Observations) -> Self | None:
         """None where there is no second core, or forking is unsafe: on macOS, and in a program that has threads."""
-        if sys.platform != "linux" or threading.active_count() > 1 or len(os.sched_getaffinity(0)) < 2:
+        if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2 or _has_threads():
             return None
         import fcntl
 
@@ -75,14 +75,24 @@ class Helper:
 
     def close(self) -> None:
         if self._pid:
-            pid, self._pid, self.ended = self._pid, 0, True
+            pid, running, self._pid, self.ended = self._pid, not self.ended, 0, True
             os.close(self._pipe)
             with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+                if running:
+                    os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
 
 
+def _has_threads() -> bool:
+    """Those of native libraries count too."""
+    try:
+        return len(os.listdir("/proc/self/task")) > 1
+    except OSError:
+        return True
+
+
 def _serve(work: Callable[[], Iterable[Message]], pipe: int, observations: Observations) -> None:
+    gc.disable()  # Nearly all that it allocates stays alive.
     told = len(observations)
     with open(pipe, "wb") as stream:
         for message in work():

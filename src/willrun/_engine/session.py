@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from willrun._binary.store import NativeFile, Store
@@ -135,10 +136,31 @@ class Session:
             self._reading_ahead = True
             self.ahead.start(imports, self._largest_first, whole=shared)
 
+    @cached_property
+    def ready_to_read(self) -> dict[Package | None, list[str]]:
+        """The native files that may be opened before their turn, by package.
+
+        Not those with two names: which function imports a file depends on the name that it is first opened by.
+        """
+        tree = self.tree
+        files: dict[Package | None, Sequence[str]] = {None: self.target.loose}
+        files |= {package: self.records.native_files(package) for package in self.target.packages}
+        stems: dict[object, set[str]] = {}
+        for path in chain.from_iterable(files.values()):
+            if stat := tree.stat(path):
+                stems.setdefault(stat.stamp, set()).update((_stem(path), _stem(tree.resolve(path))))
+        return {
+            package: [path for path in paths if (stat := tree.stat(path)) and len(stems[stat.stamp]) == 1]
+            for package, paths in files.items()
+        }
+
     def _largest_first(self) -> Files:
-        owners: dict[str, Package | None] = dict.fromkeys(map(self.tree.resolve, self.target.loose))
-        for package in self.target.packages:
-            owners |= {self.tree.resolve(path): package for path in self.records.native_files(package) if ".so" in path}
+        owners = {
+            self.tree.resolve(path): package
+            for package, paths in self.ready_to_read.items()
+            for path in paths
+            if package is None or ".so" in path
+        }
         return sorted(owners.items(), key=lambda item: self.size(item[0]), reverse=True)
 
     def size(self, path: str) -> int:
@@ -184,6 +206,10 @@ def open_sessions(
 ) -> Iterator[list[Session]]:
     with opened(specs, options, machine, progress) as targets, ExitStack() as stack:
         yield [stack.enter_context(closing(new_session(target, machine, options))) for target in targets]
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
 
 
 def _current_folder() -> str:

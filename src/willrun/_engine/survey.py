@@ -96,7 +96,7 @@ class Surveyor:
         session = self._session
         numpy = session.setting.package("numpy")
         for package in session.target.packages:
-            paths = without_test_programs(session.records.native_files(package))
+            paths = without_test_programs(session.ready_to_read[package])
             yield from self._loading.prepare(paths)
             for file in filter(None, map(session.store.find, paths)):
                 if file.is_extension and package is not numpy and numpy is not None:

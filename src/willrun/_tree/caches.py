@@ -9,4 +9,4 @@ def cache_folder(variables: Mapping[str, str], part: str) -> str:
         import platformdirs
 
         home = platformdirs.user_cache_dir("willrun")
-    return os.path.join(os.path.abspath(home), part)
+    return os.path.join(os.path.abspath(os.path.expanduser(home)), part)

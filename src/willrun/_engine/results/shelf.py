@@ -41,14 +41,17 @@ class Shelf:
 
     @classmethod
     def open(cls, variables: Mapping[str, str]) -> Self | None:
-        """None where there is no place for it. Under sudo, root would leave its own folders in the user's home."""
+        """None where there is no place for it. Root must not leave folders of its own in another user's home."""
         try:
-            folder = cache_folder(variables, "reports")
+            existing = folder = cache_folder(variables, "reports")
+            if not variables.get("WILLRUN_CACHE_DIR"):
+                while not os.path.exists(existing):
+                    existing = os.path.dirname(existing)
+                if os.stat(existing).st_uid != os.geteuid() or os.path.expanduser("~") == "~":
+                    return None
         except (OSError, KeyError, RuntimeError):
             return None
-        by_sudo = os.geteuid() == 0 and "SUDO_UID" in variables and not variables.get("WILLRUN_CACHE_DIR")
-        homeless = not variables.get("WILLRUN_CACHE_DIR") and os.path.expanduser("~") == "~"
-        return None if by_sudo or homeless else cls(folder)
+        return cls(folder)
 
     def take(self, key: str) -> Entry | None:
         path = os.path.join(self._folder, key)

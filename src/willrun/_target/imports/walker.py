@@ -1,11 +1,11 @@
 """The entry point of the import walk."""
 
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 
 from willrun._model.loads import ImportTrace, Reach
-from willrun._model.memory import rare_collections
 from willrun._target.base import ImportPath
 from willrun._target.imports.control import Runner
 from willrun._target.imports.replay import Replay
@@ -13,19 +13,21 @@ from willrun._target.imports.replay import Replay
 _STACK = 50_000
 _ROOM = 1 << 17
 """Words of frame stack to reserve."""
+_WALKING = threading.RLock()
+"""A walk changes settings of the whole process, which threads must not put back out of turn."""
 _NOT_PUBLIC = frozenset({"test", "tests", "testing", "conftest", "setup", "examples", "benchmarks"})
 
 
 def _on_deep_stack(work: Callable[[], ImportTrace]) -> ImportTrace:
     """The walk nests as the imports do, with a dozen frames for each."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _STACK))
-    try:
-        # The parser warns of escapes in the packages' strings.
-        with rare_collections(), warnings.catch_warnings(action="ignore"):
+    # The parser warns of escapes in the packages' strings.
+    with _WALKING, warnings.catch_warnings(action="ignore"):
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _STACK))
+        try:
             return work()
-    finally:
-        sys.setrecursionlimit(limit)
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 # CPython maps its frame stack in chunks of 16 KB, and unmaps each on the way back: thousands of times in one walk. For
