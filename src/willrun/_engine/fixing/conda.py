@@ -136,7 +136,8 @@ class _Search:
 
     def _fault_in(self, scratch: Scratch) -> str | None:
         variables = scratch.moved_variables(self._options.variables)
-        report = check([], replace(self._options, python=scratch.layout.python, variables=variables), self._progress)
+        options = replace(self._options, python=scratch.layout.python, variables=variables, cache=False)
+        report = check([], options, self._progress)
         left = [error for error in errors_of(report) if key_of(error) not in self._tolerated]
         if left:
             return f"{left[0].package or left[0].file} would fail with {left[0].cause}"
