@@ -22,6 +22,7 @@ from tests.support.environments import install, make_venv, python_of, site_packa
 from tests.support.samples import extension
 from tests.support.surroundings import UNPRIVILEGED
 from tests.support.tools import compile_native
+from willrun import _version
 from willrun._engine import check as engine
 from willrun._engine.options import Options
 from willrun._engine.results import shelf
@@ -105,6 +106,7 @@ def site(tmp_path, built, monkeypatch):
         return judge(*arguments, **keywords)
 
     monkeypatch.setattr(engine, "_judge", counted)
+    monkeypatch.setattr(_version, "LOADED_AT", 1 << 63)  # The source may be edited while the tests run.
     monkeypatch.chdir(tmp_path)
     return made
 
@@ -212,9 +214,34 @@ def test_another_willrun_does_not_use_it(site):
     assert "it calls for AVX" in site.command(command=command).stdout
 
 
+def test_an_upgrade_under_a_running_process_turns_it_off(site, monkeypatch):
+    monkeypatch.setattr(_version, "LOADED_AT", os.stat(_version.__file__).st_ctime_ns - 1)
+    time.sleep(0.05)
+    assert site.check().verdict == "runs"
+    assert not site.cache.exists()
+
+
+def test_a_refusal_to_open_a_file_is_not_kept(site):
+    (site.package / "fast.so").chmod(0)
+    assert site.command(command=UNPRIVILEGED).status == 3
+    assert not site.cache.exists()
+
+
+def test_where_it_is_written(site, monkeypatch):
+    home = site.folder / "home"
+    home.mkdir()
+    site.command(env={"WILLRUN_CACHE_DIR": "~/here", "HOME": home})
+    assert len(list(home.glob("here/reports/*"))) == 1
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / ".cache"))
+    assert shelf.Shelf.open({}) is not None
+    monkeypatch.setattr(os, "geteuid", lambda: home.stat().st_uid + 1)
+    assert shelf.Shelf.open({}) is None
+
+
 def test_everything_that_judging_opens_is_watched(site):
     script = """
 import os, sys
+from willrun import _version
 from willrun._engine import check as engine
 from willrun._engine.options import Options
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

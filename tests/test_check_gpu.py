@@ -355,6 +355,7 @@ def test_rocm_code_for_a_sibling_chip_offers_the_override(tmp_path):
     bundle = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<4Q", 1, 4096, 16, len(name)) + name
     library = holding(tmp_path / "libhip.so", {".hip_fatbin": bundle.ljust(4112, b"\0")})
     assert check(library, "--gpu", "gfx1030").status == 0
+    assert check(library, "--gpu", "MI450").status == 3
     (finding,) = check(library, "--gpu", "gfx1031").json["findings"]
     assert (finding["cause"], finding["fixes"][0]["command"]) == (
         "rocm-arch-not-built",

@@ -28,6 +28,11 @@ def gpu_findings(session: Session, survey: Survey) -> list[Finding]:
     cuda = [build for build in builds if not build.gfx]
     main = [build for build in cuda if build.severity == "error"]
     findings = [found for build in builds for found in judge_rocm(build, machine)] + _absent_builds(session, survey)
+    unknown_amd = any(gpu.gfx is None for gpu in cards(machine, "amd"))
+    for build in builds if unknown_amd else ():
+        if build.severity == "error" and build.gfx:
+            reason = "it has ROCm code, and the GPU's target is not known; `rocminfo` gives the name for --gpu"
+            session.skip(build.use.file, reason, blocking=True)
     if machine.gpus is None and main:
         reason = "it has CUDA code, and the machine's GPUs are not known; name one with --gpu, or say --gpu none"
         session.skip(main[0].use.file, reason, blocking=not has_driver)

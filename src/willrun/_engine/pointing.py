@@ -18,7 +18,7 @@ def _shown(word: str) -> str:
 
 def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: Options) -> tuple[Finding, ...]:
     words = ["willrun", "fix"]
-    for name in (field.name for field in fields(options)):
+    for name in (field.name for field in fields(options) if field.name != "machines"):
         value = getattr(options, name)
         for each in [value] if isinstance(value, str) else value if isinstance(value, list | tuple) else ():
             words += [_FLAGS.get(name, "--" + name.replace("_", "-")), _shown(each)]

@@ -86,11 +86,16 @@ class HostTree(Tree):
             except (FileNotFoundError, NotADirectoryError, ValueError):
                 listing = {}
             except OSError as error:
-                self.observations.error(error)
+                self._note_failure(directory, error)
                 self._listing_errors[directory] = describe_error(error)
                 listing = {}
             self._listings[directory] = listing
         return listing
+
+    def _note_failure(self, path: str, error: Exception) -> None:
+        self.observations.error(error)
+        if isinstance(error, PermissionError) and self.stat(path):
+            self.observations.spoil()  # The refusal may be meant for this process alone, as in a sandbox.
 
     def listing_error(self, directory: str) -> str | None:
         self.entries(directory)
@@ -134,7 +139,7 @@ class HostTree(Tree):
         try:
             descriptor = os.open(self._native(path), _OPEN_FLAGS)
         except (OSError, ValueError) as error:
-            self.observations.error(error)
+            self._note_failure(path, error)
             raise UnreadableError(path, describe_error(error)) from error
         found = os.fstat(descriptor)
         blob = FileBlob(path, descriptor, found.st_size, self.observations)

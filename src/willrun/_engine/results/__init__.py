@@ -25,7 +25,8 @@ def remembered(
     off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or not _TRUSTWORTHY
     if off or not isinstance(tree, HostTree) or (shelf := Shelf.open(options.variables)) is None:
         return judge(target)
-    key = question(target, machines)
+    if (key := question(target, machines)) is None:
+        return judge(target)
     if (entry := shelf.take(key)) and still_hold(entry.sightings, variables):
         return entry.reports
     watched = WatchedVariables(variables, tree.observations)

@@ -18,7 +18,11 @@ _LIBRARIES = ("archspec", "capstone", "iced_x86", "multi_demangle", "packaging",
 """The dependencies that take part in judging."""
 
 
-def question(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str:
+def question(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str | None:
+    """None if willrun has been upgraded under the running process."""
+    code = sorted(_code())
+    if any(stamp is None or stamp[-1] > _version.LOADED_AT for _, stamp in code):
+        return None
     bare = replace(target, imports=replace(target.imports, variables={}))
     asked = [(machine, replace(options, variables={})) for machine, options in machines]
     try:
@@ -26,7 +30,7 @@ def question(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str
     except OSError:
         folder = None
     user = os.geteuid(), os.getegid(), sorted(os.getgroups())
-    return sha256(ascii((_plain((bare, asked)), folder, user, sys.version, sorted(_code()))).encode()).hexdigest()
+    return sha256(ascii((_plain((bare, asked)), folder, user, sys.version, code)).encode()).hexdigest()
 
 
 def _plain(value: object) -> object:
