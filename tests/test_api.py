@@ -1,7 +1,11 @@
 """The Python API gives what the command gives."""
 
+import inspect
+import json
+import pickle
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 
@@ -60,3 +64,49 @@ def test_every_public_name_exists():
 def test_starting_loads_no_heavy_dependency():
     script = "import sys, willrun._cli; print(*{'iced_x86', 'capstone', 'archspec'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_a_version_given_as_a_number_is_refused():
+    with pytest.raises(TypeError, match="glibc takes text"):
+        willrun.machine(glibc=2.30)
+
+
+@x86_linux
+def test_a_report_is_a_value_with_the_fields_of_the_json(venv, tmp_path):
+    for cpu in ("westmere", "haswell"):
+        (tmp_path / f"{cpu}.json").write_text(json.dumps(willrun.machine(cpu=cpu)))
+    report = willrun.check(venv, machine=tmp_path, no_cache=True)
+    document = willrun.to_json(report)
+    assert [(group.names, group.verdict) for group in report.groups] == [
+        (("westmere",), "fails"),
+        (("haswell",), "runs"),
+    ]
+    assert json.loads(json.dumps([asdict(group) for group in report.groups])) == document["groups"]
+    assert pickle.loads(pickle.dumps(report)) in {report}
+    document["findings"].clear()
+    assert willrun.to_json(report)["findings"]
+
+
+# Programs are written against these. A release may add to them, and may take nothing away.
+TARGETS, MACHINE = "targets python requirements python_version imports root", "machine cpu gpu driver cuda glibc os"
+ANSWER = "verdict machine findings skipped packages affected"
+PROMISED = {
+    "check": f"{TARGETS} {MACHINE} verify timeout strict config no_config no_cache",
+    "fix": f"{TARGETS} {MACHINE} max_downloads",
+    "needs": TARGETS,
+    "machine": f"root {MACHINE}",
+    "explain": f"text here python root {MACHINE}",
+    "to_json": "report",
+    "Report": f"{ANSWER} groups",
+    "Group": f"{ANSWER} names",
+    "Finding": "cause severity confidence package version file summary evidence details fixes",
+    "Fix": "summary command requirements checked",
+    "Skipped": "file reason blocking",
+}
+
+
+def test_the_public_names_are_those_that_are_promised():
+    assert set(willrun.__all__) == {*PROMISED, "WillrunError", "__version__"}
+    for name, promised in PROMISED.items():
+        public = {word for word in inspect.signature(getattr(willrun, name)).parameters if not word.startswith("_")}
+        assert public == set(promised.split()), name

@@ -10,6 +10,7 @@ from tests.support.cli import willrun as run
 from willrun._engine.explain import diagnose
 from willrun._knowledge.cpus import lookup_cpu
 from willrun._logs.log import Log
+from willrun._machine.profile import to_profile
 from willrun._model.machine import Machine
 
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
@@ -144,7 +145,7 @@ def test_the_command_reads_a_file_or_standard_input(tmp_path):
 def test_no_fault_is_never_a_pass_and_nothing_is_probed():
     result = run("explain", "-", "--json", stdin="all is well")
     assert (result.status, result.json["verdict"]) == (3, "unknown")
-    assert willrun.explain("all is well").machine == Machine()
+    assert willrun.explain("all is well").machine == to_profile(Machine())
     result = run("explain", stdin="CUDA error: device-side assert triggered")
     assert (result.status, "not a compatibility problem" in " ".join(result.stdout.split())) == (3, True)
 
@@ -187,3 +188,21 @@ def test_every_cause_has_a_page(cause):
 def test_the_page_of_a_cause():
     assert run("explain", "--cause", "static-tls").stdout.startswith("static-tls\n=")
     assert "did you mean driver-too-old" in run("explain", "--cause", "driver-to-old").stderr
+
+
+SIGILL = "import tensorflow\nIllegal instruction (core dumped)"
+
+
+def test_what_the_asker_says_of_avx_settles_it_without_a_model():
+    (found,) = faults(f"My CPU does not support AVX.\n{SIGILL}")
+    assert found.confidence == "certain"
+    assert "needs AVX, and this CPU has none" in found.summary
+    assert "does not say what the CPU can do" not in words(found)
+
+
+def test_avx_is_not_blamed_on_a_cpu_that_is_said_to_have_it():
+    assert "probably AVX" in faults(SIGILL)[0].summary
+    (found,) = faults(f"My CPU supports AVX and AVX2.\n{SIGILL}")
+    assert "AVX" not in found.summary
+    assert "tensorflow==1.5.0" not in words(found)
+    assert "This CPU has AVX2" in words(found)

@@ -150,8 +150,8 @@ def test_the_driver_is_the_machines(image, built):
 
 def test_toolkits_are_the_images(image):
     toolkit = {"usr/local/cuda/bin/nvcc": "", "usr/local/cuda/version.txt": "CUDA Version 10.2.89"}
-    assert [kit.version for kit in willrun.check(image(toolkit, Cmd=["sh"])).machine.toolkits] == ["10.2"]
-    assert willrun.check(image(Cmd=["sh"])).machine.toolkits == ()
+    assert [kit["version"] for kit in willrun.check(image(toolkit, Cmd=["sh"])).machine["toolkits"]] == ["10.2"]
+    assert willrun.check(image(Cmd=["sh"])).machine["toolkits"] == []
 
 
 def test_another_processor(image, python, package):

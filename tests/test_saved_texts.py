@@ -40,7 +40,7 @@ def save(request, tmp_path, monkeypatch):
 def test_profile(save, tmp_path):
     wheel, expected = build_wheel(tmp_path, "a"), Cpu(name="Xeon® 至强", features=frozenset({"sse2"}))
     for source in (save("node.json", PROFILE), "-"):
-        assert willrun.check(wheel, machine=source).machine.cpu == expected
+        assert from_profile(willrun.check(wheel, machine=source).machine).cpu == expected
 
 
 def test_requirements(save, tmp_path):

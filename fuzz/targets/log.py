@@ -3,11 +3,13 @@
 import gzip
 import json
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
-import willrun
 from fuzz.targets._texts import render, split
+from willrun._engine.explain import explain, read
+from willrun._engine.options import Options
 from willrun._knowledge.signatures import signatures
 from willrun._report.explanation import write_explanation
 
@@ -44,4 +46,4 @@ def run(data: bytes) -> None:
     elif kind == b"L":
         filler = b"step 1 of many, " * 200 + b"\n"  # so long a log that only an excerpt is kept
         text = filler * 180 + text + filler * 180
-    render(willrun.explain(text), write_explanation)
+    render(explain(read(BytesIO(text), "the text"), Options(), here=False), write_explanation)

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import willrun
 from fuzz.targets._texts import edited, folder_of, render, split
+from willrun._engine.explain import explain, read
 from willrun._engine.machines import describe_machine
 from willrun._engine.options import Options
 from willrun._index import WheelPlatform
@@ -74,7 +75,9 @@ def run(data: bytes) -> None:
         else:
             report = describe_machine(Options(machine=path, variables={}))
             render(report, write_machine)
-            render(willrun.explain(_LOG, machine=path), write_explanation)
+            render(
+                explain(read(BytesIO(_LOG.encode()), "the text"), Options(machine=path), here=False), write_explanation
+            )
             assert from_profile(to_profile(report.machine), "node") == report.machine
             assert WheelPlatform.of(report.machine, "3.11").tags
 

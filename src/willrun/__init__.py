@@ -9,12 +9,13 @@ from willrun._version import __version__
 # `typing` is slow to import, and the command can catch Ctrl-C only once this module has run.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from willrun._api import check, explain, fix, machine, needs, to_json
-    from willrun._model.findings import Finding, Fix, Report, Skipped
+    from willrun._api.functions import check, explain, fix, machine, needs
+    from willrun._api.values import Finding, Fix, Group, Report, Skipped, to_json
 
 __all__ = [
     "Finding",
     "Fix",
+    "Group",
     "Report",
     "Skipped",
     "WillrunError",
@@ -35,7 +36,8 @@ if not TYPE_CHECKING:
 
         if name not in __all__:
             raise AttributeError(f"module 'willrun' has no attribute {name!r}")
-        return getattr(import_module("willrun._model.findings" if name[0].isupper() else "willrun._api"), name)
+        values = import_module("willrun._api.values")
+        return getattr(values if hasattr(values, name) else import_module("willrun._api.functions"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -4,6 +4,8 @@
 class WillrunError(Exception):
     """Bad usage or unreadable input. The command prints the message and exits with status 2."""
 
+    __module__ = "willrun"  # Tracebacks show its public name.
+
 
 class UnreadableError(WillrunError):
     """One file could not be opened or read. Callers that judge many files skip it and go on."""

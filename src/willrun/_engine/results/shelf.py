@@ -13,11 +13,12 @@ from willrun._model.findings import Report
 from willrun._tree import HostTree
 from willrun._tree.caches import cache_folder
 from willrun._tree.observations import Sighting
+from willrun._tree.writing import replacing
 
 MOST_ENTRIES = 256
 MOST_BYTES = 64 << 20
 _LARGEST_UNPACKED = 256 << 20
-_OURS = re.compile(r"[0-9a-f]{64}(?:\.[0-9a-f]+\.part)?")
+_OURS = re.compile(r"[0-9a-f]{64}|\.willrun-[0-9a-f]+\.part")
 
 
 class Entry(NamedTuple):
@@ -70,19 +71,10 @@ class Shelf:
         return Entry(sightings, reports) if stored_key == key else None
 
     def put(self, key: str, sightings: list[Sighting], reports: list[Report]) -> None:
-        """The file appears whole or not at all, however many processes write it."""
-        path = os.path.join(self._folder, key)
-        draft = f"{path}.{os.urandom(8).hex()}.part"
-        data = zlib.compress(pickle.dumps((key, sightings, reports)), 1)
-        try:
-            with suppress(OSError):
-                os.makedirs(self._folder, mode=0o700, exist_ok=True)
-                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                    file.write(data)
-                os.replace(draft, path)
-        finally:
-            with suppress(OSError):
-                os.unlink(draft)
+        with suppress(OSError):
+            os.makedirs(self._folder, mode=0o700, exist_ok=True)
+            with replacing(os.path.join(self._folder, key), 0o600) as file:
+                file.write(zlib.compress(pickle.dumps((key, sightings, reports)), 1))
         self._trim()
 
     def _trim(self) -> None:

@@ -1,33 +1,17 @@
 """The functions of the public API. Their arguments mirror the command's flags."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from os.path import expanduser
-from typing import Any, TypeVar
+from typing import Any
 
+from willrun._api.values import Report, report_from
 from willrun._engine.options import Options
-from willrun._model.findings import Report
+from willrun._engine.spelling import for_host
+from willrun._report.as_json import machine_json, needs_json, report_json
 
 StrPath = str | PathLike[str]
-_T = TypeVar("_T")
-
-
-def _spelled(result: _T) -> _T:
-    from willrun._engine.spelling import for_host
-
-    return for_host(result)
-
-
-def _text(path: StrPath | None) -> str | None:
-    return None if path is None else fspath(path)
-
-
-def _several(names: Sequence[str]) -> Sequence[str]:
-    return (names,) if isinstance(names, str) else names
-
-
-def _paths(paths: StrPath | Sequence[StrPath]) -> list[str]:
-    return [fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+_REPEATABLE = ("requirements", "imports", "gpu", "machine")
 
 
 def check(
@@ -49,35 +33,27 @@ def check(
     strict: bool = False,
     config: StrPath | None = None,
     no_config: bool = False,
+    no_cache: bool = False,
 ) -> Report:
     """Judge environments, wheels, binaries or requirements, as `willrun check` does. Raises WillrunError on bad input.
 
     `verify` executes packages: it imports the suspect ones, for at most `timeout` seconds each.
     `[tool.willrun]` is read from `config` or the nearest pyproject.toml, unless `no_config` is set.
     """
+    options = _options(locals())
     from willrun._engine.promises import check_project
 
-    machines = [] if machine is None else _paths(machine)
-    options = Options(
-        python=_text(python),
-        requirements=_paths(requirements),
-        python_version=python_version,
-        imports=_several(imports),
-        root=_text(root),
-        machine=next(iter(machines), None),
-        machines=machines,
-        cpu=cpu,
-        gpu=_several(gpu),
-        driver=driver,
-        cuda=cuda,
-        glibc=glibc,
-        os=os,
-    )
-    specs = [fspath(target) for target in targets]
+    table = None if config is None else _text("config", config)
     report = check_project(
-        specs, options, config=_text(config), no_config=no_config, strict=strict, verify=verify, timeout=timeout
+        _texts("targets", targets),
+        options,
+        config=table,
+        no_config=no_config,
+        strict=strict,
+        verify=verify,
+        timeout=timeout,
     )
-    return _spelled(report)
+    return report_from(report_json(for_host(report)))
 
 
 def fix(
@@ -97,23 +73,12 @@ def fix(
     max_downloads: int | None = None,
 ) -> Report:
     """The report of `check`, with the fixes that `willrun fix` has checked first. Nothing is changed or executed."""
+    options = _options(locals())
     from willrun._engine.fixing import find_fixes
+    from willrun._report.fixing import fixes_json
 
-    options = Options(
-        python=_text(python),
-        requirements=_paths(requirements),
-        python_version=python_version,
-        imports=_several(imports),
-        root=_text(root),
-        machine=_text(machine),
-        cpu=cpu,
-        gpu=_several(gpu),
-        driver=driver,
-        cuda=cuda,
-        glibc=glibc,
-        os=os,
-    )
-    return _spelled(find_fixes([fspath(target) for target in targets], options, max_downloads=max_downloads)).report
+    result = find_fixes(_texts("targets", targets), options, max_downloads=max_downloads)
+    return report_from(fixes_json(for_host(result)))
 
 
 def needs(
@@ -125,17 +90,10 @@ def needs(
     root: StrPath | None = None,
 ) -> dict[str, Any]:
     """What the targets require: the JSON of `willrun needs`."""
+    options = _options(locals())
     from willrun._engine.needs import needs
-    from willrun._report.as_json import needs_json
 
-    options = Options(
-        python=_text(python),
-        requirements=_paths(requirements),
-        python_version=python_version,
-        imports=_several(imports),
-        root=_text(root),
-    )
-    return needs_json(_spelled(needs([fspath(target) for target in targets], options)))
+    return needs_json(for_host(needs(_texts("targets", targets), options)))
 
 
 def machine(
@@ -150,19 +108,9 @@ def machine(
     os: str | None = None,
 ) -> dict[str, Any]:
     """This machine, or the one that the arguments name: the JSON of `willrun machine`, which is a profile."""
+    options = _options(locals())
     from willrun._engine.machines import describe_machine
-    from willrun._report.as_json import machine_json
 
-    options = Options(
-        root=_text(root),
-        machine=_text(machine),
-        cpu=cpu,
-        gpu=_several(gpu),
-        driver=driver,
-        cuda=cuda,
-        glibc=glibc,
-        os=os,
-    )
     return machine_json(describe_machine(options))
 
 
@@ -171,6 +119,7 @@ def explain(
     *,
     here: bool = False,
     python: StrPath | None = None,
+    root: StrPath | None = None,
     machine: StrPath | None = None,
     cpu: str | None = None,
     gpu: Sequence[str] = (),
@@ -180,35 +129,43 @@ def explain(
     os: str | None = None,
 ) -> Report:
     """Diagnose a log, as `willrun explain` does. A string is the text itself; a `Path` is a log or a core file."""
+    options = _options(locals())
     from io import BytesIO
 
     from willrun._engine import explain as engine
 
-    options = Options(
-        python=_text(python),
-        machine=_text(machine),
-        cpu=cpu,
-        gpu=_several(gpu),
-        driver=driver,
-        cuda=cuda,
-        glibc=glibc,
-        os=os,
-    )
     if isinstance(text, PathLike):
         from willrun._crash.core_files import is_core_file
 
         if is_core_file(path := expanduser(fspath(text))):
             from willrun._engine.cores import explain_core
+            from willrun._report.outcome import core_json
 
-            return explain_core(path, options, here=here).report
+            return report_from(core_json(explain_core(path, options, here=here)))
         log = engine.read_file(fspath(text))
     else:
         log = engine.read(BytesIO(text.encode("utf-8", "replace") if isinstance(text, str) else text), "the text")
-    return _spelled(engine.explain(log, options, here=here))
+    return report_from(report_json(for_host(engine.explain(log, options, here=here))))
 
 
-def to_json(report: Report) -> dict[str, Any]:
-    """A report as `--format json` gives it."""
-    from willrun._report.as_json import report_json
+def _options(arguments: dict[str, Any]) -> Options:
+    """From those of a function's arguments that are named like an option."""
+    values: dict[str, Any] = {
+        name: _texts(name, value) if name in _REPEATABLE else _text(name, value)
+        for name, value in arguments.items()
+        if name in Options.__dataclass_fields__ and value is not None
+    }
+    profiles = values.pop("machine", [])
+    return Options(machine=next(iter(profiles), None), machines=profiles, cache=not arguments.get("no_cache"), **values)
 
-    return report_json(report)
+
+def _text(name: str, value: object) -> str:
+    """A version given as a number would be misread: 2.30 is 2.3."""
+    if isinstance(value, str | PathLike) and isinstance(text := fspath(value), str):
+        return text
+    raise TypeError(f"{name} takes text or a path, not {value!r}")
+
+
+def _texts(name: str, values: Any) -> list[str]:
+    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return [_text(name, value) for value in (values if several else [values])]

@@ -1,0 +1,1 @@
+"""The public API: its functions, and the values that they return."""
