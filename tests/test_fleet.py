@@ -104,6 +104,13 @@ def test_features_that_are_not_published_are_inferred_or_unknown(tmp_path):
     assert verdicts(result) == {"implied": "runs", "unsure": "unknown", "complete": "fails"}
 
 
+def test_a_node_meets_the_level_that_its_labels_show(tmp_path):
+    library = compile_native("int one(void) { return 1; }", tmp_path / "libv3.so", "-Wl,-z,x86-64-v3")
+    nodes = node_list(tmp_path, node("haswell", "AESNI", "AVX", "AVX2", "FMA3", "LAHF", "MOVBE"), node("sandy", "AVX"))
+    assert verdicts(willrun("check", library, "--machine", nodes, "--json")) == {"haswell": "runs", "sandy": "fails"}
+    assert re.search(r"haswell +x86-64-v3", willrun("check", library, "--machine", nodes).stdout)
+
+
 def test_kubernetes_nodes_by_their_gpu_labels(tmp_path):
     library = build_cuda_library(tmp_path / "libk.so", "-gencode=arch=compute_80,code=sm_80")
     current = {"cuda_driver-version_full": "580.95.05"}

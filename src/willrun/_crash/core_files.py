@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from willrun._binary.reader import Reader
 from willrun._model.errors import UnreadableError
 from willrun._target import native
 from willrun._tree import HostTree
+from willrun._tree.writing import scratch_folder
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 16
@@ -45,7 +45,7 @@ def open_core(path: str) -> Iterator[CoreFile]:
             yield CoreFile(Reader(blob))
             return
         disk, partial = _FREE_DISK + _DISK_PER_BYTE * blob.size, None
-    with tempfile.TemporaryDirectory(prefix="willrun-") as scratch:
+    with scratch_folder() as scratch:
         copy = os.path.join(scratch, "core")
         try:
             with open(copy, "wb") as file:

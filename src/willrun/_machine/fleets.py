@@ -85,9 +85,8 @@ def _saved_nodes(rows: list[Any], machines: list[Machine]) -> list[Node]:
     nodes = []
     for row in rows:
         number = row.get("profile") if isinstance(row, dict) else -1
-        if not (number is None or (type(number) is int and 0 <= number < len(machines))) or not isinstance(
-            row.get("name"), str
-        ):
+        is_valid = number is None or (type(number) is int and 0 <= number < len(machines))
+        if not (is_valid and isinstance(row.get("name"), str)):
             raise WillrunError("each of its machines must have a name, and the number of one of its profiles or null")
         name, said = load_text(row["name"], "a machine's name"), row.get("problem")
         problem = (said if said and isinstance(said, str) else "it did not answer") if number is None else None

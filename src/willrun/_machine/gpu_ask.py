@@ -16,6 +16,7 @@ from typing import IO, Any
 from willrun._machine.files import one_line
 from willrun._machine.gpu_kernel import Card, bus_address
 from willrun._model.errors import WillrunError
+from willrun._model.versions import cuda_number
 
 TIMEOUT_VARIABLE = "WILLRUN_GPU_TIMEOUT"
 # Without persistence mode, a healthy driver takes a second or two for each GPU.
@@ -92,7 +93,7 @@ def ask_driver(libcuda: str | None, variables: Mapping[str, str]) -> Answer | No
         answer.hung_after = None if answer.responsive else seconds
         answer.death = _death(child.returncode) if answer.responsive else None
     if (cuda := facts.get("cuda", 0)) >= 1000:
-        answer.cuda = f"{cuda // 1000}.{cuda % 1000 // 10}"
+        answer.cuda = cuda_number(cuda)
     answer.status, answer.error = facts.get("status"), facts.get("error")
     answer.unloadable, answer.version = facts.get("unloadable"), facts.get("version")
     return answer

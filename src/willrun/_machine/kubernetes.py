@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from willrun._knowledge.cpus_features import feature_named
 from willrun._machine.profile import load_text
 from willrun._model.errors import WillrunError
 from willrun._model.fleet import Node
@@ -23,16 +24,11 @@ _NVIDIA = ("nvidia.com/gpu.product", "nvidia.com/gpu.compute.", "nvidia.com/gpu.
 _MOST_LABELS = 1000
 """Those of one node that describe its hardware. A recent server has about 100."""
 _ARCHS = {"amd64": "x86_64", "arm64": "aarch64"}
-# Where the label is not the feature's name in capitals.
-_SPELLINGS = {
-    "aesni": "aes", "clmul": "pclmulqdq", "fma3": "fma", "sha": "sha_ni", "sse4": "sse4_1", "sse4.1": "sse4_1",
-    "sse42": "sse4_2", "sse4.2": "sse4_2", "lzcnt": "abm", "avxvnni": "avx_vnni", "avx512vnni": "avx512_vnni",
-    "avx512vbmi2": "avx512_vbmi2", "avx512bitalg": "avx512_bitalg", "avx512vpopcntdq": "avx512_vpopcntdq",
-    "avx512bf16": "avx512_bf16", "avx512fp16": "avx512_fp16", "avx512vp2intersect": "avx512_vp2intersect",
-    "amxtile": "amx_tile", "amxint8": "amx_int8", "amxbf16": "amx_bf16",
-}  # fmt: skip
+# Where `feature_named` does not know the label.
+_SPELLINGS = {"clmul": "pclmulqdq", "fma3": "fma", "sse4": "sse4_1"}
+_BASELINE = frozenset({"mmx", "sse", "sse2"})
 # By default these are never published. Every CPU that has the feature before the colon has those after it.
-_V2 = frozenset({"sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
+_V2 = frozenset({"sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16", "lahf_lm"})
 _IMPLIED = {
     "avx": _V2,
     "aes": _V2 | {"pclmulqdq"},
@@ -103,11 +99,9 @@ def _machine(pairs: tuple[tuple[str, str], ...], arch: str, has_gpu: bool) -> Ma
         return Machine(cpu=cpu, gpus=(gpu,), driver=_driver(labels))
     has_gpu |= labels.get("nvidia.com/gpu.present") == "true" or any(k.startswith(_PCI) and "10de" in k for k in labels)
     # Without NFD, nothing would have said that there is a GPU.
-    return (
-        Machine(cpu=cpu)
-        if has_gpu or cpu.features is None
-        else Machine(cpu=cpu, gpus=(), driver=Driver(state="absent"))
-    )
+    if has_gpu or cpu.features is None:
+        return Machine(cpu=cpu)
+    return Machine(cpu=cpu, gpus=(), driver=Driver(state="absent"))
 
 
 def _cpu(labels: dict[str, str], arch: str | None) -> Cpu:
@@ -116,12 +110,12 @@ def _cpu(labels: dict[str, str], arch: str | None) -> Cpu:
     }
     if not names or arch not in ("x86_64", None):
         return Cpu(arch=arch, features=frozenset(names) or None)
-    features = {_SPELLINGS.get(name, name) for name in names}
+    features = {_SPELLINGS.get(name) or feature_named(name) or name for name in names}
     if "sse2" in features:  # The list of labels to leave out was changed, so these are all that it has.
         return Cpu(arch="x86_64", features=frozenset(features))
     features = features.union(*(implied for feature, implied in _IMPLIED.items() if feature in features))
     unsure = _UNPUBLISHED - features - (set() if "avx" in features else _ONLY_WITH_AVX)
-    return Cpu(arch="x86_64", features=frozenset(features), unsure=unsure)
+    return Cpu(arch="x86_64", features=_BASELINE | features, unsure=unsure)
 
 
 def _gpu(labels: dict[str, str]) -> Gpu | None:

@@ -11,7 +11,7 @@ from willrun._machine.files import shareable
 from willrun._model.errors import UnreadableError
 from willrun._model.gpu import Toolkit
 from willrun._model.machine import Machine
-from willrun._model.versions import numbers
+from willrun._model.versions import cuda_number, numbers
 from willrun._tree import Tree
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
@@ -112,7 +112,7 @@ def _version(tree: Tree, prefix: str) -> str | None:
             return found[1]
         for base in (folder, *(f"{folder}/targets/{name}" for name in sorted(tree.entries(f"{folder}/targets")))):
             if found := re.search(r"#define\s+CUDA_VERSION\s+([0-9]{4,5})\b", _head(tree, f"{base}/include/cuda.h")):
-                return f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}"
+                return cuda_number(int(found[1]))
     with suppress(UnreadableError):
         nvcc = tree.read_bytes(_program(tree, f"{prefix}/bin/nvcc") or "", _LARGEST_NVCC)
         if banner := re.search(_BANNER.encode(), nvcc):

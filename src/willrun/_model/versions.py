@@ -11,3 +11,8 @@ def numbers(version: str) -> tuple[int, ...]:
 
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
+
+
+def cuda_number(number: int) -> str:
+    """From the form of `CUDA_VERSION`: 12040 is 12.4."""
+    return f"{number // 1000}.{number % 1000 // 10}"

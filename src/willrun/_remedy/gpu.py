@@ -68,3 +68,7 @@ def rocm_fixes(name: str, row: Framework, gfx: str, built: Sequence[str]) -> lis
         Fix(summary=f"Install a build of {name} for {gfx}, or build it with {setting}."),
         Fix(summary="Meanwhile, run on the CPU.", command="export HIP_VISIBLE_DEVICES=-1"),
     ]
+
+
+def host_compiler_command(gcc: str) -> str:
+    return f"export NVCC_CCBIN=g++-{gcc} CUDAHOSTCXX=g++-{gcc} CC=gcc-{gcc} CXX=g++-{gcc}"

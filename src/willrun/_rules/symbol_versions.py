@@ -17,19 +17,20 @@ def judge_versions(faults: Sequence[tuple[MissingVersions, Use]], setting: Setti
     highest: dict[str, tuple[tuple[bool, tuple[int, ...]], str, MissingVersions, Use]] = {}
     for fault, use in faults:
         for version in fault.versions:
-            cause = _cause(version, fault.provider.name)
+            cause = version_cause(version, fault.provider.name)
             rank = (version.startswith("GLIBC"), glibc_release(version) or numbers(version))
             if cause not in highest or rank > highest[cause][0]:
                 highest[cause] = (rank, version, fault, use)
     return [_finding(cause, version, fault, use, setting) for cause, (_, version, fault, use) in highest.items()]
 
 
-def _cause(version: str, library: str) -> str:
+def version_cause(version: str, library: str) -> str:
     if glibc_release(version):
         return "glibc-too-old"
     if is_cxx_runtime_version(version):
         return "libstdcxx-too-old"
-    return "cuda-library-mismatch" if is_cuda_library(library) else "library-version-mismatch"
+    is_cuda = is_cuda_library(library) or is_cuda_library(version)  # NVIDIA names versions after its libraries.
+    return "cuda-library-mismatch" if is_cuda else "library-version-mismatch"
 
 
 def _finding(cause: str, version: str, fault: MissingVersions, use: Use, setting: Setting) -> Finding:

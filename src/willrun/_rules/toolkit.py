@@ -11,7 +11,7 @@ from willrun._model.gpu import Capability, Gpu, GpuTarget
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted, numbers
 from willrun._remedy.driver import newer_driver_fixes
-from willrun._remedy.gpu import cpu_fix, target_fix
+from willrun._remedy.gpu import cpu_fix, host_compiler_command, target_fix
 from willrun._remedy.ranges import cards, range_of, usable_toolkits
 from willrun._rules.coverage import runs
 from willrun._rules.driver import INSUFFICIENT, floor_for, shortfall, too_old_for
@@ -109,7 +109,7 @@ def judge_host_compiler(work: Compilation, gcc: str | None) -> list[Finding]:
     last = dotted(known.gcc)
     fix = Fix(
         summary=f"Install g++ {last} beside it, and name that with nvcc's -ccbin or with these variables.",
-        command=f"export NVCC_CCBIN=g++-{last} CUDAHOSTCXX=g++-{last} CC=gcc-{last} CXX=g++-{last}",
+        command=host_compiler_command(last),
     )
     reason = f"supports GCC up to {last}, and the host compiler is GCC {gcc}"
     # The machine is sound for code that is already built, and a build may name another compiler.

@@ -14,6 +14,7 @@ from willrun._model.logs import LogFacts, Mention
 from willrun._model.machine import Machine
 from willrun._model.usage import Setting
 from willrun._model.versions import numbers
+from willrun._rules.wording import is_symptom
 
 Key = TypeVar("Key")
 
@@ -47,7 +48,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.suspect.name} {self.suspect.version or ''}".strip() if self.suspect else "The program"
+        return self.package.label if self.package else "The program"
 
     @property
     def toolkit(self) -> tuple[int, ...]:
@@ -58,6 +59,12 @@ class Case:
         """The CUDA version of the failing code. A wheel brings its own, whatever toolkit is installed."""
         own = numbers((self.suspect and self.suspect.cuda) or "")
         return (own or numbers(self.facts.runtime or "") or self.toolkit)[:2]
+
+    def lacks(self, feature: str) -> bool | None:
+        """Whether the CPU lacks a feature, by its model or by what the text says. None if neither tells."""
+        if (features := self.machine.cpu.features) is not None:
+            return feature not in features
+        return True if feature in self.facts.cpu_lacks else False if feature in self.facts.cpu_has else None
 
     def mention(self, name: str) -> Mention | None:
         return next((package for package in self.facts.packages if package.name == name), None)
@@ -102,7 +109,7 @@ def as_package(mention: Mention | None) -> Package | None:
 
 def adopt(finding: Finding, symptoms: Sequence[Symptom], case: Case, *used: str) -> Claim:
     """A finding of `check`'s rules, which the symptoms bear out. It has no need to say what one would see."""
-    reasons = [line for line in finding.evidence if not line.startswith("You would see")]
+    reasons = [line for line in finding.evidence if not is_symptom(line)]
     return Claim(finding.cause, finding.summary, symptoms, finding.fixes, reasons, used=used, package=case.package)
 
 

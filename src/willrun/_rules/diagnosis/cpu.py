@@ -10,7 +10,7 @@ from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Confidence, Fix
 from willrun._model.logs import Mention
 from willrun._model.versions import dotted, numbers
-from willrun._remedy.commands import install_command
+from willrun._remedy.commands import install_fix
 from willrun._remedy.cpu import cpu_fixes
 from willrun._rules.cpu import cpu_name
 from willrun._rules.diagnosis.case import Case, Claim, as_package, settle, value
@@ -37,19 +37,20 @@ def illegal_instruction(symptoms: Sequence[Symptom], case: Case) -> Iterator[Cla
         yield _on_arm(symptoms, case, named)
         return
     package = as_package(mention)
-    name = f"{package.name} {package.version or ''}".strip() if package else "The program"
-    lacking = [feature for feature in _LADDER if cpu.features is not None and feature not in cpu.features]
+    name = package.label if package else "The program"
+    lacking = [feature for feature in _LADDER if case.lacks(feature)]
     usual = hint.feature if hint else "avx"
     stated = any(symptom.kind == "isa-missing" for symptom in symptoms)
     if named in _LADDER or named in ("fma", "f16c"):
         feature = named
-    elif cpu.features is None:
-        feature = hint.feature if hint and not named else ""
+    elif cpu.features is None and not lacking:
+        feature = hint.feature if hint and not named and case.lacks(hint.feature) is None else ""
     else:
         feature = usual if usual in lacking else next(iter(lacking), "")
     label = feature_label(feature) if feature else named.replace("_", ".")
     confidence: Confidence = "certain" if stated or "avx" in lacking else "likely"
-    reasons, fixes = [], cpu_fixes([feature], cpu, package) if feature else []
+    has_release = bool(hint and hint.instead and hint.feature == feature)
+    reasons, fixes = [], cpu_fixes([feature], cpu, package, has_release=has_release) if feature else []
     if stated or ("avx" in lacking and hint):
         summary = f"{name} needs {label or 'newer instructions'}, and {cpu_name(cpu)} has none."
         if feature not in lacking and not feature.startswith(("avx", "sse")):
@@ -59,22 +60,17 @@ def illegal_instruction(symptoms: Sequence[Symptom], case: Case) -> Iterator[Cla
     else:
         guess = f", probably {label}" if label else ""
         summary = f"{name} ran an instruction that the CPU does not have{guess}."
-    if cpu.features is None and not stated:
-        reasons.append("The text does not say what the CPU can do. --cpu NAME would settle it.")
-    elif not stated and lacking in ([], ["avx512f"]):
+    if not stated and lacking in ([], ["avx512f"]) and case.lacks("avx2") is False:
         reasons.append("This CPU has AVX2, so a virtual machine that hides it, or a deliberate trap, is possible too.")
+    elif not stated and not lacking:
+        reasons.append("The text does not say what the CPU can do. --cpu NAME would settle it.")
     if hint and package and hint.feature == feature:
         since = f" from {hint.since} on" if hint.since else ""
         reasons.append(f"The published x86-64 builds of {package.name} need {label}{since}.")
         if hint.instead:
             pin = hint.instead.format(name=package.name if package.name.endswith("-gpu") else "tensorflow")
             old = " It has wheels for Python 3.6 and older only." if hint.since else ""
-            older = Fix(
-                summary=f"Install {pin}, which does not need {label}.{old}",
-                command=install_command(case.setting, pin),
-                requirements=(pin,),
-            )
-            fixes = [fix for fix in fixes if not fix.summary.startswith("Install a release")]
+            older = install_fix(f"Install {pin}, which does not need {label}.{old}", case.setting, pin)
             fixes.insert(len(fixes) if old and (case.facts.python or ()) >= (3, 7) else bool(cpu.hypervisor), older)
     if not cpu.march:
         fixes.insert(
@@ -118,9 +114,10 @@ def _on_arm(symptoms: Sequence[Symptom], case: Case, named: str) -> Claim:
 
 def dll_initialisation(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
     """Windows reports any crash in a DLL's start-up code this way, an illegal instruction among them."""
-    features, (_, hint) = case.machine.cpu.features, _hinted(case)
+    _, hint = _hinted(case)
+    lacks = case.lacks(hint.feature if hint else "avx")
     runtime = Fix(summary="Install the latest Microsoft Visual C++ Redistributable: an old msvcp140.dll does this.")
-    if (hint and features is None) or (features is not None and (hint.feature if hint else "avx") not in features):
+    if lacks or (hint and lacks is None):
         for claim in illegal_instruction(symptoms, case):
             yield replace(claim, confidence="likely", fixes=[*claim.fixes, runtime])
     else:
@@ -129,8 +126,7 @@ def dll_initialisation(symptoms: Sequence[Symptom], case: Case) -> Iterator[Clai
 
 
 def sudden_death(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
-    features = case.machine.cpu.features
-    if features is not None and "sse2" in features and "avx" not in features and _hinted(case)[1]:
+    if case.lacks("avx") and not case.lacks("sse2") and _hinted(case)[1]:
         for claim in illegal_instruction(symptoms, case):
             yield replace(claim, confidence="likely", weak=True)
     else:

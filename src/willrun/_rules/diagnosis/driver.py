@@ -7,7 +7,7 @@ from dataclasses import replace
 from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Fix
 from willrun._model.gpu import Driver, DriverState
-from willrun._model.versions import dotted, numbers
+from willrun._model.versions import cuda_number, dotted, numbers
 from willrun._remedy.driver import broken_driver_fixes, install_driver_fix, newer_driver_fixes
 from willrun._remedy.ranges import cards
 from willrun._rules.diagnosis.case import Case, Claim, adopt, settle, value
@@ -41,8 +41,7 @@ _FIRST_FIXES = {
 def _by_versions(symptoms: Sequence[Symptom], case: Case) -> Claim | None:
     machine, driver, runtime = case.machine, case.machine.driver, numbers(value(symptoms, "cuda")) or case.runtime
     if reported := value(symptoms, "reported"):
-        cuda = dotted((int(reported) // 1000, int(reported) % 1000 // 10))
-        driver = replace(driver or Driver(), cuda=cuda)
+        driver = replace(driver or Driver(), cuda=cuda_number(int(reported)))
         machine = replace(machine, driver=driver)
     if driver is None or not too_old_for(runtime, driver):
         return None
@@ -66,7 +65,7 @@ def too_old(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
         yield from unavailable(symptoms, case)
         return
     reported = int(value(symptoms, "reported") or 0)
-    limit = f": it stops at CUDA {reported // 1000}.{reported % 1000 // 10}" if reported else ""
+    limit = f": it stops at CUDA {cuda_number(reported)}" if reported else ""
     reasons = [] if stated else ["CUDA says the same when there is no driver, as in a container without --gpus."]
     if not stated and driver and driver.version and case.runtime:
         reasons.append(f"Driver {driver.version} would do for CUDA {dotted(case.runtime)}: one of them is not in use.")

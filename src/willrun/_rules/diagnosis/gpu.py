@@ -11,7 +11,7 @@ from willrun._model.findings import Confidence, Fix
 from willrun._model.gpu import Capability, Gpu, GpuTarget
 from willrun._model.versions import dotted, numbers
 from willrun._remedy.driver import newer_driver_fixes
-from willrun._remedy.gpu import arch_fixes, cpu_fix, rocm_fixes
+from willrun._remedy.gpu import arch_fixes, cpu_fix, host_compiler_command, rocm_fixes
 from willrun._remedy.ranges import cards, driver_cuda, range_of
 from willrun._rules.coverage import arch_cause, fit
 from willrun._rules.diagnosis.case import Case, Claim, adopt, settle, value
@@ -150,8 +150,9 @@ def _from_symptoms(gpus: Sequence[Gpu], symptoms: Sequence[Symptom], case: Case)
         return _claim(cause, why, gpu, symptoms, case, sure)
     rebuild = Fix(summary="Install a build that has code for the card, or build it for the card's compute capability.")
     if cause != "gpu-arch-not-built":
+        age = "old" if cause == "gpu-arch-too-old" else "new"
         what = f"compute capability {dotted(floor)} or later" if floor else "another generation"
-        summary = f"{case.name} cannot use this GPU, which is too {cause[-3:]} for it: it is built for {what}."
+        summary = f"{case.name} cannot use this GPU, which is too {age} for it: it is built for {what}."
         return Claim(cause, summary, symptoms, [rebuild, cpu_fix(case.framework)], package=case.package)
     ask = settle("the card's compute capability", "nvidia-smi --query-gpu=name,compute_cap --format=csv")
     return Claim(
@@ -223,7 +224,7 @@ def host_compiler(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
         return
     fix = Fix(summary="Install a compiler that this CUDA supports, and name it with nvcc's -ccbin.")
     if last:
-        fix = replace(fix, command=f"export NVCC_CCBIN=g++-{last} CUDAHOSTCXX=g++-{last} CC=gcc-{last} CXX=g++-{last}")
+        fix = replace(fix, command=host_compiler_command(last))
     toolkit = f"CUDA {dotted(cuda)}" if cuda else "This CUDA toolkit"
     summary = f"{toolkit} does not work with the host's C++ compiler{f': it takes GCC up to {last}' if last else ''}."
     fixes = [fix, Fix(summary="Or move to a CUDA release that supports this compiler.")]

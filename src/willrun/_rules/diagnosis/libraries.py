@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._knowledge.cuda_libraries import cuda_release_of, is_driver_library, toolkit_part
-from willrun._knowledge.toolchains import gcc_of, glibc_release, is_cxx_runtime_version
+from willrun._knowledge.toolchains import gcc_of, glibc_release
 from willrun._logs.symptoms import Symptom
 from willrun._model.faults import MissingLibrary, Provider
 from willrun._model.findings import Fix
@@ -17,6 +17,7 @@ from willrun._remedy.ranges import cards
 from willrun._rules.cuda_libraries import is_cuda_library
 from willrun._rules.diagnosis.case import Case, Claim, as_package, grouped, settle, value
 from willrun._rules.diagnosis.direct import direct_claim
+from willrun._rules.symbol_versions import version_cause
 from willrun._rules.wording import listing
 
 _OPTIONAL = re.compile(
@@ -133,15 +134,6 @@ def _absent(cause: str, symptoms: Sequence[Symptom], case: Case) -> Claim:
 
 def _version(symptom: Symptom) -> str:
     return f"GLIBC_{symptom['glibc']}" if symptom["glibc"] else symptom["version"]
-
-
-def version_cause(version: str, library: str) -> str:
-    if glibc_release(version):
-        return "glibc-too-old"
-    if is_cxx_runtime_version(version):
-        return "libstdcxx-too-old"
-    cuda = is_cuda_library(library) or toolkit_part(version)
-    return "cuda-library-mismatch" if cuda else "library-version-mismatch"
 
 
 def old_versions(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:

@@ -13,7 +13,8 @@ from willrun._remedy.libraries import glibc_fixes, libstdcxx_fixes
 from willrun._remedy.symbols import rebuild_tree_fixes
 from willrun._rules.diagnosis.case import Case, Claim, grouped, settle, value
 from willrun._rules.diagnosis.direct import direct_claim
-from willrun._rules.diagnosis.libraries import only_warned, version_cause
+from willrun._rules.diagnosis.libraries import only_warned
+from willrun._rules.symbol_versions import version_cause
 from willrun._rules.symbols import GLIBC_ONLY, NVIDIA_SYMBOL
 from willrun._rules.wording import listing, shortened
 
