@@ -88,6 +88,7 @@ def test_a_missing_python_is_named(cache, tmp_path, monkeypatch):
         ((1, 0, 0, 0), False, False),
         ((1, 1, 1, 0), False, True),
         ((1, 1, 3, 0), False, False),
+        ((1, 3, 0, 0), False, False),
         ((1, 1, 0, 1), True, True),
         ((3, 3, 3, 3), False, False),
     ],

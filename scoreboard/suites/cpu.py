@@ -59,8 +59,10 @@ def judge(weakest_cpu: str, answers: Mapping[str, Answer]) -> Score:
     got = next((cpu for cpu in CPUS if answers[cpu].status == 0), NO_CPU)
     refused = [cpu for cpu in CPUS[CPUS.index(weakest_cpu) :] if answers[cpu].status != 0]
     alarms = [cpu for cpu in refused if answers[cpu].status == 1]
-    detail = next((f"{cpu}: {answers[cpu]}. {answers[cpu].summary}" for cpu in alarms or refused), "")
-    return Score(got == weakest_cpu, got, detail, false_alarm=bool(alarms))
+    # "Could not tell" on a CPU that is too weak is no right answer either.
+    unsure = [cpu for cpu in CPUS[: CPUS.index(weakest_cpu)] if answers[cpu].status not in (0, 1)]
+    detail = next((f"{cpu}: {answers[cpu]}. {answers[cpu].summary}" for cpu in alarms or refused or unsure), "")
+    return Score(got == weakest_cpu and not unsure, got, detail, false_alarm=bool(alarms))
 
 
 def parse(row: dict[str, Any], cache: Cache) -> CpuCase:

@@ -24,7 +24,8 @@ from willrun._cli.running import run
 from willrun._version import __version__
 
 EXIT_STATUS = {"runs": 0, "fails": 1, "unknown": 3}
-_OBJECTS_PER_COLLECTION = 2_000_000
+_OBJECTS_PER_COLLECTION, _OBJECTS_IN_A_CHECK = 100_000, 2_000_000
+"""Most that is allocated stays alive, and in a check nearly all, so looking for garbage often is wasted time."""
 
 
 class _CheckByDefault(click.Group):
@@ -51,6 +52,7 @@ def cli() -> None:
 
     Exit status: 0 runs, 1 fails, 2 bad usage or unreadable input, 3 could not tell.
     """
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, 2, 2)
 
 
 @cli.command(short_help="Judge whether packages or binaries will run.")
@@ -70,8 +72,7 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cach
 
     With no machine flag, it is judged for the machines that [tool.willrun] in pyproject.toml promises, if any.
     """
-    # Nearly all that a check allocates stays alive, so looking for garbage in it is mostly wasted time.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION, 1, 1)
+    gc.set_threshold(_OBJECTS_IN_A_CHECK, 1, 1)
     from willrun._engine.promises import check_project
     from willrun._report.as_json import report_json
     from willrun._report.findings import write_report
