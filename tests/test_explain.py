@@ -7,9 +7,9 @@ import pytest
 
 import willrun
 from tests.support.cli import willrun as run
+from tests.support.logs import log_of
 from willrun._engine.explain import diagnose
 from willrun._knowledge.cpus import lookup_cpu
-from willrun._logs.log import Log
 from willrun._machine.profile import to_profile
 from willrun._model.machine import Machine
 
@@ -129,7 +129,7 @@ def test_quotes_are_short_and_few():
 
 
 def test_a_known_machine_replaces_what_the_text_says():
-    log = Log.from_text("CPU: Core i7-8700\nIllegal instruction")
+    log = log_of("CPU: Core i7-8700\nIllegal instruction")
     assert diagnose(log).findings[0].confidence == "likely"
     assert diagnose(log, Machine(cpu=lookup_cpu("westmere"))).findings[0].confidence == "certain"
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.support.logs import log_of
 from willrun._knowledge.cpus import lookup_cpu
 from willrun._knowledge.reports import _rows
 from willrun._logs.facts import KEYWORDS, read_facts
-from willrun._logs.log import Log
 from willrun._model.logs import LogFacts
 
 SMI = """\
@@ -68,7 +68,7 @@ I had the same problem with a GTX 960.
 
 
 def summary(text):
-    facts = read_facts(Log.from_text(text))
+    facts = read_facts(log_of(text))
     machine, system, driver = facts.machine, facts.machine.system, facts.machine.driver
     return {
         "cpu": machine.cpu.generation,
@@ -259,11 +259,11 @@ def test_facts(text, expected):
     ],
 )
 def test_what_is_not_a_fact(text):
-    assert read_facts(Log.from_text(text)) == LogFacts()
+    assert read_facts(log_of(text)) == LogFacts()
 
 
 def test_each_fact_names_its_line():
-    sources = dict(read_facts(Log.from_text(COLLECT_ENV)).sources)
+    sources = dict(read_facts(log_of(COLLECT_ENV)).sources)
     assert [sources[fact].number for fact in ("torch", "os", "gcc", "gpu", "driver", "cpu")] == [1, 3, 4, 9, 11, 12]
 
 
@@ -275,3 +275,29 @@ def test_keywords_keep_the_lines_that_matter():
 
 def test_every_mac_has_a_known_cpu():
     assert all(lookup_cpu(row[-1]).features for row in _rows("macs") if row[-1] != "arm")
+
+
+QUESTION = "> I am using CUDA 10.1.\n> ImportError: libcudart.so.9.0: cannot open shared object file: No such file\n"
+ATTRIBUTION = "On Mon, 3 Jun 2024 at 10:00, A <a@example.org> wrote:\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"I have CUDA 12.1 here and no such thing.\n\n{ATTRIBUTION}",
+        "I have CUDA 12.1 and get no error.\nI upgraded last week.\n\nOn 3 Jun 2024, A\nwrote:\n",
+        "Cuda compilation tools, release 12.1, V12.1.66\n\n-----Original Message-----\n",
+        f"Subject: Re: Illegal instruction\n\nMe too.\n\nb@example.org wrote:\nI have CUDA 12.1.\n\n{ATTRIBUTION}",
+    ],
+)
+def test_a_reply_above_the_question_yields_to_it(reply):
+    assert summary(reply + QUESTION)["toolkit"] == "10.1"
+
+
+def test_a_reply_above_the_question_adds_what_that_lacks():
+    assert summary(f"Sorry, my GPU is a GTX 1080.\n\n{ATTRIBUTION}{QUESTION}")["gpus"] == summary("My GTX 1080")["gpus"]
+
+
+@pytest.mark.parametrize("above", [f"Illegal instruction\n\n{ATTRIBUTION}", "This is what I wrote:\n"])
+def test_a_question_above_a_quotation_is_no_reply(above):
+    assert summary(f"I have CUDA 12.1.\n{above}{QUESTION}")["toolkit"] == "12.1"

@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from willrun._logs.log import Log
+from tests.support.logs import log_of
+from willrun._logs.cleaning import LONGEST_LINE, clean
+from willrun._logs.wrapping import passages
 
 ORIGINAL = [
     "RuntimeError: CUDA error: no kernel image is available for execution on the device",
@@ -48,7 +50,7 @@ DISGUISES = [
 
 
 def groups(text):
-    log = Log.from_text(text)
+    log = log_of(text)
     return {pattern: [hit.match.groups() for hit in log.search(re.compile(pattern))] for pattern in EXPECTED}
 
 
@@ -94,11 +96,11 @@ def test_wrapped_by_a_terminal(width):
     ],
 )
 def test_what_is_no_disguise_stays(line):
-    assert Log.from_text(line).lines == [(1, line)]
+    assert log_of(line).lines == [(1, line)]
 
 
 def test_hits_come_once_and_in_order_with_their_lines():
-    log = Log.from_text("a: invalid device function\nand then again: invalid device\nfunction, invalid device function")
+    log = log_of("a: invalid device function\nand then again: invalid device\nfunction, invalid device function")
     pattern = re.compile("invalid device function")
     for hits in (log.search(pattern), log.search(pattern, ["device function"])):
         assert [[line.number for line in hit.lines] for hit in hits] == [[1], [2, 3], [3]]
@@ -106,21 +108,34 @@ def test_hits_come_once_and_in_order_with_their_lines():
 
 @pytest.mark.parametrize("following", ["\nlibx not found", "ImportError: libx not found", "12:00:01 libx not found"])
 def test_separate_messages_are_not_joined(following):
-    log = Log.from_text(f"Successfully opened dynamic library libcuda.so.1\n{following}")
+    log = log_of(f"Successfully opened dynamic library libcuda.so.1\n{following}")
     assert list(log.search(re.compile("libcuda.*not found"))) == []
 
 
 def test_a_greedy_pattern_stays_in_its_line():
-    log = Log.from_text("the first attempt gave the reason: none\nthe second attempt gave the reason: some")
+    log = log_of("the first attempt gave the reason: none\nthe second attempt gave the reason: some")
     assert [hit.match[1] for hit in log.search(re.compile("reason: (.*)"))] == ["none", "some"]
 
 
 def test_has_sees_through_case_and_wraps():
-    log = Log.from_text("> No Ker\n> nel image")
+    log = log_of("> No Ker\n> nel image")
     assert log.has("no kernel image")
     assert not log.has("no kernel module")
 
 
 def test_around_tells_equal_lines_apart():
-    log = Log.from_text(r'"a\nx\nb\nx\nc"')
+    log = log_of(r'"a\nx\nb\nx\nc"')
     assert [line.text for line in log.around(log.lines[3], 1, 1)] == ["b", "x", 'c"']
+
+
+@pytest.mark.parametrize("filler", ["word ", "x"])
+def test_a_message_is_found_wherever_a_very_long_line_is_cut(filler):
+    message = "undefined symbol: _Z" + "3abc" * 20
+    for length in range(LONGEST_LINE - 110, LONGEST_LINE + 10):
+        log = log_of(f"{(filler * length)[:length]}:{message} and so on")
+        assert [hit.match[0] for hit in log.search(re.compile(r"undefined symbol: \w+"), ["undefined"])] == [message]
+
+
+def test_the_pieces_of_a_very_long_line_are_joined_only_near_their_cuts():
+    text = "no kernel image is available " * 10_000
+    assert sum(len(passage.text) for passage in passages(clean([(1, text)]))) < len(text) / 4

@@ -3,8 +3,8 @@
 import pytest
 
 import willrun
+from tests.support.logs import log_of
 from willrun._knowledge.signatures import signatures
-from willrun._logs.log import Log
 from willrun._logs.symptoms import find_symptoms
 
 # These mean something only beside other facts.
@@ -18,7 +18,7 @@ def test_example(row):
     assert match
     assert row.keyword == row.keyword.lower()
     assert row.keyword in match[0].lower()
-    assert row.symptom in {symptom.kind for symptom in find_symptoms(Log.from_text(row.example))}
+    assert row.symptom in {symptom.kind for symptom in find_symptoms(log_of(row.example))}
     severities = {finding.severity for finding in willrun.explain(row.example).findings}
     if row.symptom in INNOCENT:
         assert severities == {"note"}

@@ -10,6 +10,8 @@ from willrun._model.logs import Line
 
 LONGEST_LINE = 4000
 """Longer lines are cut into pieces with the same number, so that no pattern can take quadratic time."""
+CUT_WITHIN = 400
+"""How far back from there a space is sought to cut at."""
 
 
 class Row(NamedTuple):
@@ -92,7 +94,7 @@ def _pieces(text: str) -> Iterator[str]:
     start = 0
     while len(text) - start > LONGEST_LINE:
         limit = start + LONGEST_LINE
-        end = text.rfind(" ", limit - 400, limit) + 1 or limit
+        end = text.rfind(" ", limit - CUT_WITHIN, limit) + 1 or limit
         yield text[start:end]
         start = end
     yield text[start:]

@@ -30,17 +30,13 @@ _NOTEBOOK_START = re.compile(
     rb'\s*\{\s*"(?:cells"\s*:\s*\[|nbformat(?:_minor)?"|metadata"(?s:.*?)"(?:cells|worksheets)")'
 )
 _CONTROLS = bytes([*range(1, 7), *range(14, 27), *range(28, 32), 127])
+_COMPILED = (b"\x7fELF", b"MZ\x90\x00", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_ARCHIVES = (b"PK\x03\x04", b"7z\xbc\xaf", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh91AY", _GZIP)
+_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF89a", b"%PDF-")
 _NOT_TEXT = {
-    (b"\x7fELF", b"MZ\x90\x00", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"): "a compiled file: try `willrun check` on it",
-    (
-        b"PK\x03\x04",
-        b"7z\xbc\xaf",
-        b"\xfd7zXZ\x00",
-        b"\x28\xb5\x2f\xfd",
-        b"BZh91AY",
-        _GZIP,
-    ): "an archive: unpack it first",
-    (b"\x89PNG", b"\xff\xd8\xff", b"GIF89a", b"%PDF-"): "a picture or document: paste the text that it shows",
+    _COMPILED: "a compiled file: try `willrun check` on it",
+    _ARCHIVES: "an archive: unpack it first",
+    _PICTURES: "a picture or document: paste the text that it shows",
 }
 
 

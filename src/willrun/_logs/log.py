@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, compress
+from itertools import accumulate
 from typing import NamedTuple
 
 from willrun._logs.cleaning import clean
@@ -40,10 +40,6 @@ class Log:
         """In order and stripped, blank ones included. Lines share a number where the text had escaped newlines."""
         self._texts = [line.text for line in self.lines]
 
-    @classmethod
-    def from_text(cls, text: str) -> "Log":
-        return cls(enumerate(split_lines(text), 1))
-
     def has(self, keyword: str) -> bool:
         """Whether a lower-case literal may occur. Spaces and line breaks are ignored."""
         return keyword.replace(" ", "") in self._squeezed[0]
@@ -55,8 +51,10 @@ class Log:
         """
         rows, readings = self._scope(keywords)
         by_row: defaultdict[int, list[_Found]] = defaultdict(list)
-        for row in compress(rows, map(pattern.search, map(self._texts.__getitem__, rows))):
-            by_row[row] = [_Found((row, m.start()), (row, m.end()), m) for m in pattern.finditer(self._texts[row])]
+        for row, first in zip(rows, map(pattern.search, map(self._texts.__getitem__, rows)), strict=True):
+            if first:
+                matches = pattern.finditer(first.string, first.start())
+                by_row[row] = [_Found((row, match.start()), (row, match.end()), match) for match in matches]
         for passage in readings:
             for found in _across_rows(pattern, passage):
                 rivals = {
@@ -118,12 +116,6 @@ class Log:
     def _indexes(self) -> dict[int, int]:
         # By identity, as equal lines can share a number.
         return {id(line): index for index, line in enumerate(self.lines)}
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines as an editor counts them: a lone carriage return ends one only in a text that has no newlines."""
-    separator = "\n" if "\n" in text else "\r"
-    return text.removesuffix(separator).split(separator) if text else []
 
 
 def _across_rows(pattern: re.Pattern[str], passage: Passage) -> Iterator[_Found]:

@@ -7,8 +7,6 @@ import json
 import re
 from collections.abc import Iterator
 
-from willrun._logs.log import split_lines
-
 _TOKEN = re.compile(r'("(?:[^"\\\n]++|\\.)*+)(?:"(\s*:)?)?|[{}\n]')
 _TEXT_KEYS = frozenset({"source", "input", "text", "text/plain", "text/markdown", "traceback"})
 _IGNORED_PARENTS = frozenset({"metadata", "attachments"})
@@ -16,7 +14,13 @@ _IGNORED_PARENTS = frozenset({"metadata", "attachments"})
 
 def notebook_lines(text: str) -> list[tuple[int, str]]:
     """Source, Markdown, outputs and tracebacks, without images or widgets' state."""
-    return [(number, line) for number, string in _strings(text) for line in split_lines(string) or [""]]
+    return [(number, line) for number, string in _strings(text) for line in _lines(string)]
+
+
+def _lines(text: str) -> list[str]:
+    """As an editor counts them: a lone carriage return ends one only in a text that has no newlines."""
+    separator = "\n" if "\n" in text else "\r"
+    return text.removesuffix(separator).split(separator)
 
 
 def _strings(text: str) -> Iterator[tuple[int, str]]:

@@ -1,7 +1,7 @@
 """Where a log matches the signatures."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -57,12 +57,12 @@ def find_symptoms(log: Log) -> list[Symptom]:
             if _happened(signature.symptom, hit):
                 values = dict(signature.values) | {name: text for name, text in hit.match.groupdict().items() if text}
                 found.append(Symptom(signature.symptom, hit.match[0], tuple(hit.lines), values))
-    # By identity: a whole log with escaped newlines has one line number, and all pairs in a line are compared.
-    by_line: dict[int, list[Symptom]] = {}
+    # By identity: a whole log with escaped newlines has one line number.
+    by_line: dict[int, dict[str, list[Symptom]]] = {}
     for symptom in found:
         for line in symptom.lines:
-            by_line.setdefault(id(line), []).append(symptom)
-    kept = [s for s in found if not any(_hides(other, s) for other in by_line[id(s.lines[0])])]
+            by_line.setdefault(id(line), {}).setdefault(symptom.kind, []).append(symptom)
+    kept = [symptom for symptom in found if not _is_hidden(symptom, by_line[id(symptom.lines[0])])]
     return sorted(kept, key=lambda symptom: symptom.lines[0].number)
 
 
@@ -77,16 +77,16 @@ def _happened(kind: str, hit: Hit) -> bool:
     return kind not in _GUESSED_AT or not (_GUESS.search(before) or _COMMENT.search(before))
 
 
-def _hides(other: Symptom, symptom: Symptom) -> bool:
+def _is_hidden(symptom: Symptom, in_line: Mapping[str, Sequence[Symptom]]) -> bool:
     """A longer match says more than one within it, and an error's message says more than its number."""
-    if symptom.kind == "cuda-number":
-        return other.kind != "cuda-number"
-    if symptom.kind == "dll-absent":  # Windows wraps every reason for a failed load in the same words.
-        return other.kind not in ("dll-absent", *_HIDING)
-    if symptom.kind == "symbol" and other.kind == "old-os":
+    kind, text = symptom.kind, symptom.text
+    if kind == "cuda-number":
+        return len(in_line) > 1
+    if kind == "dll-absent":  # Windows wraps every reason for a failed load in the same words.
+        return bool(in_line.keys() - {kind, *_HIDING})
+    if kind == "symbol" and "old-os" in in_line:
         return True
-    if symptom.text == other.text and other.kind == "harmless":
-        return symptom.kind not in _HIDING
-    if symptom.text == other.text or symptom.text not in other.text:
-        return False
-    return other.kind in _HIDING or other.kind == symptom.kind or symptom.kind == "no-kernel"
+    if kind not in _HIDING and any(other.text == text for other in in_line.get("harmless", ())):
+        return True
+    stronger = in_line if kind == "no-kernel" else (kind, *_HIDING)
+    return any(text in other.text and text != other.text for name in stronger for other in in_line.get(name, ()))

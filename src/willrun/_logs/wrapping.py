@@ -3,15 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from willrun._logs.cleaning import LONGEST_LINE, Row
+from willrun._logs.cleaning import CUT_WITHIN, LONGEST_LINE, Row
 
 _NARROWEST, _WIDEST = 20, 320
 _TERMINAL_WIDTHS = (80, 120)
 _WINDOW, _OVERLAP = 24, 8
 """Rows are joined a window at a time, which keeps a search linear. A match may span the overlap."""
+_SEAM = 300
+"""The characters that are searched on each side of a cut in a very long line."""
 
 _NEW_RECORD = re.compile(
     r'File "|Traceback \(|[IWEF]\d{4} \d\d:|[\w.]+(?:Error|Warning|Exception): |\$ |[|+][ |=-]|\#\d+ +0x|[-=*]{4}'
@@ -26,7 +28,7 @@ class Passage(NamedTuple):
     first: int
     """The index of its first row."""
     starts: tuple[int, ...]
-    """Where each row starts in the text."""
+    """Where each row starts in the text: before its start, if only the end of the first row is there."""
     mended: frozenset[int]
     """The rows whose last word clearly goes on in the next."""
 
@@ -34,7 +36,20 @@ class Passage(NamedTuple):
 def passages(rows: Sequence[Row]) -> list[Passage]:
     """Every reading worth a search. Among those of the same rows, the likelier comes first."""
     full = _full_rows(rows)
-    return [passage for window in _windows(rows, full) for passage in _readings(rows, window, full)]
+    wrapped = [passage for window in _windows(rows, full) for passage in _readings(rows, window, full)]
+    return [*wrapped, *_seams(rows)]
+
+
+def _seams(rows: Sequence[Row]) -> Iterator[Passage]:
+    """What surrounds each place where a very long line was cut into pieces."""
+    for index, (row, following) in enumerate(pairwise(rows)):
+        if row.width < LONGEST_LINE - CUT_WITHIN or row.line.number != following.line.number:
+            continue
+        left, right = row.line.text, following.line.text
+        start, end = left.rfind(" ", 0, -_SEAM) + 1, right.find(" ", _SEAM)
+        for gap in (" ",) if row.space_after or following.space_before else (" ", ""):
+            before = left[start:] + gap
+            yield Passage(before + (right if end < 0 else right[:end]), index, (-start, len(before)), frozenset())
 
 
 def _full_rows(rows: Sequence[Row]) -> set[int]:
@@ -69,10 +84,8 @@ def _windows(rows: Sequence[Row], full: set[int]) -> Iterator[range]:
 def _may_continue(rows: Sequence[Row], index: int, full: bool) -> bool:
     row, following = rows[index], rows[index + 1]
     text, step = following.line.text, following.line.number - row.line.number
-    if not (row.line.text and text) or step > 1:
+    if not (row.line.text and text) or step > 1 or row.width > _WIDEST:
         return False
-    if row.width > _WIDEST:
-        return step == 0 and row.width >= LONGEST_LINE - 400
     if _NEW_RECORD.match(text) or (following.stamped and not (full and row.stamped)):
         return False
     # A line is only wrapped when the next word does not fit.

@@ -193,7 +193,6 @@ def _architectures(reader: Reader) -> Iterator[Claim[str]]:
     printed = reader.printed(
         rf"^Architecture: +({names})\b|^OS: .{{0,80}}\(({names})\)|\b({names}) GNU/Linux"
         rf"|\bLinux-[\w.+-]{{1,80}}-({names})-with"
-        rf""
         r"|RELEASE_\w{1,20} (arm64|x86_64)|host platform \(linux/(arm64|amd64)",
         *words,
     )

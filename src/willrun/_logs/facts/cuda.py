@@ -18,6 +18,7 @@ KEYWORDS = (
 _DRIVER = r"([1-9]\d\d\.\d{2,3}(?:\.\d{1,3})?)"
 _CUDA = r"(\d{1,2}\.\d)"
 _LINK = r"[\s:=*`|(\"'-]{0,40}+"
+_NVIDIA_NUMBERED = ("nvidia-3", "nvidia-4", "nvidia-5", "nvidia 3", "nvidia 4", "nvidia 5")
 
 
 def parsed(claims: Iterable[Claim[str]], parse: Callable[[str], str | None]) -> Iterator[Claim[str]]:
@@ -59,7 +60,7 @@ def read_driver(reader: Reader, *, windows: bool, tegra: bool) -> Driver | None:
     first = chosen or level
     if first is None:
         return None
-    if chosen and level and level.rank > chosen.rank and level.rank % 1:
+    if chosen and level and level.rank > chosen.rank and level.is_later:
         level = None  # It describes the driver that replaced this one.
     reader.sources["driver"] = first.line
     differ = False
@@ -115,9 +116,6 @@ def _driver_versions(reader: Reader) -> Iterator[Claim[str]]:
     for claim in reader.said(r"(?i)\bnvidia[- ]([3-6]\d\d(?:\.\d\d+){0,2})(?![\w.]\w|\w)", *_NVIDIA_NUMBERED):
         yield claim._replace(rank=claim.rank + 1)
     yield from _answered(reader, r"(?i)driver(?: version)?\W*$", "driver", _DRIVER)
-
-
-_NVIDIA_NUMBERED = ("nvidia-3", "nvidia-4", "nvidia-5", "nvidia 3", "nvidia 4", "nvidia 5")
 
 
 def _answered(reader: Reader, heading: str, keyword: str, value: str) -> Iterator[Claim[str]]:

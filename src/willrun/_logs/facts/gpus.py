@@ -25,7 +25,6 @@ _MAY_NAME = (
 _LISTING = (
     r"(?i)\bgpu ?\d+ ?:|\bdevice:? ?\d+\b|\bname: |found gpu ?\d|vga compatible|3d controller|product name"
     r"|marketing name"
-    r""
     r"|^\W*\d+ {2,}\w.*(?:\bO(?:n|ff)\b|WDDM|TCC)|, \d+ MiB|with cuda capability|\bcuda:\d"
 )
 _CAPABILITY = (
@@ -141,11 +140,9 @@ def _capabilities(reader: Reader) -> Iterator[Claim[Gpu]]:
     for claim in reader.printed(
         r"(?:compatible with CUDA arch|which is of|current GPU architecture is) (\d{2,3})\b", "arch"
     ):
-        yield from _numbered(
-            claim._replace(
-                value=f"sm_{claim.value[:-1] if claim.value[2:] == '0' and claim.value > '2' else claim.value}"
-            )
-        )
+        # 610 is the value of __CUDA_ARCH__ for sm_61, while 100 and 120 are targets themselves.
+        is_tenfold = claim.value[2:] == "0" and claim.value > "2"
+        yield from _numbered(claim._replace(value=f"sm_{claim.value[:-1] if is_tenfold else claim.value}"))
     for claim in reader.said(r"(?i)(?:\b(?:gpu|card) is (?:an? )?|\bmy |[\di] \()(sm_?\d{2,3})\b", "sm_", "(sm"):
         yield from _numbered(claim)
     for index in reader.holding("compute_cap"):

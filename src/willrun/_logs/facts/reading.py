@@ -9,13 +9,15 @@ from typing import Generic, NamedTuple, TypeVar
 
 from willrun._logs.facts.stance import stance
 from willrun._logs.log import Log
+from willrun._logs.symptoms import find_symptoms
 from willrun._model.logs import Line
 
 T = TypeVar("T")
 
 TOOL, PROSE, HINT = range(3)
 """Printed by a program, said by the writer, or implied by a path or the like."""
-_AFTER_A_CHANGE = 1.5
+_LATER = 1.5
+"""Added to the rank of what was written after the question: in a reply, or once the machine was changed."""
 _CONTEXT = 160
 # A fact is stated early or not at all, and these keep the work on a log that repeats itself bounded.
 _MOST_LINES = 1000
@@ -25,21 +27,20 @@ _FAILURES = (
     "error", "traceback", "failed", "illegal instruction", "exit code", "segmentation", "aborted", "fatal", "warning",
 )  # fmt: skip
 _CHANGES = (
-    "upgraded",
-    "downgraded",
-    "i updated",
-    "i tried",
-    "switched to",
-    "reinstalled",
-    "same problem",
-    "same issue",
-)
+    "upgraded", "downgraded", "i updated", "i tried", "switched to", "reinstalled", "same problem", "same issue",
+)  # fmt: skip
+# What mail programs put above the message that is answered. A long one is wrapped before its last word.
+_ATTRIBUTION = r"(?:On \D*+\d.*|[^@]*+@.*|)wrote:|-+ ?Original Message ?-+"
 
 
 class Claim(NamedTuple, Generic[T]):
     value: T
     line: Line
     rank: float
+
+    @property
+    def is_later(self) -> bool:
+        return self.rank % 1 >= _LATER % 1
 
 
 def best(claims: Iterable[Claim[T]]) -> Claim[T] | None:
@@ -83,8 +84,9 @@ class Reader:
         return islice(found, _MOST_MATCHES)
 
     def claim(self, value: T, index: int, rank: float) -> Claim[T]:
-        """What follows a change to the machine yields to what was said before it, even in prose."""
-        return Claim(value, self.lines[index], rank + (_AFTER_A_CHANGE if index >= self._first_change else 0))
+        """A reply, and what follows a change to the machine, yield to the question, even to its prose."""
+        in_question = self._question_start <= index < self._first_change
+        return Claim(value, self.lines[index], rank if in_question else rank + _LATER)
 
     def printed(self, pattern: str, *keywords: str, rank: float = TOOL) -> Iterator[Claim[str]]:
         """The captured text of a pattern for a program's output, or with `HINT` for a path."""
@@ -144,8 +146,18 @@ class Reader:
         )
 
     @cached_property
+    def _question_start(self) -> int:
+        """Where the question begins, if replies stand above it: at the last attribution before any symptom."""
+        marks = [at for at in self.holding("wrote:", "original message") if re.fullmatch(_ATTRIBUTION, self.text(at))]
+        if not marks:
+            return 0
+        shown = (symptom.lines[0] for symptom in find_symptoms(self.log))
+        first = next((line.number for line in shown if not line.text.startswith(("Subject:", "Re:"))), 0)
+        return max((at for at in marks if self.lines[at].number < first), default=0)
+
+    @cached_property
     def _first_failure(self) -> int:
-        return min(self.holding(*_FAILURES), default=len(self.lines))
+        return next((at for at in self.holding(*_FAILURES) if at >= self._question_start), len(self.lines))
 
     @cached_property
     def _first_change(self) -> int:
