@@ -11,6 +11,7 @@ import willrun
 from fuzz import gpu_samples
 from tests.support.crafted import CONTENT, Sparse, elf, image_of, symbol, with_symbols
 from tests.support.environments import write_files
+from tests.support.tools import compile_native
 from willrun._binary.archive import read_units
 from willrun._binary.elf.file import PT_GNU_EH_FRAME, PT_NOTE, ElfFile, Tag
 from willrun._binary.formats import open_image
@@ -38,6 +39,15 @@ def refused(words):
 def test_a_file_past_a_limit_is_skipped_and_not_called_damaged(tmp_path):
     (tmp_path / "lib.so").write_bytes(elf(segments=[(1, 0, 8)] * 600))
     report = willrun.check(tmp_path / "lib.so")
+    assert (report.verdict, report.findings) == ("unknown", ())
+    assert "more than 512 segments" in report.skipped[0].reason
+
+
+def test_the_search_for_a_library_stops_at_a_copy_that_is_past_a_limit(tmp_path):
+    compile_native("int f(void) { return 1; }", tmp_path / "second/libf.so")
+    write_files(tmp_path, {"first/libf.so": elf(segments=[(1, 0, 8)] * 600)})
+    flags = f"-L{tmp_path}/second", "-lf", "-Wl,-rpath,$ORIGIN/first:$ORIGIN/second"
+    report = willrun.check(compile_native("int f(void); int g(void) { return f(); }", tmp_path / "libg.so", *flags))
     assert (report.verdict, report.findings) == ("unknown", ())
     assert "more than 512 segments" in report.skipped[0].reason
 

@@ -10,11 +10,11 @@ from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
 from willrun._loader.near_scope import Surroundings, defines, is_runtime
-from willrun._loader.platform import GLIBC_PARTS, is_system_path
+from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
-from willrun._model.errors import DamagedError, UnreadableError
-from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, Unreadable, is_python_symbol
+from willrun._model.errors import UnreadableError
+from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, is_python_symbol
 
 _FIRST_TO_ACCEPT_UNVERSIONED = (2, 41)
 
@@ -38,15 +38,12 @@ def unbound(process: Process, opening: Opening) -> list[Fault]:
     binder = _Binder(process, opening)
     faults: list[Fault] = []
     for member in opening.fresh:
-        if member.file is None or member.place is None:
+        if member.file is None or member.place is None or search.is_replaced(member.place):
             continue
-        if search.replaced_glibc and member.place.package is None and is_system_path(member.place.path):
-            continue  # That system would have its own build of it.
         try:
             faults += binder.faults(member, member.file)
         except UnreadableError as error:
-            damaged = isinstance(error, DamagedError)
-            faults.append(Unreadable(file=search.place(error.path), reason=error.reason, damaged=damaged))
+            faults.append(search.unreadable(error.path, error))
     return faults
 
 

@@ -149,8 +149,7 @@ class Surroundings:
         paths = [other.place.path for other in self._process.loaded() if other.place]
         if place and not is_system_path(place.path):
             folder = posixpath.dirname(place.path)
-            paths += sorted(f"{folder}/{name}" for name in search.tree.entries(folder) if ".so" in name)[
-                :_MOST_SIBLINGS
-            ]
+            names = sorted(name for name in search.tree.entries(folder) if ".so" in name)
+            paths += (f"{folder}/{name}" for name in names[:_MOST_SIBLINGS])
         for path in paths:
             yield path, Provider(name=posixpath.basename(path), place=search.place(path)), None

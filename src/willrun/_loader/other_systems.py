@@ -33,12 +33,6 @@ class _SearchingProcess(Process):
             self._load_needs([self.program] if self.program else [], opening)
         return opening
 
-    def _assume(self, name: str, requester: Loaded | None) -> Loaded:
-        return self._by_name.setdefault(name, Loaded(name, None, None, requester))
-
-    def _asker(self, name: str, requester: Loaded | None) -> Place:
-        return requester.place if requester and requester.place else self.search.place(name)
-
     def _listed(self, variable: str, separator: str) -> Iterator[Look]:
         entries = self.search.variables.get(variable, "").split(separator) if self._local else []
         return (Look(tree_path(entry), "variable", variable) for entry in entries if entry)
@@ -61,8 +55,7 @@ class MacProcess(_SearchingProcess):
         # From macOS 11 the system's libraries are not files, and an extension's Python is whichever loads it.
         if name.startswith(("/usr/lib/", "/System/")) or re.search(r"/Python3?\.framework/|/libpython\d", name):
             return self._assume(name, requester)
-        is_need = requester is not None and requester.file is not None and name in requester.file.linkage.needed
-        if name.startswith("/") and not is_need:
+        if name.startswith("/") and not (requester and requester.links(name)):
             return self._from_path(name, name, requester, opening, faults)
         looks = list(self._looks(name, requester))
         rest = name.partition("/")[2] if name.startswith("@") else posixpath.basename(name)
@@ -84,10 +77,10 @@ class MacProcess(_SearchingProcess):
                 for entry in member.file.linkage.rpath if member.file and member.place else ():
                     if (folder := self._folder(entry, member)) and member.place:
                         yield Look(folder, "RPATH", member.place.base)
-        elif folder := self._folder(
-            name.partition("/")[0] if name.startswith("@") else posixpath.dirname(name), requester
-        ):
-            yield Look(folder, "path")
+        else:
+            written = name.partition("/")[0] if name.startswith("@") else posixpath.dirname(name)
+            if folder := self._folder(written, requester):
+                yield Look(folder, "path")
         yield from self._listed("DYLD_FALLBACK_LIBRARY_PATH", ":")
         if self._local:
             yield Look("/usr/local/lib", "variable", "DYLD_FALLBACK_LIBRARY_PATH")
@@ -116,8 +109,9 @@ class WindowsProcess(_SearchingProcess):
 
     def _find(self, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault]) -> Loaded | None:
         if "/" in name:
-            found = self._from_path(name, name, requester, opening, faults)
-            return found and self._by_name.setdefault(posixpath.basename(name).lower(), found) and found
+            if found := self._from_path(name, name, requester, opening, faults):
+                self._by_name.setdefault(posixpath.basename(name).lower(), found)
+            return found
         key = name.lower() if "." in name else f"{name.lower()}.dll"
         if key in self._by_name:
             return self._by_name[key]

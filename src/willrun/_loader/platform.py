@@ -19,6 +19,8 @@ _GLIBC_LOADERS = {
     "s390x": "/lib/ld64.so.1",
     "riscv64": "/lib/ld-linux-riscv64-lp64d.so.1",
 }
+_MUSL_ARCHS = {"x86": "i386", "arm": "armhf", "ppc64le": "powerpc64le"}
+"""Where the name of musl's loader differs. From general knowledge."""
 GLIBC_PARTS = re.compile(r"(?:lib(?:c|m|dl|rt|pthread|util|resolv|anl|mvec)\.so\.[0-6]|ld(?:-linux[\w-]*|64)\.so\.\d)")
 _BUILT_IN_FOLDERS = re.compile(rb"\0((?:/[\w./+-]{0,200}lib[\w./+-]{0,200}/\0){1,16})")
 _RELEASE = re.compile(rb"release version (\d+\.\d+)")
@@ -37,7 +39,7 @@ class Platform:
     def __init__(self, store: Store, arch: str, interpreter: str | None = None) -> None:
         self.store, self.arch = store, arch
         tree = store.tree
-        musl_loader = f"/lib/ld-musl-{arch.replace('x86', 'i386') if arch == 'x86' else arch}.so.1"
+        musl_loader = f"/lib/ld-musl-{_MUSL_ARCHS.get(arch, arch)}.so.1"
         if interpreter is None:
             glibc_loader = _GLIBC_LOADERS.get(arch, "")
             # Alpine's gcompat supplies glibc's loader name, and Debian's musl package supplies musl's.

@@ -131,7 +131,7 @@ class Process:
         is_loader = name == posixpath.basename(search.platform.loader) or (search.musl and name == "libc.so")
         if is_loader and not search.described:
             return self._from_path(search.platform.loader, name, requester, opening, faults)
-        asker = requester.place if requester and requester.place else search.place(name)
+        asker = self._asker(name, requester)
         looked: list[Look] = []
         foreign: list[tuple[Place, Header]] = []
         for look in search.looks(requester, self.program):
@@ -140,9 +140,11 @@ class Process:
                 try:
                     file = search.store.get(path)
                 except UnreadableError as error:
-                    if not isinstance(error, DamagedError) and search.tree.is_file(path):
-                        continue  # No permission: the loader goes on.
-                    faults.append(Unreadable(file=search.place(path), reason=error.reason, damaged=True))
+                    if not search.tree.is_file(path):  # The loader stops at a folder or a device of that name.
+                        error = DamagedError(path, error.reason)
+                    elif error.reason == "permission denied":
+                        continue  # So does the loader. It takes a file that is only past our limits.
+                    faults.append(search.unreadable(path, error))
                     return None
                 if file.header.format == "elf" and not self._suits(file.header) and not search.musl:
                     foreign.append((search.place(path), file.header))
@@ -152,8 +154,7 @@ class Process:
         search.wanted_driver |= is_driver_library(name)
         if is_driver_library(name) and driver and driver.state in ("working", "hung"):
             # A machine that was named has its driver's libraries, and a container is given its host's.
-            self._by_name[name] = Loaded(name, None, None, requester)
-            return self._by_name[name]
+            return self._assume(name, requester)
         if search.described:
             libraries = search.described_libraries
             part_of_libc = is_loader or (not search.musl and GLIBC_PARTS.fullmatch(name))
@@ -166,6 +167,13 @@ class Process:
         faults.append(MissingLibrary(file=asker, name=name, looked=tuple(looked), foreign=tuple(foreign)))
         return None
 
+    def _assume(self, name: str, requester: Loaded | None) -> Loaded:
+        """Take a library to be there, although there is no file to read."""
+        return self._by_name.setdefault(name, Loaded(name, None, None, requester))
+
+    def _asker(self, name: str, requester: Loaded | None) -> Place:
+        return requester.place if requester and requester.place else self.search.place(name)
+
     def _from_path(
         self, path: str, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault] | None = None
     ) -> Loaded | None:
@@ -174,12 +182,10 @@ class Process:
         try:
             file = search.store.get(path)
         except UnreadableError as error:
-            is_need = requester is not None and requester.file is not None and name in requester.file.linkage.needed
-            if is_need and requester and requester.place and search.tree.stat(path) is None:
+            if requester and requester.place and requester.links(name) and search.tree.stat(path) is None:
                 faults.append(MissingLibrary(file=requester.place, name=name))
             else:
-                damaged = isinstance(error, DamagedError)
-                faults.append(Unreadable(file=search.place(path), reason=error.reason, damaged=damaged))
+                faults.append(search.unreadable(path, error))
             return None
         return self._admit(file, path, name, requester, None, opening, faults)
 

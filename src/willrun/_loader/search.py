@@ -10,7 +10,8 @@ from willrun._binary.store import NativeFile
 from willrun._knowledge.cpus import level_of
 from willrun._loader import ldcache
 from willrun._loader.platform import GLIBC_PARTS, Platform, is_system_path
-from willrun._model.faults import Look, Provider, Source
+from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.faults import Look, Provider, Source, Unreadable
 from willrun._model.machine import Machine
 from willrun._model.usage import Place
 from willrun._model.versions import numbers
@@ -38,6 +39,10 @@ class Loaded:
     @property
     def provider(self) -> Provider:
         return Provider(name=self.name, place=self.place, look=self.look, versions=self.versions or ())
+
+    def links(self, name: str) -> bool:
+        """Whether its file names this library as a need, rather than opening it later."""
+        return self.file is not None and name in self.file.linkage.needed
 
 
 class Search:
@@ -89,6 +94,13 @@ class Search:
             return []
         best = level_of(features)
         return [level for level in ("x86-64-v4", "x86-64-v3", "x86-64-v2") if level <= best]
+
+    def is_replaced(self, place: Place) -> bool:
+        """Whether the system in question would have its own build of a file, since it has another glibc."""
+        return self.replaced_glibc and place.package is None and is_system_path(place.path)
+
+    def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
+        return Unreadable(file=self.place(path), reason=error.reason, damaged=isinstance(error, DamagedError))
 
     def takes_for_granted(self, name: str) -> bool:
         """Whether every ordinary system has a library, where the tree has no system of that architecture to look at."""

@@ -4,7 +4,7 @@ import re
 
 from willrun._knowledge.toolchains import glibc_release
 from willrun._loader.binding import unbound
-from willrun._loader.platform import GLIBC_PARTS, is_system_path
+from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.faults import ExecutableStack, MissingVersions, Provider
@@ -18,10 +18,8 @@ def verify(process: Process, opening: Opening) -> None:
     """Add to an opening the faults that come after the search."""
     search = process.search
     for member in () if search.musl else opening.fresh:
-        if member.file is None or member.place is None:
+        if member.file is None or member.place is None or search.is_replaced(member.place):
             continue
-        if search.replaced_glibc and member.place.package is None and is_system_path(member.place.path):
-            continue  # That system would have its own build of it.
         for name, versions in member.file.linkage.version_needs:
             provider = member.needs.get(name) or process.named(name)
             if provider is not None and (missing := _missing(search, name, provider, versions)):
