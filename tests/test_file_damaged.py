@@ -1,5 +1,6 @@
 """Each verdict is compared with a real import."""
 
+import re
 import shutil
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from tests.support.cli import willrun
 from tests.support.environments import install, make_venv, python_of, site_packages
 from tests.support.tools import compile_native, tool
+from willrun._target.records import MOST_GONE
 
 MODULE = """
 void *PyModuleDef_Init(void *);
@@ -133,3 +135,13 @@ def test_libraries_that_lose_their_extension_are_not_blamed(demo, tmp_path, buil
     install(demo.parent, "demo", "1.2", {"demo/__init__.py": "import demo._ext", **built, "demo/libuser.so": user})
     (demo / "_ext.so").unlink()
     assert [finding["file"] for finding in judge(demo)] == ["demo/_ext.so"]
+
+
+@pytest.mark.parametrize("needed", ["_ext.so", "libhelper.so"])
+def test_of_thousands_of_missing_files_the_one_that_is_needed_is_named(demo, needed):
+    record = next(demo.parent.glob("demo-*.dist-info/RECORD"))
+    record.write_text("".join(f"demo/lib{n}.so,,\n" for n in range(3 * MOST_GONE)) + record.read_text())
+    (demo / needed).unlink()
+    [finding] = judge(demo)
+    assert f"{needed} is missing" in str(finding)
+    assert MOST_GONE - 3 <= int(re.search(r"([\d,]+) more files", str(finding))[1].replace(",", "")) <= MOST_GONE

@@ -228,3 +228,12 @@ def test_escaped_lines_do_not_hide_one_another():
     lines = ["CUDA error: out of memory", "step 2", "Cuda error 35"]
     plain, escaped = ({found.cause for found in willrun.explain(end.join(lines)).findings} for end in ("\n", "\\n"))
     assert plain == escaped == {"out-of-memory", "driver-too-old"}
+
+
+def test_a_zipped_egg_past_a_limit_blocks_a_pass_and_a_file_that_is_no_zip_does_not(tmp_path):
+    with zipfile.ZipFile(tmp_path / "deep.egg", "w") as egg:
+        egg.writestr("a/" * 200 + "b.py", "")
+    write_files(tmp_path, {"junk.egg": "junk", "eggs.pth": "deep.egg\njunk.egg\n"})
+    search = SearchPath(HostTree())
+    search.add_site(str(tmp_path))
+    assert [item.blocking for item in search.skipped] == [True, False]

@@ -5,6 +5,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.store import NativeFile
@@ -18,6 +19,7 @@ from willrun._model.findings import Finding
 from willrun._model.loads import Absence, Reach
 from willrun._model.usage import Use
 from willrun._rules.damage import judge_damage
+from willrun._target.records import MOST_GONE
 
 _SMALL = 256 << 10
 """Files up to this size are hashed although nothing points at them."""
@@ -43,7 +45,7 @@ def damage_findings(session: Session, survey: Survey) -> list[Finding]:
             found.append(damage)
     for trace in survey.traces:
         for absence in (*trace.absent, *(() if trace.found else (Absence(module=trace.module, reach=Reach.REQUIRED),))):
-            found += audit.absent(absence, trace.module)
+            found += islice(audit.absent(absence, trace.module), MOST_GONE)
     # Symbols that a ruined library should have supplied are no cause of their own.
     ruined = {damage.use.file.base for damage in found if damage.failure and damage.size is not None}
     for fault in list(survey.faults) if ruined else ():
@@ -115,8 +117,9 @@ class _Audit:
         """The extension that an import does not find, or those of a package whose whole folder is gone."""
         last = absence.chain[-1] if absence.chain else None
         site = f"{self._session.place(last.path).name}:{last.line}" if last and last.line else None
-        for path, packages in self._claims.items():
-            stem = posixpath.join(packages[0].location, *absence.module.split("."))
+        below = absence.module.replace(".", "/")
+        for path in (path for path in self._claims if below in path):
+            stem = posixpath.join(self._claims[path][0].location, below)
             if path.startswith((f"{stem}.", f"{stem}/")) and "/" not in path[len(stem) :].partition(".")[2]:
                 place = self._session.place(path)
                 use = Use(file=place, root=place, reach=absence.reach, module=module, site=site)
@@ -191,7 +194,7 @@ class _Audit:
         """The packages whose records list each native file."""
         claims: dict[str, list[Package]] = {}
         for package in dict.fromkeys(self._session.setting.packages):
-            for path in self._session.records.native_files(package):
+            for path in self._session.records.recorded_native_files(package):
                 claims.setdefault(path, []).append(package)
         return claims
 

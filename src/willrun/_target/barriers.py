@@ -8,7 +8,7 @@ from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Skipped
 from willrun._target.base import Target
 from willrun._target.modules import is_wanted
-from willrun._target.system import host_path, join
+from willrun._target.system import host_path, is_site, join
 from willrun._tree import HostTree, Kind, Tree
 
 DANGLING = "a link to something that does not exist"
@@ -30,6 +30,12 @@ def why_unreadable(tree: Tree, path: str) -> str | None:
     except UnreadableError as error:
         return error.reason
     return None
+
+
+def unlistable(tree: Tree, folder: str) -> list[Skipped]:
+    """The folder as skipped, if it is there and cannot be listed."""
+    reason = tree.listing_error(folder)
+    return [Skipped(file=folder, reason=f"could not be listed: {reason}", blocking=True)] if reason else []
 
 
 def require_root(root: str) -> None:
@@ -60,7 +66,7 @@ def _barriers(target: Target) -> Iterator[Skipped]:
         prefix = target.imports.interpreter.prefix or target.label
         folders += [join(prefix, "conda-meta")] if "conda-meta" in tree.entries(prefix) else []
         for site in target.imports.folders:
-            entries = tree.entries(site) if site.endswith(("/site-packages", "/dist-packages")) else {}
+            entries = tree.entries(site) if is_site(site) else {}
             files += [join(site, name) for name in entries if name.endswith(".pth")]
             folders += [
                 join(site, name) for name, kind in entries.items() if kind is Kind.DIRECTORY and is_wanted(name)
@@ -70,8 +76,7 @@ def _barriers(target: Target) -> Iterator[Skipped]:
             versions = [join(lib, name) for name in tree.entries(lib) if name.startswith(("python", "pypy"))]
             folders += [lib, *(join(version, "site-packages") for version in versions)]
     for folder in sorted(folders):
-        if reason := tree.listing_error(folder):
-            yield Skipped(file=folder, reason=f"could not be listed: {reason}", blocking=True)
+        yield from unlistable(tree, folder)
     for file in sorted(files):
         if reason := why_unreadable(tree, file):
             # Uninstalling often leaves such a link behind, and Python passes over it.

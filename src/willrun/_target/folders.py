@@ -7,7 +7,7 @@ from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Skipped
 from willrun._target import native
-from willrun._target.barriers import DANGLING, why_unreadable
+from willrun._target.barriers import DANGLING, unlistable, why_unreadable
 from willrun._target.base import Target
 from willrun._target.environments import setting
 from willrun._target.installation import Installation, read_installation
@@ -16,7 +16,7 @@ from willrun._target.modules import has_init
 from willrun._target.packages import METADATA_SUFFIXES, find_packages
 from willrun._target.records import Records
 from willrun._target.search_path import SearchPath
-from willrun._target.system import System, is_below, join
+from willrun._target.system import System, is_below, is_prefix, is_site, join
 from willrun._target.wheels import open_wheel
 from willrun._tree import Kind, Tree
 
@@ -29,9 +29,7 @@ def site_of(tree: Tree, path: str) -> str | None:
     """The folder of installed packages that holds a path."""
     while path != "/":
         path, _ = posixpath.split(path)
-        if path.endswith(("/site-packages", "/dist-packages")):
-            return path
-        if any(name.endswith(".dist-info") for name in tree.entries(path)):
+        if is_site(path) or any(name.endswith(".dist-info") for name in tree.entries(path)):
             return path
     return None
 
@@ -71,11 +69,10 @@ def open_binary(system: System, path: str, installation: Installation | None) ->
 
 def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
     """The files below a folder, and what could not be listed or only has the name of a binary."""
-    skipped = []
+    skipped: list[Skipped] = []
 
     def look_over(path: str) -> None:
-        if reason := tree.listing_error(path):
-            skipped.append(Skipped(file=path, reason=f"could not be listed: {reason}", blocking=True))
+        skipped.extend(unlistable(tree, path))
         odd = (join(path, name) for name, kind in tree.entries(path).items() if kind in (Kind.LINK, Kind.OTHER))
         for file in sorted(odd):
             is_named = native.has_native_name(file) or file.endswith(".whl")
@@ -86,7 +83,7 @@ def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
     def enter(path: str) -> bool:
         if posixpath.basename(path) in _NEVER_ENTERED or path in ("/proc", "/sys", "/dev"):
             return False
-        if tree.entries(path).keys() & {"pyvenv.cfg", "conda-meta"}:
+        if is_prefix(tree.entries(path)):
             return False
         look_over(path)
         return True
@@ -139,12 +136,15 @@ def _open_files(system: System, folder: str, installation: Installation | None) 
     search = SearchPath(system.tree)
     names = system.tree.entries(folder)
     packages: tuple[Package, ...]
-    is_site = folder.endswith(("/site-packages", "/dist-packages")) or any(n.endswith(METADATA_SUFFIXES) for n in names)
-    if has_init(names) and not is_site:
+    has_packages = is_site(folder) or any(n.endswith(METADATA_SUFFIXES) for n in names)
+    if has_init(names) and not has_packages:
         packages = (_package_folder(search, folder),)
     else:
-        search.add_site(folder) if is_site else search.add(folder)
-        packages = find_packages(search, list(search.folders), _prefix_of(folder) if is_site else None)
+        if has_packages:
+            search.add_site(folder)
+        else:
+            search.add(folder)
+        packages = find_packages(search, list(search.folders), _prefix_of(folder) if has_packages else None)
         packages = tuple(package for package in packages if package.modules or package.metadata != package.conda_record)
     target = replace(setting(search, system, installation), label=folder, packages=packages)
     loose, skipped = _loose_files(target, folder)

@@ -159,10 +159,10 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
 
 
 def _named_python(system: System, typed: str) -> Installation:
-    path = next(iter(system.programs(typed)), None) if typed and "/" not in typed else None
-    if path is None and not (typed and system.exists(path := system.absolute(typed))):
+    on_path = system.programs(typed) if "/" not in typed else []
+    path = on_path[0] if on_path else system.absolute(typed)
+    if not (typed and system.exists(path)):
         raise WillrunError(f"--python {typed}: no such program in {system.roots[0]}")
-    assert path is not None
     entry = interpreter_in(system, path) if system.tree.is_dir(path) else path
     if entry is None:
         raise WillrunError(f"--python {typed}: a folder with no Python interpreter in it, in {system.roots[0]}")

@@ -59,8 +59,15 @@ def _venv_config(tree: Tree, entry: str) -> tuple[str | None, dict[str, str]]:
     for folder in (join(entry, ".."), join(entry, "../..")):
         if (text := tree.read_text(join(folder, "pyvenv.cfg"))) is not None:
             pairs = (line.partition("=") for line in text.splitlines() if "=" in line and not is_overlong(line))
-            return join(entry, "../.."), {key.strip().lower(): value.strip() for key, _, value in pairs}
+            config = {key.strip().lower(): value.strip() for key, _, value in pairs}
+            # uv and virtualenv have their own name for it.
+            config["version"] = config.get("version") or config.get("version_info", "")
+            return join(entry, "../.."), config
     return None, {}
+
+
+def _sees_base(config: dict[str, str]) -> bool:
+    return config.get("include-system-site-packages", "true").lower() == "true"
 
 
 def _libraries(tree: Tree, prefix: str) -> list[str]:
@@ -113,9 +120,7 @@ def _choose(libraries: list[str], name: str, config: dict[str, str]) -> list[str
     """Narrow them to those that fit the program's name, in the nearest prefix that has one."""
     named = PYTHON_NAME.match(name)
     wanted = tuple(int(part) for part in named.group(1, 2) if part) if named else ()
-    if len(wanted) < 2 and (
-        stated := re.match(r"(\d+)\.(\d+)", config.get("version") or config.get("version_info", ""))
-    ):
+    if len(wanted) < 2 and (stated := re.match(r"(\d+)\.(\d+)", config.get("version", ""))):
         wanted = (int(stated[1]), int(stated[2]))
     fits = [path for path in libraries if _version_of(path)[: len(wanted)] == wanted]
     fits = [path for path in fits if join(path, "../..") == join(fits[0], "../..")]
@@ -158,7 +163,7 @@ def _full_version(tree: Tree, library: str, config: dict[str, str]) -> tuple[int
         header = join(library, "../../include", posixpath.basename(library) + flags, "patchlevel.h")
         if match := re.search(rf'PY_VERSION\s+"{start}', tree.read_text(header) or ""):
             return (*version, int(match[1]))
-    match = re.match(start, config.get("version") or config.get("version_info", ""))
+    match = re.match(start, config.get("version", ""))
     return (*version, int(match[1])) if match else version
 
 
@@ -188,7 +193,7 @@ def _on_windows(
         base_prefix=home or prefix,
         library=windows.below(tree, home or prefix, "Lib"),
         is_virtual=venv is not None,
-        sees_base=venv is None or config.get("include-system-site-packages", "true").lower() == "true",
+        sees_base=_sees_base(config),
         config=config,
     )
 
@@ -227,7 +232,7 @@ def read_installation(system: System, path: str) -> Installation:
     if not libraries:
         raise WillrunError(f"{path}: found no standard library for it, so it is not a working Python interpreter")
     library = libraries[-1]
-    sees_base = venv is None or config.get("include-system-site-packages", "true").lower() == "true"
+    sees_base = _sees_base(config)
     stdlib = []
     # virtualenv before 20 copies a part of the standard library, and notes where the rest is.
     if (origin := tree.read_text(f"{library}/orig-prefix.txt")) and not is_overlong(origin):

@@ -10,8 +10,9 @@ from willrun._model.errors import WillrunError
 from willrun._target import probe
 from willrun._target.barriers import why_unreachable, why_unreadable
 from willrun._target.native import identify, peek
-from willrun._target.system import System, host_path, is_below, join
+from willrun._target.system import System, host_path, is_below, is_prefix, join
 from willrun._tree import Tree
+from willrun._tree.base import MAX_LINKS
 from willrun._tree.drives import WINDOWS, tree_path
 
 PYTHON_NAME = re.compile(
@@ -28,7 +29,7 @@ def has_python_name(path: str) -> bool:
 def is_environment(tree: Tree, folder: str) -> bool:
     """Whether a folder is a venv, a conda prefix or an installed Python."""
     names = tree.entries(folder)
-    if "pyvenv.cfg" in names or "conda-meta" in names:
+    if is_prefix(names):
         return True
     if "python.exe" in names:
         return "Lib" in names or any(re.fullmatch(r"python\d+\.dll", name) for name in names)
@@ -105,7 +106,7 @@ def _root_defaults(system: System) -> Iterator[str]:
 def link_chain(tree: Tree, path: str) -> list[str]:
     """The path and each link that it leads through, as they are spelled."""
     chain = [path]
-    while len(chain) < 40:
+    while len(chain) < MAX_LINKS:
         folder, name = posixpath.split(chain[-1])
         target = tree.link_target(join(tree.resolve(folder), name))
         if target is None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from willrun._model.errors import UnreadableError
 from willrun._target.native import identify, peek
-from willrun._target.system import join
+from willrun._target.system import is_prefix, join
 from willrun._tree import Kind, Tree
 
 _MODULE = re.compile(r"([^\W\d]\w*)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))$")
@@ -99,6 +99,6 @@ def present_modules(tree: Tree, folder: str, entry: str, depth: int = 0) -> list
     names = tree.entries(path)
     if has_init(names):
         return [entry]
-    if depth >= 2 or "pyvenv.cfg" in names or "conda-meta" in names:
+    if depth >= 2 or is_prefix(names):
         return []
     return sorted({f"{entry}.{name}" for inner in names for name in present_modules(tree, path, inner, depth + 1)})

@@ -7,16 +7,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from willrun._model.environment import Interpreter, Package
-from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
 from willrun._model.usage import canonical
+from willrun._model.versions import numbers
 from willrun._target.base import ImportPath, Target
 from willrun._target.packages import read_package
 from willrun._target.records import Records
 from willrun._target.search_path import SearchPath
-from willrun._target.system import System, host_path, is_below, join
-from willrun._target.wheel_record import restate_record
-from willrun._target.wheels import interpreter_for, own_metadata
+from willrun._target.system import System, host_path, is_below, is_site, join
+from willrun._target.wheels import interpreter_for, prepare_metadata
 from willrun._tree import Blob, HostTree
 from willrun._tree.archive import ZipTree
 from willrun._tree.overlay import OverlayTree
@@ -41,7 +40,7 @@ def planned_target(
     `without` names packages to uninstall, and `skipped` is the resolution's. The caller closes the target's tree,
     which leaves that of `base` open.
     """
-    version = _numbers(python_version)
+    version = numbers(python_version) if isinstance(python_version, str) else tuple(python_version)
     if base is None:
         system = System.open(root, variables)
         variables = system.variables
@@ -54,7 +53,7 @@ def planned_target(
         for wheel in wheel_paths:
             archives.append(_open(wheel, posixpath.relpath(site, prefix)))
             stack.callback(archives[-1].close)
-        entries = [_prepare_metadata(archive, site[len(prefix.rstrip("/")) :]) for archive in archives]
+        entries = [prepare_metadata(archive, site[len(prefix.rstrip("/")) :]) for archive in archives]
         leaving = {canonical(name) for name in (*without, *(entry.partition("-")[0] for entry in entries))}
         gone = [package for package in (*base.packages, *base.neighbours) if canonical(package.name) in leaving]
         tree = OverlayTree(base.tree, [(prefix, archive) for archive in archives], set(_files_of(gone, base)))
@@ -92,14 +91,10 @@ def planned_target(
     )
 
 
-def _numbers(version: str | Sequence[int]) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version))) if isinstance(version, str) else tuple(version)
-
-
 def _destination(base: Target, version: tuple[int, ...]) -> tuple[str, str]:
     """The prefix and the site folder that an installer would write to."""
     prefix = base.imports.interpreter.prefix
-    sites = [folder for folder in base.imports.folders if folder.endswith(("/site-packages", "/dist-packages"))]
+    sites = [folder for folder in base.imports.folders if is_site(folder)]
     if site := next((folder for folder in sites if prefix and is_below(folder, prefix)), None):
         return prefix or "/", site
     prefix = prefix or _EMPTY_PREFIX
@@ -119,13 +114,6 @@ def _open(wheel: str | Blob, site: str) -> ZipTree:
     if isinstance(wheel, str):
         return ZipTree(HostTree(), host_path(wheel), place)
     return ZipTree(wheel, wheel.path, place)
-
-
-def _prepare_metadata(archive: ZipTree, site: str) -> str:
-    if entry := own_metadata(archive.entries(site), posixpath.basename(archive.path)):
-        restate_record(archive, f"{site}/{entry}")
-        return entry
-    raise UnreadableError(archive.path, "a zip archive, but not a wheel: it has no .dist-info folder")
 
 
 def _files_of(packages: Sequence[Package], base: Target) -> Iterator[str]:

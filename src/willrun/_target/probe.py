@@ -65,11 +65,13 @@ def ask(program: str, variables: Mapping[str, str]) -> Answer:
     import subprocess
     import tempfile
 
+    from willrun._tree.writing import scratch_folder
+
     environment = {name: value for name, value in variables.items() if name not in ("LD_PRELOAD", "LD_AUDIT")}
     try:
         # A script in a folder of its own, since `-c` puts the current folder on the path. That folder must stay
         # current, because version managers choose by it. Output goes to a file, which a stray child cannot hold open.
-        with tempfile.TemporaryDirectory(prefix="willrun-") as folder, tempfile.TemporaryFile() as output:
+        with scratch_folder() as folder, tempfile.TemporaryFile() as output:
             script = os.path.join(folder, "probe.py")
             with open(script, "w") as file:
                 file.write(_SCRIPT)

@@ -16,6 +16,8 @@ _DATA_FOLDERS = re.compile(r"(?:\.dist-info|\.egg-info|/include|/terminfo|/zonei
 """Where thousands of files have no suffix, and none is a program."""
 _REPACKAGERS = ("conda", "debian", "dpkg", "rpm")
 """Installers that strip or relocate files after RECORD was written."""
+MOST_GONE = 1000
+"""Missing libraries of one package that are looked at one by one, although nothing needs them."""
 
 
 class Records:
@@ -54,11 +56,19 @@ class Records:
             self._files[package] = [known.get(path) or RecordedFile(path=path) for path in self._paths_of(package)]
         return self._files[package]
 
-    def native_files(self, package: Package) -> Sequence[str]:
+    def recorded_native_files(self, package: Package) -> Sequence[str]:
         """Its libraries, by name and even if they are gone, and its programs, by their first bytes."""
         if package not in self._native:
             self._native[package] = [path for path in self._paths_of(package) if self._is_native(path)]
         return self._native[package]
+
+    def native_files(self, package: Package) -> Sequence[str]:
+        """Those of them that are worth opening: all that are there, and the first of those that are gone."""
+        paths = self.recorded_native_files(package)
+        if len(paths) <= MOST_GONE:
+            return paths
+        surplus = set([path for path in paths if self._tree.stat(path) is None][MOST_GONE:])
+        return [path for path in paths if path not in surplus]
 
     def display(self, path: str) -> str:
         """The short name of a file in a report."""
@@ -104,10 +114,8 @@ class Records:
             tree, folder = self._tree, "/"
             names: list[str] = []
             if package.conda_record:
-                folder, names = (
-                    join(package.conda_record, "../.."),
-                    conda_names(tree.read_text(package.conda_record) or ""),
-                )
+                folder = join(package.conda_record, "../..")
+                names = conda_names(tree.read_text(package.conda_record) or "")
             elif package.metadata:
                 folder, names = posixpath.dirname(package.metadata), recorded_names(tree, package.metadata) or []
             paths = [locate(tree, folder, name) for name in names if name and not name.endswith(("/", ".pyc", ".pyo"))]

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from willrun._index import IndexProblem, WheelPlatform
 from willrun._index.files import Link, as_url, local_path
@@ -17,6 +16,7 @@ from willrun._index.settings import Settings
 from willrun._model.documents import within_limits
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
+from willrun._model.usage import canonical
 from willrun._target.system import host_path
 from willrun._tree.drives import native_path
 from willrun._tree.inputs import STANDARD_INPUT, read_input
@@ -192,7 +192,7 @@ class RequirementsReader:
                 return None
             item = f"{name}{extras} @ {as_url(location)} {marker}"
         self._wanted.add(item, constraint=constraints)
-        return canonicalize_name(re.split(r"[^\w.-]", item.lstrip(), maxsplit=1)[0])
+        return canonical(re.split(r"[^\w.-]", item.lstrip(), maxsplit=1)[0])
 
     def _add_source(self, typed: str, location: str, extras: str) -> None:
         """A project's folder is not built, but what it declares is required."""

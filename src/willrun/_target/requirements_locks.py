@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from willrun._index import NoSolution, Release, Resolution, Wheel, WheelPlatform, why_no_wheel
 from willrun._index.files import Link, local_path
 from willrun._index.resolver import skipped_source
 from willrun._index.settings import uv_index_url
 from willrun._model.documents import within_limits
 from willrun._model.findings import Skipped
+from willrun._model.usage import canonical
 from willrun._target.requirements import MAX_LIST, Wanted, read_text, require_file_name, source_tree
 from willrun._target.requirements_project import choices, listed, marker_of, parse_marker, reading_toml, require_python
 
@@ -39,7 +38,7 @@ def read_lock(path: str, wanted: Wanted) -> Resolution:
             source = entry.get("source", entry)
             if "virtual" in source:
                 continue
-            name = canonicalize_name(entry["name"])
+            name = canonical(entry["name"])
             files = [*listed(entry.get("wheels", [])), *([entry["archive"]] if "archive" in entry else ())]
             found = tuple(filter(None, (_wheel(file, source, folder) for file in files)))
             release = Release(name=name, version=str(entry.get("version", "")), files=found)

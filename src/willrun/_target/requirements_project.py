@@ -10,13 +10,13 @@ from typing import Any
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from willrun._index import IndexProblem, NoSolution, WheelPlatform
 from willrun._index.files import admits, as_url
 from willrun._index.settings import uv_index_url, with_uv
 from willrun._model.documents import parse_toml, within_limits
 from willrun._model.findings import Skipped
+from willrun._model.usage import canonical
 from willrun._target.requirements import RequirementsReader, Wanted, parse_requirement
 
 _LONGEST_BOUND = 1000
@@ -75,29 +75,29 @@ def read_project(path: str, wanted: Wanted, extras: Sequence[str] = ()) -> None:
             if not files:
                 reason = "its dependencies are not listed under [project]; export them, and check that file"
                 wanted.skipped.append(Skipped(file=path, reason=reason, blocking=True))
-        sources = {canonicalize_name(name): source for name, source in uv.get("sources", {}).items()}
+        sources = {canonical(name): source for name, source in uv.get("sources", {}).items()}
         indexes = {index.get("name"): index for index in uv.get("index", ())}
         for requirement in _requirements(project, extras):
-            found = sources.get(canonicalize_name(requirement.name), [])
+            found = sources.get(canonical(requirement.name), [])
             wanted.add(_sourced(requirement, [found] if isinstance(found, dict) else found, indexes, path, wanted))
 
 
 def _requirements(project: Mapping[str, Any], extras: Sequence[str]) -> Iterator[Requirement]:
     """An extra may name the project itself, with further extras."""
-    optional = {canonicalize_name(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
-    groups = [project.get("dependencies", []), *(optional.pop(canonicalize_name(extra), []) for extra in extras)]
-    own = canonicalize_name(project.get("name", ""))
+    optional = {canonical(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
+    groups = [project.get("dependencies", []), *(optional.pop(canonical(extra), []) for extra in extras)]
+    own = canonical(project.get("name", ""))
     for group in groups:
         for requirement in map(parse_requirement, listed(group)):
-            if canonicalize_name(requirement.name) == own:
-                groups += [optional.pop(canonicalize_name(extra), []) for extra in sorted(requirement.extras)]
+            if canonical(requirement.name) == own:
+                groups += [optional.pop(canonical(extra), []) for extra in sorted(requirement.extras)]
             else:
                 yield requirement
 
 
 def _sourced(requirement: Requirement, sources: Any, indexes: Mapping[str, Any], path: str, wanted: Wanted) -> str:
     """Follow `[tool.uv.sources]`, so that a private name is never looked up in a public index."""
-    name = canonicalize_name(requirement.name)
+    name = canonical(requirement.name)
     for source in choices(sources):
         if "extra" in source or "group" in source or not wanted.platform.holds(marker_of(source)):
             continue

@@ -4,9 +4,10 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from willrun._model.errors import UnreadableError
+from willrun._model.errors import DamagedError, UnreadableError
 from willrun._model.findings import Skipped
 from willrun._target import windows
+from willrun._target.barriers import unlistable
 from willrun._target.editables import read_hook
 from willrun._target.installation import LIBRARY_NAME, Installation
 from willrun._target.system import join
@@ -40,8 +41,7 @@ class SearchPath:
             self._mount(folder)
         if self.tree.is_dir(folder):
             self.folders.append(folder)
-            if reason := self.tree.listing_error(folder):
-                self.skipped.append(Skipped(file=folder, reason=f"could not be listed: {reason}", blocking=True))
+            self.skipped += unlistable(self.tree, folder)
 
     def _mount(self, archive: str) -> None:
         """Show a zipped egg as the folder that `zipimport` makes of it."""
@@ -56,7 +56,9 @@ class SearchPath:
             self.tree = MountedTree(self.tree, archive, ZipTree(self.tree, archive))
             self._zipped += 1
         except UnreadableError as error:
-            self.skipped.append(Skipped(file=archive, reason=error.reason))
+            # Python passes over a file that is no zip archive. A sound one that is not read may hold anything.
+            blocking = not isinstance(error, DamagedError)
+            self.skipped.append(Skipped(file=archive, reason=error.reason, blocking=blocking))
 
     def add_site(self, folder: str) -> None:
         """Add a folder and what its `.pth` files name."""
@@ -148,9 +150,9 @@ def extend_search_path(path: SearchPath, installation: Installation) -> None:
     path.seen.update(map(path.tree.resolve, installation.interpreter.stdlib))
     is_windows = installation.interpreter.platform == "win32"
     fixed = windows.fixed_path(path.tree, installation.base_prefix) if is_windows else None
-    for folder in fixed[0] if fixed else installation.system.python_path():
+    for folder in fixed.folders if fixed else installation.system.python_path():
         path.add(folder)
-    if fixed and not fixed[1]:
+    if fixed and not fixed.runs_site:
         return
     site = path.tree.read_text(f"{installation.library}/site.py") or ""
     folders = []

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from willrun._model.errors import WillrunError
@@ -18,6 +18,16 @@ _SYSTEM_FOLDERS = frozenset(
 
 def is_below(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_site(folder: str) -> bool:
+    """Whether its name is that of a folder for installed packages."""
+    return folder.endswith(("/site-packages", "/dist-packages"))
+
+
+def is_prefix(names: Container[str]) -> bool:
+    """Whether these are the names in a venv or a conda environment."""
+    return "pyvenv.cfg" in names or "conda-meta" in names
 
 
 def join(*parts: str) -> str:

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from willrun._model.environment import Interpreter
 from willrun._model.errors import UnreadableError
@@ -15,6 +16,9 @@ from willrun._target.packages import read_package
 from willrun._target.search_path import SearchPath
 from willrun._target.system import System
 from willrun._tree import MountedTree
+
+if TYPE_CHECKING:
+    from willrun._tree.archive import ZipTree
 
 _ARCH = re.compile(r"(x86_64|amd64|aarch64|arm64|i[36]86|win32|ppc64le|ppc64|s390x|armv7l|riscv64|loongarch64)$")
 _ARCH_ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "i386": "i686", "win32": "i686"}
@@ -38,24 +42,29 @@ def interpreter_for(tags: Sequence[str]) -> Interpreter:
     )
 
 
-def own_metadata(entries: Iterable[str], filename: str) -> str | None:
-    """A wheel's own metadata folder. Some wheels hold those of vendored packages too."""
-    records = sorted(name for name in entries if name.endswith((".dist-info", "EGG-INFO")))
-    named = [name for name in records if name.split("-")[0].lower() == filename.split("-")[0].lower()]
-    return next(iter(named or records), None)
+def prepare_metadata(archive: "ZipTree", site: str = "") -> str:
+    """Name a wheel's own metadata folder, and restate its RECORD. Some hold those of vendored packages too."""
+    from willrun._target.wheel_record import restate_record
+
+    project = posixpath.basename(archive.path).split("-")[0].lower()
+    folders = sorted(name for name in archive.entries(site or "/") if name.endswith((".dist-info", "EGG-INFO")))
+    if not folders:
+        raise UnreadableError(archive.path, "a zip archive, but not a wheel: it has no .dist-info folder")
+    own = next((name for name in folders if name.split("-")[0].lower() == project), folders[0])
+    restate_record(archive, f"{site}/{own}")
+    return own
 
 
 def open_wheel(system: System, path: str, installation: Installation | None) -> Target:
-    from willrun._target.wheel_record import restate_record
     from willrun._tree.archive import ZipTree
 
     archive = ZipTree(system.tree, path, installed_place)
     label = posixpath.basename(path)
-    own = own_metadata(archive.entries("/"), label)
-    if own is None:
+    try:
+        own = prepare_metadata(archive)
+    except UnreadableError:
         archive.close()
-        raise UnreadableError(path, "a zip archive, but not a wheel: it has no .dist-info folder")
-    restate_record(archive, f"/{own}")
+        raise
     tree = MountedTree(system.tree, path, archive)
     search = SearchPath(tree)
     search.add_site(tree.point)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from willrun._model.environment import Interpreter
 from willrun._target.system import System, join
@@ -13,7 +14,14 @@ from willrun._tree.paths import is_overlong
 MAX_PTH_LINES = 10_000
 _RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll", re.IGNORECASE)
 _PLATFORM_TAGS = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
+_USER_SITE_TAGS = {"i686": "-32", "aarch64": "-arm64"}
 _STORE = re.compile(r"/WindowsApps/(PythonSoftwareFoundation\.Python\.[\d.]+)_[^/]*_(\w+)$")
+
+
+class FixedPath(NamedTuple):
+    folders: list[str]
+    """They replace the usual ones."""
+    runs_site: bool
 
 
 def below(tree: Tree, folder: str, path: str) -> str:
@@ -58,7 +66,7 @@ def _runtimes(tree: Tree, home: str) -> list[tuple[int, ...]]:
 def _version(tree: Tree, home: str | None, config: Mapping[str, str]) -> tuple[int, ...] | None:
     header = tree.read_text(below(tree, home, "include/patchlevel.h")) if home else None
     exact = re.search(r'PY_VERSION\s+"(\d{1,9})\.(\d{1,9})\.(\d{1,9})', header or "")
-    stated = exact or re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", config.get("version") or config.get("version_info", ""))
+    stated = exact or re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", config.get("version", ""))
     version = tuple(int(part) for part in stated.groups() if part) if stated else None
     runtimes = _runtimes(tree, home) if home else []
     return runtimes[-1] if runtimes and (version or ())[:2] not in runtimes else version
@@ -90,24 +98,22 @@ def describe(
     )
 
 
-def fixed_path(tree: Tree, home: str) -> tuple[list[str], bool] | None:
-    """The folders in the embeddable build's `._pth` file, which replace the usual ones, and whether `site` runs."""
+def fixed_path(tree: Tree, home: str) -> FixedPath | None:
+    """What the embeddable build's `._pth` file sets."""
     names = sorted(name for name in tree.entries(home) if re.fullmatch(r"(?i)python\d*\._pth", name))
     if not names:
         return None
     lines = [line.partition("#")[0].strip() for line in (tree.read_text(join(home, names[-1])) or "").splitlines()]
     own = re.compile(r"(?i)import .*|python\d+\.zip|\.?")
     listed = [line for line in lines[:MAX_PTH_LINES] if not (own.fullmatch(line) or is_overlong(line))]
-    return [written_path(tree, home, line) for line in listed], "import site" in lines
+    return FixedPath([written_path(tree, home, line) for line in listed], "import site" in lines)
 
 
 def user_site(system: System, interpreter: Interpreter, home: str) -> str | None:
     variables = system.variables
     name = "Python{}{}".format(*interpreter.version or ("", ""))
     if interpreter.version and interpreter.version >= (3, 10):
-        name += "t" * ("t-" in interpreter.suffixes[0]) + {"i686": "-32", "aarch64": "-arm64"}.get(
-            interpreter.arch or "", ""
-        )
+        name += "t" * ("t-" in interpreter.suffixes[0]) + _USER_SITE_TAGS.get(interpreter.arch or "", "")
     if base := variables.get("PYTHONUSERBASE"):
         base = system.absolute(base)
     elif (store := _STORE.search(home)) and (local := variables.get("LOCALAPPDATA")):

@@ -1,4 +1,4 @@
-"""One read-only view of files, over the host, another root or a wheel.
+"""One read-only view of files, over the host, another root, a wheel or a container image.
 
 Nothing above this package opens a target's path. Paths are absolute, with forward slashes.
 """

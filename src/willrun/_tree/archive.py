@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import MAX_TEXT, Blob, BytesBlob, Kind, Stat, Tree
+from willrun._tree.base import MAX_TEXT, Blob, BytesBlob, Kind, Stat, Tree, list_file
 from willrun._tree.host import FileBlob, describe_error
 from willrun._tree.paths import PATH_LIMITS, is_overlong
 
@@ -103,14 +103,7 @@ class ZipTree(Tree):
 
     def _add(self, path: str, member: zipfile.ZipInfo) -> None:
         self._members[path] = member
-        kind = Kind.FILE
-        while path != "/":
-            path, name = posixpath.split(path)
-            known = path in self._folders
-            self._folders.setdefault(path, {})[name] = kind
-            if known:
-                break
-            kind = Kind.DIRECTORY
+        list_file(self._folders, path)
 
     def put(self, path: str, data: bytes) -> None:
         """Show these bytes as a file. The archive itself is not changed."""

@@ -62,6 +62,16 @@ class BytesBlob(Blob):
         return self._data[offset : offset + length] if offset >= 0 and length > 0 else b""
 
 
+def list_file(listings: dict[str, dict[str, Kind]], path: str) -> None:
+    """Enter a file in its folder's listing, and each folder that is new in the one above."""
+    kind, known = Kind.FILE, False
+    while path != "/" and not known:
+        path, name = posixpath.split(path)
+        known = path in listings
+        listings.setdefault(path, {})[name] = kind
+        kind = Kind.DIRECTORY
+
+
 class Tree(ABC):
     """A snapshot of files: listings are read once, so make a new tree to see changes."""
 
@@ -69,7 +79,7 @@ class Tree(ABC):
     """Whether its paths are this host's own, so that a program in it could be started."""
 
     def __init__(self) -> None:
-        self._resolved: dict[str, str | None] = {"/": "/"}
+        self._resolved: dict[str, str] = {"/": "/"}
 
     @abstractmethod
     def entries(self, directory: str) -> Mapping[str, Kind]:
@@ -106,7 +116,12 @@ class Tree(ABC):
         """Follow links and `..` without ever leaving the tree. A loop resolves to the path itself."""
         return self._follow(path, [MAX_LINKS]) or path
 
+    def _real(self, path: str) -> str:
+        """As `resolve`, but a loop leads to a name that no file has."""
+        return self._follow(path, [MAX_LINKS]) or "/\0"
+
     def _follow(self, path: str, budget: list[int]) -> str | None:
+        """`budget` holds the number of links that may yet be followed. None if that runs out."""
         known = self._resolved.get(path)
         if known is not None:
             return known

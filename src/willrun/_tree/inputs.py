@@ -1,4 +1,4 @@
-"""Reads a text that the user names: a profile, a list of requirements or a project file."""
+"""Reads a text that the user names: a profile, a list of requirements, a project file or a log."""
 
 import os
 import stat
@@ -35,6 +35,7 @@ def read_input(path: str, largest: int, *, pipes: bool = True) -> str:
 
 def open_stream(path: str) -> BinaryIO:
     """A file, pipe or terminal, to be read once and piece by piece. Raises OSError or UnreadableError."""
+    # Opening a FIFO in the usual way waits for a writer, perhaps for ever.
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAITING))  # noqa: SIM115
     mode = os.fstat(file.fileno()).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or file.isatty()):
@@ -56,8 +57,7 @@ def _standard_input(largest: int) -> bytes:
 
 
 def _read_file(path: str, largest: int, pipes: bool) -> bytes:
-    # Opening a FIFO in the usual way waits for a writer, perhaps for ever.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAITING)) as file:
+    with open_stream(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size > largest:
             raise _too_large(path, largest)
@@ -65,8 +65,6 @@ def _read_file(path: str, largest: int, pipes: bool) -> bytes:
             return _read(file, largest)
         if not (pipes and stat.S_ISFIFO(status.st_mode)):
             raise UnreadableError(path, "not a regular file")
-        if _NO_WAITING:
-            os.set_blocking(file.fileno(), True)
         pipe = status.st_dev, status.st_ino
         if data := _read(file, largest):
             _drained[pipe] = data

@@ -154,9 +154,6 @@ class LayerTree(Tree):
             node = node.children.get(name) if isinstance(node, _Folder) else None
         return node
 
-    def _real(self, path: str) -> str:
-        return self._follow(path, [MAX_LINKS]) or "/\0"  # a loop leads to a name that no file has
-
     def entries(self, directory: str) -> Mapping[str, Kind]:
         real = self._real(directory)
         if real not in self._listings:

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Mapping, Sequence
 
 from willrun._model.errors import UnreadableError
-from willrun._tree.base import Kind, Stat, Tree
+from willrun._tree.base import Kind, Stat, Tree, list_file
 from willrun._tree.routed import RoutedTree
 
 
@@ -28,16 +28,8 @@ class OverlayTree(RoutedTree):
         for folder, layer in layers:
             point = base.resolve(folder).rstrip("/")
             for inside in layer.walk("/"):
-                self._add(point + inside, layer, inside)
-
-    def _add(self, path: str, layer: Tree, inside: str) -> None:
-        self._files[path] = layer, inside
-        kind, known = Kind.FILE, False
-        while path != "/" and not known:
-            path, name = posixpath.split(path)
-            known = path in self._added
-            self._added.setdefault(path, {})[name] = kind
-            kind = Kind.DIRECTORY
+                self._files[point + inside] = layer, inside
+                list_file(self._added, point + inside)
 
     def _is_gone(self, path: str) -> bool:
         return path in self._hidden or (path in self._thinned and not self.entries(path).keys() - {"__pycache__"})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from willrun._model.errors import UnreadableError
-from willrun._tree.base import MAX_LINKS, MAX_TEXT, Blob, Tree
+from willrun._tree.base import MAX_TEXT, Blob, Tree
 
 _T = TypeVar("_T")
 
@@ -16,9 +16,6 @@ class RoutedTree(Tree):
     @abstractmethod
     def _holder(self, path: str) -> tuple[Tree, str]:
         """The tree that has a file, and its path there."""
-
-    def _real(self, path: str) -> str:
-        return self._follow(path, [MAX_LINKS]) or "/\0"  # a loop leads to a name that no file has
 
     def _read(self, path: str, action: Callable[[Tree, str], _T]) -> _T:
         try:
