@@ -2,13 +2,17 @@
 
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from willrun._cli.flags import machine_flags, output_flags, split_flags
 from willrun._cli.output import complain
 from willrun._model.errors import WillrunError
+
+if TYPE_CHECKING:
+    from willrun._model.findings import Report
+    from willrun._report.page import Page
 
 
 @click.command()
@@ -59,12 +63,13 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
     return 1 if report.verdict == "fails" else 3
 
 
-def _json(report: Any) -> dict[str, Any]:
+def _json(report: "Report") -> dict[str, Any]:
+    """Imports its writer only if JSON is asked for."""
     from willrun._report.as_json import report_json
 
     return report_json(report)
 
 
-def _write_page(page: Any, text: str, *, verbose: bool) -> None:
+def _write_page(page: "Page", text: str, *, verbose: bool) -> None:
     for line in text.splitlines():
         page.line(line)

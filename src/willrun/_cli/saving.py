@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from willrun._model.errors import WillrunError
+from willrun._tree.writing import replacing
 
 _DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/")
 """Names of files that are already open. Replacing such a file would cut its owner off."""
@@ -45,36 +46,28 @@ def require_writable(path: str) -> None:
 
 def save(path: str, text: str) -> None:
     """Replace a file only once the new content is whole."""
+    data = text.replace("\n", os.linesep).encode("utf-8", "backslashreplace")
     with _explained(path):
         mode = _mode(path)
         replaceable = (mode is None or stat.S_ISREG(mode)) and not path.startswith(_DESCRIPTORS)
-        if not (replaceable and _replace(os.path.realpath(path), text, mode)):
-            with suppress(BrokenPipeError):
-                _fill(_open_pipe(path) if mode is not None and stat.S_ISFIFO(mode) else path, text, "w")
+        if not (replaceable and _replace(os.path.realpath(path), data, mode)):
+            place = _open_pipe(path) if mode is not None and stat.S_ISFIFO(mode) else path
+            with suppress(BrokenPipeError), open(place, "wb") as file:
+                file.write(data)
 
 
-def _fill(place: str | int, text: str, how: str) -> None:
-    with open(place, how, encoding="utf-8", errors="backslashreplace") as file:
-        file.write(text)
-
-
-def _replace(path: str, text: str, mode: int | None) -> bool:
+def _replace(path: str, data: bytes, mode: int | None) -> bool:
     """False where only the file itself can be written: in another user's folder, or mounted into a container."""
-    # The name is not made from the file's own, which may be as long as a name can be.
-    draft = os.path.join(os.path.dirname(path), f".willrun-{os.urandom(6).hex()}.part")
     try:
-        _fill(draft, text, "x")
-        if mode is not None:
-            with suppress(OSError):
-                os.chmod(draft, mode)
-        os.replace(draft, path)
+        with replacing(path) as draft:
+            if mode is not None:
+                with suppress(OSError):
+                    os.chmod(draft.name, mode)
+            draft.write(data)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS):
             raise
         return False
-    finally:
-        with suppress(OSError):
-            os.unlink(draft)
     return True
 
 
