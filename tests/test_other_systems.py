@@ -233,3 +233,10 @@ def test_spoiled_files_give_a_result_or_our_own_error(tmp_path, build):
         except WillrunError:
             refused += 1
     assert 0 < refused < 1500
+
+
+@pytest.mark.parametrize("entry", ["PyInit__c", "PyModExport__c", "PyInit_other"])
+def test_an_extension_has_an_entry_point_of_its_own_name(tmp_path, entry):
+    source = f"int {entry}(void) {{ return 0; }}"
+    for path in (dylib(tmp_path / "_c.so", source), dll(tmp_path / "_c.pyd", source, "/noentry", f"/export:{entry}")):
+        assert open_image(BytesBlob(str(path), path.read_bytes())).is_extension() == entry.endswith("__c")

@@ -2,7 +2,10 @@ import re
 
 import pytest
 
+from willrun._binary.store import Store
 from willrun._knowledge.libraries import SystemLibrary, _rows, better_wheel, lookup_library
+from willrun._loader.platform import Platform
+from willrun._tree import RootTree
 
 
 def test_a_library_has_a_package_in_each_family():
@@ -42,3 +45,10 @@ def test_a_better_wheel_is_offered_only_for_what_it_does_without():
     assert better_wheel("psycopg2", "libpq.so.5") == "psycopg2-binary"
     assert better_wheel("opencv-python", "libz.so.1") is None
     assert better_wheel("opencv-python-headless", "libGL.so.1") is None
+
+
+@pytest.mark.parametrize(("arch", "name"), [("x86", "i386"), ("arm", "armhf"), ("ppc64le", "powerpc64le")])
+def test_musl_is_found_under_its_own_name_for_a_processor(tmp_path, arch, name):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / f"lib/ld-musl-{name}.so.1").touch()
+    assert Platform(Store(RootTree(str(tmp_path))), arch).musl

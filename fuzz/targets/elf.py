@@ -6,7 +6,7 @@ from pathlib import Path
 from fuzz import binaries
 from fuzz.driving import each, image_of, read_container
 from willrun._binary import numpy_abi, openmp
-from willrun._binary.elf.symbols import gnu_hash
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.symbols import Bindings
 
 

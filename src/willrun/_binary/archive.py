@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from willrun._binary import magic
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, static_symbols
 from willrun._binary.image import Image
@@ -52,12 +53,8 @@ def read_units(store: Store, file: NativeFile) -> list[Unit]:
             name = long_names[int(found[1]) : int(found[1]) + _LONGEST_NAME].partition(b"\n")[0]
         elif found := re.fullmatch(rb"#1/(\d+)", name):  # BSD puts a long name in front of the content.
             length = int(found[1])
-            name, offset, size = (
-                reader.read(offset, min(length, _LONGEST_NAME), "member"),
-                offset + length,
-                size - length,
-            )
-            name = name.rstrip(b"\0")
+            name = reader.read(offset, min(length, _LONGEST_NAME), "member").rstrip(b"\0")
+            offset, size = offset + length, size - length
         member = decode(name).removesuffix("/")
         if thin:
             named = store.get(posixpath.join(posixpath.dirname(store.tree.resolve(file.path)), member))
@@ -67,7 +64,7 @@ def read_units(store: Store, file: NativeFile) -> list[Unit]:
             content = named.image.reader
         else:
             content = reader.window(offset, size, f"member {member}")
-        if content.at_most(0, 4) == b"\x7fELF":
+        if content.at_most(0, 4) == magic.ELF:
             units.append(_unit(ElfFile(content), file.path, posixpath.basename(member)))
     return units
 
@@ -84,7 +81,7 @@ def indexed_names(image: Image) -> frozenset[bytes]:
 
 def _is_thin(reader: Reader) -> bool:
     """A thin archive holds only the paths of its members."""
-    return reader.at_most(0, 8) == b"!<thin>\n"
+    return reader.at_most(0, 8) == magic.THIN_ARCHIVE
 
 
 def _entries(reader: Reader) -> Iterator[_Entry]:

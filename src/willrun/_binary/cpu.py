@@ -6,6 +6,7 @@ from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
 from willrun._binary.isa.declared import declared_needs
 from willrun._binary.isa.decoder import Decoder
+from willrun._binary.reader import encode
 from willrun._model.needs import CpuNeeds
 
 _ANALYSED = ("x86_64", "aarch64")
@@ -46,6 +47,6 @@ def guards_calls(caller: Image, library: Image) -> bool | None:
     from willrun._binary.isa.program import Program
 
     def is_defined(name: str) -> bool:
-        return bool(library.symbols.lookup(name.encode("utf-8", "surrogateescape")))
+        return bool(library.symbols.lookup(encode(name)))
 
     return guards_imports(Program(code, decoder), is_defined)

@@ -1,8 +1,9 @@
 """Recognizes native files by their content."""
 
+from willrun._binary import magic
 from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
-from willrun._binary.macho import MOST_SLICES, THIN, UNIVERSAL, MachImage
+from willrun._binary.macho import MachImage
 from willrun._binary.pe import PeImage
 from willrun._binary.reader import Reader
 from willrun._model.needs import Header
@@ -24,14 +25,14 @@ def open_image(blob: Blob, arch: str | None = None) -> Image:
     """Read a file's header, or raise DamagedError. `arch` chooses among the slices of a universal file."""
     reader = Reader(blob)
     reader.limit(reader.size, MAX_BINARY, "bytes")
-    magic = reader.at_most(0, 8)
-    if magic.startswith(b"\x7fELF"):
+    head = reader.at_most(0, 8)
+    if head.startswith(magic.ELF):
         return ElfImage(reader)
-    if magic in (b"!<arch>\n", b"!<thin>\n"):
+    if head in magic.ARCHIVES:
         return ArchiveImage(reader, Header(format="archive", kind="archive", archs=(), os="linux"))
-    if magic[:4] in THIN or (magic[:4] in UNIVERSAL and 0 < int.from_bytes(magic[4:]) <= MOST_SLICES):
+    if head.startswith(magic.MACH_O) or magic.is_universal(head):
         return MachImage(reader, arch)
-    if magic.startswith(b"MZ"):
+    if head.startswith(magic.DOS):
         return PeImage(reader)
     raise reader.damaged(_describe_other(reader))
 
@@ -40,7 +41,7 @@ def _describe_other(reader: Reader) -> str:
     start = reader.at_most(0, 256)
     if not start:
         return "the file is empty"
-    if b"\x7fELF".startswith(start):
+    if magic.ELF.startswith(start):
         return f"cut short: it has {len(start)} bytes"
     if start.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer, not the library itself"

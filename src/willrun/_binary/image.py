@@ -102,6 +102,12 @@ class Code(ABC):
         return edges
 
 
+def entry_names(reader: Reader) -> tuple[str, ...]:
+    """The functions that some Python would call to import a file of this name."""
+    stem = reader.blob.path.rpartition("/")[2].partition(".")[0]
+    return f"PyInit_{stem}", f"PyModExport_{stem}", f"init{stem}"
+
+
 def within_limits(reader: Reader, linkage: Linkage) -> Linkage:
     libraries = len(linkage.needed)
     reader.limit(libraries, MAX_LIBRARIES, "needed libraries")

@@ -3,7 +3,7 @@
 import re
 
 from willrun._binary.elf import ElfImage
-from willrun._binary.elf.symbols import gnu_hash
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.image import Image
 
 _ENTRY = b"__kmpc_fork_call"

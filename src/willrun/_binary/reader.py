@@ -117,3 +117,7 @@ class Budget:
 def decode(name: bytes) -> str:
     """Names in binaries are bytes. Those that are not UTF-8 survive as they do in file names."""
     return name.decode("utf-8", "surrogateescape")
+
+
+def encode(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")

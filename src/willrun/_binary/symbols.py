@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.elf.dynamic import Version
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.elf.relocations import Relocations
-from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, gnu_hash
+from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK
 from willrun._binary.image import Image
 
 _HIDDEN, _INDEX = 0x8000, 0x7FFF

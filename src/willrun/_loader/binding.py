@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from willrun._binary.elf.dynamic import Version
-from willrun._binary.elf.symbols import gnu_hash
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference

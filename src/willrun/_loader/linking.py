@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from willrun._binary.archive import Unit, indexed_names
-from willrun._binary.elf.symbols import gnu_hash
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from willrun._binary.elf.symbols import gnu_hash
+from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference

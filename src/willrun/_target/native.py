@@ -2,15 +2,14 @@
 
 import re
 
+from willrun._binary import magic
 from willrun._model.errors import UnreadableError
 from willrun._tree import Tree
 
 _LIBRARY = re.compile(r"\.(?:so(?:\.\d[\w.+-]*)?|pyd|dll|dylib)$", re.IGNORECASE)
 _NOT_LIBRARY = (".py", ".pyc", ".debug", ".hmac", ".txt", ".json", ".sha256")
-_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
-_ELF_MACHINES = {3: "i686", 21: "ppc64", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
-_MACH_O_MACHINES = {0x01000007: "x86_64", 0x0100000C: "aarch64"}
-_PE_MACHINES = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64"}
+_AS_PYTHON_SAYS = {"x86": "i686", "arm": "armv7l", "x32": None, "ppc": None, "mips": None}
+"""The `platform.machine()` of 32-bit programs, where their files tell it."""
 HEAD = 1024
 
 
@@ -32,44 +31,47 @@ def peek(tree: Tree, path: str, length: int = HEAD) -> bytes:
 
 def identify(head: bytes) -> tuple[str, str | None] | None:
     """The `sys.platform` and processor that an ELF, Mach-O or PE file is for, or None for any other file."""
-    if head.startswith(b"\x7fELF"):
-        little = head[5:6] != b"\x02"
-        arch = _ELF_MACHINES.get(int.from_bytes(head[18:20], "little" if little else "big"))
-        return "linux", "ppc64le" if arch == "ppc64" and little else arch
-    if head.startswith(_MACH_O):
-        return "darwin", _MACH_O_MACHINES.get(int.from_bytes(head[4:8], "little"))
-    # Java classes share this magic. They have a version of 45 or more where a universal binary counts its slices.
-    if head.startswith((b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")) and 0 < int.from_bytes(head[4:8], "big") < 40:
-        return "darwin", None
-    if head.startswith(b"MZ"):
-        start = int.from_bytes(head[60:64], "little")
-        if head[start : start + 4] == b"PE\0\0":
-            return "win32", _PE_MACHINES.get(int.from_bytes(head[start + 4 : start + 6], "little"))
-    return None
+    if head.startswith(magic.ELF):
+        little, bits = head[5:6] != b"\x02", 32 if head[4:5] == b"\x01" else 64
+        machine = int.from_bytes(head[18:20], "little" if little else "big")
+        platform, arch = "linux", magic.elf_arch(machine, bits, little_endian=little)
+    elif head.startswith((*magic.MACH_O, *magic.MACH_O_BIG_ENDIAN)):
+        platform, arch = "darwin", magic.MACH_O_ARCHS.get(int.from_bytes(head[4:8], "little"))
+    elif magic.is_universal(head):
+        platform, arch = "darwin", None
+    elif head.startswith(magic.DOS) and head.startswith(magic.PE, start := int.from_bytes(head[60:64], "little")):
+        platform, arch = "win32", magic.PE_ARCHS.get(int.from_bytes(head[start + 4 : start + 6], "little"))
+    else:
+        return None
+    return platform, arch and _AS_PYTHON_SAYS.get(arch, arch)
 
 
 def universal_archs(head: bytes) -> list[str]:
-    """The 64-bit processors in a universal binary."""
-    step = 32 if head[3:4] == b"\xbf" else 20
-    kinds = (head[8 + index * step :][:4] for index in range(min(int.from_bytes(head[4:8], "big"), 40)))
-    return sorted({arch for kind in kinds if (arch := _MACH_O_MACHINES.get(int.from_bytes(kind, "big")))})
+    """The processors in a universal binary that a Mac of today can have."""
+    step = 32 if head.startswith(magic.UNIVERSAL_64) else 20
+    count = int.from_bytes(head[4:8], "big") if magic.is_universal(head) else 0
+    archs = {magic.MACH_O_ARCHS.get(int.from_bytes(head[8 + index * step :][:4], "big")) for index in range(count)}
+    return [arch for arch in ("aarch64", "x86_64") if arch in archs]
 
 
 def is_native(head: bytes) -> bool:
     """Whether these bytes begin a library, program, object file or static archive."""
-    if head.startswith((b"!<arch>\n", b"!<thin>\n")):
+    if head.startswith(magic.ARCHIVES):
         return not head.startswith(b"debian-binary", 8)
     return identify(head) is not None
 
 
+def _is_elf(head: bytes, kind: int) -> bool:
+    return head.startswith(magic.ELF) and head[16:18] in (kind.to_bytes(2, "little"), kind.to_bytes(2, "big"))
+
+
 def is_link_input(head: bytes) -> bool:
     """Whether these bytes begin an ELF object file or a static archive."""
-    is_object = head.startswith(b"\x7fELF") and head[16:18] in (b"\x01\0", b"\0\x01")
-    return is_object or head.startswith((b"!<arch>\n", b"!<thin>\n"))
+    return _is_elf(head, magic.ET_REL) or head.startswith(magic.ARCHIVES)
 
 
 def is_core(head: bytes) -> bool:
-    return head.startswith(b"\x7fELF") and head[16:18] in (b"\x04\0", b"\0\x04")
+    return _is_elf(head, magic.ET_CORE)
 
 
 def is_linker_script(head: bytes) -> bool:

@@ -77,7 +77,7 @@ def read_linkage(file: ElfFile, versions: Collection[Version]) -> Linkage:
     for version in versions:
         if version.library is not None and not version.weak:
             needs.setdefault(version.library, []).append(version.name)
-    stack, interpreter = file.segment(PT_GNU_STACK), file.segment(PT_INTERP)
+    stack, loader = file.segment(PT_GNU_STACK), file.segment(PT_INTERP)
     flags = tags.get(Tag.FLAGS_1, 0)
     # Without the marker, x86 loaders assume that the stack must be executable.
     unmarked = file.header.kind == "library" and file.header.archs[0] in ("x86_64", "x86")
@@ -86,9 +86,7 @@ def read_linkage(file: ElfFile, versions: Collection[Version]) -> Linkage:
         needed=tuple(strings[value] for tag, value in file.dynamic if tag == Tag.NEEDED),
         rpath=() if Tag.RUNPATH in tags else folders(Tag.RPATH),
         runpath=folders(Tag.RUNPATH),
-        interpreter=decode(file.reader.string(interpreter.offset, "header"))
-        if interpreter and interpreter.size
-        else None,
+        interpreter=decode(file.reader.string(loader.offset, "header")) if loader and loader.size else None,
         version_needs=tuple((library, tuple(names)) for library, names in needs.items()),
         versions=tuple(version.name for version in versions if version.library is None),
         executable_stack=bool(stack.flags & PF_X) if stack else unmarked,

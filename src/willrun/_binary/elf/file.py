@@ -5,6 +5,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from willrun._binary.magic import ET_CORE, ET_DYN, ET_EXEC, ET_REL, elf_arch
 from willrun._binary.reader import Budget, Reader, decode
 from willrun._model.needs import Header
 
@@ -18,24 +19,6 @@ MAX_SECTIONS, MAX_LINKED_SECTIONS = 1 << 19, 1 << 16
 MAX_NOTES, MAX_NOTE = 1 << 18, 32 << 20
 MAX_DYNAMIC_TAGS = 1 << 14
 _DF_1_PIE = 0x08000000
-
-# (e_machine, 64-bit) to the name that `uname -m` gives
-_ARCHS = {
-    (3, False): "x86",
-    (62, True): "x86_64",
-    (62, False): "x32",
-    (40, False): "arm",
-    (183, True): "aarch64",
-    (20, False): "ppc",
-    (21, True): "ppc64",
-    (22, True): "s390x",
-    (243, True): "riscv64",
-    (258, True): "loongarch64",
-    (8, False): "mips",
-    (8, True): "mips64",
-    (190, True): "cuda",
-    (224, True): "amdgpu",
-}
 _SYSTEMS = {2: "netbsd", 6: "solaris", 9: "freebsd", 12: "openbsd"}
 
 
@@ -114,20 +97,20 @@ class ElfFile:
         self.segments = self._read_segments(segments_at, segment_count)
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
         self.dynamic: list[tuple[int, int]] = []
-        if self._type != 4:  # Cores are often cut short on purpose.
+        if self._type != ET_CORE:  # Cores are often cut short on purpose.
             for segment in self.loads:
                 if segment.size:
                     reader.require(segment.offset, segment.size, "code and data")
             reader.limit(segment_count, MAX_SEGMENTS, "segments")
             self.dynamic = self._read_dynamic()
         self.tags = dict(self.dynamic)
-        arch = _ARCHS.get((machine, self.wide), f"machine {machine}")
+        bits = 64 if self.wide else 32
         self.header = Header(
             format="elf",
             kind=self._kind(),
-            archs=("ppc64le" if arch == "ppc64" and reader.order == "<" else arch,),
+            archs=(elf_arch(machine, bits, little_endian=reader.order == "<") or f"machine {machine}",),
             os=_SYSTEMS.get(identity[7], "linux"),
-            bits=64 if self.wide else 32,
+            bits=bits,
         )
 
     def _read_segments(self, offset: int, count: int) -> list[Segment]:
@@ -150,14 +133,14 @@ class ElfFile:
         return entries
 
     def _kind(self) -> Literal["library", "program", "object", "core", "other"]:
-        if self._type in (2, 3) and not self.loads:
+        if self._type in (ET_EXEC, ET_DYN) and not self.loads:
             raise self.reader.damaged("it has no segment to load")
-        if self._type == 3:
+        if self._type == ET_DYN:
             flagged = self.tags.get(Tag.FLAGS_1, 0) & _DF_1_PIE
             return "program" if flagged or (self.segment(PT_INTERP) and Tag.SONAME not in self.tags) else "library"
-        if self._type == 2:
+        if self._type == ET_EXEC:
             return "program"
-        return "object" if self._type == 1 else "core" if self._type == 4 else "other"
+        return "object" if self._type == ET_REL else "core" if self._type == ET_CORE else "other"
 
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)
@@ -208,7 +191,7 @@ class ElfFile:
         """Empty when a linked file's section headers are gone: the loader does not need them either."""
         layout, size = ("II4QI20x", 64) if self.wide else ("II4II12x", 40)
         at, count, names_at = self._sections_at, self._section_count, self._names_section
-        linked = self._type != 1
+        linked = self._type != ET_REL
         if not at or (linked and at + max(count, 1) * size > self.reader.size):
             return []
         if count == 0 or names_at == 0xFFFF:  # The real numbers did not fit, and are in the first header.

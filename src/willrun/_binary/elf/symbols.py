@@ -3,18 +3,18 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress
 from typing import Literal
 
 from willrun._binary.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Tag
-from willrun._binary.reader import MAX_STRING, MAX_TABLE, Budget
+from willrun._binary.elf.hashes import GnuHash, SystemVHash, gnu_hash
+from willrun._binary.image import entry_names
+from willrun._binary.reader import MAX_STRING, Budget, encode
 
 STT_FUNC, STT_GNU_IFUNC = 2, 10
 STB_LOCAL, STB_WEAK = 0, 2
 _STRINGS_IN_MEMORY = 1 << 20
-_LONGEST_CHAIN = 256
-"""Of a hash table. Past it, an index of our own is quicker."""
 _FEW_SYMBOLS = 4096
 _FEW_VALUES = 8
 _ZEROS = re.compile(rb"\0\0+")
@@ -22,10 +22,6 @@ _ROWS_PER_READ = 4096
 """Few enough to stay in the processor's cache."""
 _BYTES_PER_READ = 4096
 """Reading one name from the file takes as long as copying this much of the table."""
-_DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
-_ONES, _THIRTY_THREES = bytes(_DIGITS[b % 33] for b in range(256)), bytes(_DIGITS[b // 33] for b in range(256))
-_MOST_DIGITS = 512
-"""Python can be set to refuse longer numbers."""
 
 
 class SymbolTable:
@@ -149,7 +145,7 @@ class DynamicSymbols(SymbolTable):
     def __init__(self, file: ElfFile) -> None:
         tags = file.tags
         self._has_long_chains = False
-        self._hash = _GnuHash(file) if Tag.GNU_HASH in tags else None
+        self._hash = GnuHash(file) if Tag.GNU_HASH in tags else None
         if Tag.SYMTAB not in tags or Tag.STRTAB not in tags:
             self._hash = None
             super().__init__(file, 0, 0, 0, 0)
@@ -194,7 +190,7 @@ class DynamicSymbols(SymbolTable):
         if self._hash is not None:
             candidates = self._hash.candidates(gnu_hash(name) if hashed is None else hashed)
         elif Tag.HASH in self.file.tags and self.count > _FEW_SYMBOLS:
-            candidates = self._old_candidates(name)
+            candidates = self._old_hash.candidates(name)
         else:
             return self._by_name.get(name, [])
         if candidates is None:
@@ -207,30 +203,11 @@ class DynamicSymbols(SymbolTable):
         return names if self._hash is None else self._hash.filter(names)
 
     def module_entries(self) -> list[int]:
-        """The functions that Python would call to import a file of this name."""
-        stem = self.file.reader.blob.path.rpartition("/")[2].partition(".")[0].encode("utf-8", "surrogateescape")
-        return [index for prefix in (b"PyInit_", b"PyModExport_", b"init") for index in self.lookup(prefix + stem)]
+        return [index for name in entry_names(self.file.reader) for index in self.lookup(encode(name))]
 
     @cached_property
-    def _old_table(self) -> "array[int]":
-        reader, at = self.file.reader, self.file.offset(self.file.tags[Tag.HASH], "hash table")
-        buckets, chains = reader.unpack("II", at, "hash table")
-        return reader.column(reader.read(at, (2 + buckets + chains) * 4, "hash table"), "I")
-
-    def _old_candidates(self, name: bytes) -> list[int] | None:
-        """Follow the System V hash table. None for a chain that is too long."""
-        table, hashed = self._old_table, 0
-        for byte in name:
-            hashed = (hashed << 4) + byte
-            hashed = (hashed ^ (hashed & 0xF0000000) >> 24) & 0x0FFFFFFF
-        found: dict[int, None] = {}
-        index = table[2 + hashed % table[0]] if table[0] else 0
-        while 0 < index < self.count and index not in found:
-            if len(found) == _LONGEST_CHAIN:
-                return None
-            found[index] = None
-            index = table[2 + table[0] + index]
-        return list(found)
+    def _old_hash(self) -> SystemVHash:
+        return SystemVHash(self.file)
 
 
 def static_symbols(file: ElfFile) -> SymbolTable | None:
@@ -242,74 +219,3 @@ def static_symbols(file: ElfFile) -> SymbolTable | None:
                 count = section.size // (24 if file.wide else 16)
                 return SymbolTable(file, section.offset, count, strings.offset, strings.size)
     return None
-
-
-@lru_cache(maxsize=1 << 15)
-def gnu_hash(name: bytes) -> int:
-    """`h = h * 33 + byte` from 5381. That is a number in base 33, which `int` reads far quicker than a loop sums it."""
-    total = 5381
-    for at in range(0, len(name), _MOST_DIGITS):
-        part = name[at : at + _MOST_DIGITS]
-        total = total * pow(33, len(part), 1 << 32) + int(part.translate(_ONES), 33)
-        total = total + 33 * int(part.translate(_THIRTY_THREES), 33) & 0xFFFFFFFF
-    return total
-
-
-class _GnuHash:
-    def __init__(self, file: ElfFile) -> None:
-        self._reader = reader = file.reader
-        at = file.offset(file.tags[Tag.GNU_HASH], "hash table")
-        bucket_count, self._first, filter_words, self._shift = reader.unpack("IIII", at, "hash table")
-        self._word_bits = 64 if file.wide else 32
-        filter_size = filter_words * self._word_bits // 8
-        self._filter = reader.column(reader.read(at + 16, filter_size, "hash table"), file.word)
-        at += 16 + filter_size
-        self._buckets = reader.column(reader.read(at, bucket_count * 4, "hash table"), "I")
-        self._chains_at = at + bucket_count * 4
-        self._count = 0
-
-    def symbol_count(self) -> int:
-        """One past the end of the last chain, or 0 when no symbol is hashed."""
-        index = max(self._buckets, default=0)
-        if not index or index < self._first:
-            return 0
-        while chunk := self._reader.column(self._reader.at_most(self._chains_at + (index - self._first) * 4, 256), "I"):
-            for value in chunk:
-                index += 1
-                if value & 1:
-                    self._count = index
-                    return index
-            self._reader.limit(index * 24, MAX_TABLE, "bytes in its symbol table")
-        raise self._reader.damaged("its hash table has no end")
-
-    @cached_property
-    def _chains(self) -> "array[int]":
-        size = max(self._count - self._first, 0) * 4
-        return self._reader.column(self._reader.read(self._chains_at, size, "hash table"), "I")
-
-    def filter(self, names: Iterable[bytes]) -> list[bytes]:
-        """The names that pass the table's Bloom filter."""
-        words, shift, bits = self._filter, self._shift, self._word_bits
-        last = len(words) - 1
-        return [
-            name
-            for name in (names if words else ())
-            if (word := words[(hashed := gnu_hash(name)) // bits & last]) >> hashed % bits & 1
-            and word >> (hashed >> shift) % bits & 1
-        ]
-
-    def candidates(self, hashed: int) -> list[int] | None:
-        """None for a chain that is too long."""
-        found: list[int] = []
-        index = self._buckets[hashed % len(self._buckets)] if self._count else 0
-        if not index or index < self._first:
-            return found
-        chains, first = self._chains, self._first
-        start = index
-        for index in range(start, start + _LONGEST_CHAIN):
-            value = chains[index - first]
-            if value | 1 == hashed | 1:
-                found.append(index)
-            if value & 1:
-                return found
-        return None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from willrun._binary import magic
 from willrun._binary.gpu.compression import Method, unpack
 from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, Span, find
 from willrun._binary.reader import Reader
@@ -123,5 +124,5 @@ def _holds_code(reader: Reader, entry: _Entry) -> bool:
         content = unpack(entry.method, reader, Span(entry.offset, entry.offset + entry.stored_size), entry.size)
     else:
         content = reader.at_most(entry.offset, entry.size)
-    readable = content.startswith(b"\x7fELF") if entry.target.kind == "sass" else b".version" in content
+    readable = content.startswith(magic.ELF) if entry.target.kind == "sass" else b".version" in content
     return not readable or len(content) != entry.size or _CODE[entry.target.kind].search(content) is not None

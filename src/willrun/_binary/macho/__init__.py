@@ -5,16 +5,12 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from willrun._binary.image import Code, Image, Section, within_limits
+from willrun._binary.magic import MACH_O, MACH_O_64, MACH_O_ARCHS, MOST_SLICES, UNIVERSAL, UNIVERSAL_64
 from willrun._binary.reader import Reader, decode
 from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
 
-_ARCHS = {7: "x86", 0x01000007: "x86_64", 12: "arm", 0x0100000C: "aarch64", 18: "ppc", 0x01000012: "ppc64"}
 _KINDS: dict[int, Literal["object", "program", "library"]] = {1: "object", 2: "program", 6: "library", 8: "library"}
-THIN = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
-UNIVERSAL = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
-MOST_SLICES = 20
-"""Java classes share the universal magic, and have a version of 45 or more where the slices are counted."""
 _MOST_COMMANDS, _MOST_COMMAND_BYTES, _MOST_SECTIONS = 1 << 14, 1 << 22, 255
 _SEGMENT, _ID, _RPATH, _MINIMUM, _BUILD = 0x19, 0xD, 0x8000001C, 0x24, 0x32
 _LOADS = (0xC, 0x8000001F, 0x80000023)  # plain, re-exported and upward; a weak one may be absent
@@ -34,9 +30,9 @@ class MachImage(Image):
         self.reader, others = _slice(whole, arch)
         reader = self.reader
         magic, cpu, kind, count, size = reader.unpack("4sI4xIII", 0, "Mach-O header")
-        if magic not in THIN or size > _MOST_COMMAND_BYTES:
+        if magic not in MACH_O or size > _MOST_COMMAND_BYTES:
             raise reader.damaged("its Mach-O header makes no sense")
-        wide = magic == THIN[0]
+        wide = magic == MACH_O_64
         table, at = reader.read(32 if wide else 28, size, "list of load commands"), 0
         self.commands: list[tuple[int, bytes]] = []
         while len(self.commands) < count:
@@ -55,7 +51,7 @@ class MachImage(Image):
         self.header = Header(
             format="macho",
             kind=_KINDS.get(kind, "other"),
-            archs=tuple(dict.fromkeys((_ARCHS.get(cpu, "unknown"), *others))),
+            archs=tuple(dict.fromkeys((MACH_O_ARCHS.get(cpu, "unknown"), *others))),
             os=_SYSTEMS.get(struct.unpack_from("<8xI", build)[0], "macos") if build else "macos",
             bits=64 if wide else 32,
         )
@@ -120,11 +116,13 @@ def _slice(whole: Reader, arch: str | None) -> tuple[Reader, list[str]]:
     if magic not in UNIVERSAL:
         return whole, []
     whole.order = ">"
-    layout = "I4xII4x" if magic == UNIVERSAL[0] else "I4xQQ8x"
+    layout = "I4xQQ8x" if magic == UNIVERSAL_64 else "I4xII4x"
     (count,) = whole.unpack("4xI", 0, "Mach-O header")
     if not 0 < count <= MOST_SLICES:
         raise whole.damaged("its Mach-O header makes no sense")
     rows = whole.rows(layout, 8, count, "list of slices")
-    windows = {_ARCHS.get(cpu, "unknown"): whole.window(offset, size, "slice") for cpu, offset, size in reversed(rows)}
+    windows = {
+        MACH_O_ARCHS.get(cpu, "unknown"): whole.window(offset, size, "slice") for cpu, offset, size in reversed(rows)
+    }
     preferred = (name for name in (arch, "x86_64", "aarch64", *windows) if name in windows)
     return windows[next(preferred) or ""], sorted(windows)

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import compress, islice
 from typing import TYPE_CHECKING
 
-from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code
+from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code, entry_names
 from willrun._binary.reader import Budget, decode
 
 if TYPE_CHECKING:
@@ -111,10 +111,9 @@ class MachCode(Code):
         return compress(range(len(self._symbols[1])), map(kind.__eq__, self._symbols[1]))
 
     def module_entries(self) -> Sequence[int]:
-        stem = self._reader.blob.path.rpartition("/")[2].partition(".")[0]
         exported = list(self._of_type(_EXPORTED))
         found = []
-        for name in (f"PyInit_{stem}", f"init{stem}"):  # The linker sorts the exports by name.
+        for name in entry_names(self._reader):  # The linker sorts the exports by name.
             at = bisect_right(exported, name, key=self._name) - 1
             if at >= 0 and self._name(exported[at]) == name:
                 found.append(self._symbols[2][exported[at]])

@@ -4,12 +4,12 @@ from bisect import bisect_left
 from functools import cached_property
 from itertools import count
 
-from willrun._binary.image import MAX_LIBRARIES, Code, Image, Section
+from willrun._binary.image import MAX_LIBRARIES, Code, Image, Section, entry_names
+from willrun._binary.magic import PE, PE_ARCHS
 from willrun._binary.reader import Budget, Reader, decode
 from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
 
-_ARCHS = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "arm"}
 EXPORTS, IMPORTS, EXCEPTIONS, DEBUG, TLS, MANAGED = 0, 1, 3, 6, 9, 14
 _MOST_SECTIONS, _MOST_EXPORTS = 256, 1 << 16
 _IS_LIBRARY, _EXECUTABLE = 0x2000, 0x20000000
@@ -22,7 +22,7 @@ class PeImage(Image):
         self._names = Budget(reader, "names")
         (start,) = reader.unpack("I", 0x3C, "DOS header")
         signature, cpu, sections, optional_size, flags, magic = reader.unpack("4sHH12xHHH", start, "PE header")
-        if signature != b"PE\0\0" or magic not in (0x10B, 0x20B) or sections > _MOST_SECTIONS:
+        if signature != PE or magic not in (0x10B, 0x20B) or sections > _MOST_SECTIONS:
             raise reader.damaged("it is not a library or program")
         wide = magic == 0x20B
         self.entry, self.base = reader.unpack("16xI4xQ" if wide else "16xI8xI", start + 24, "PE header")
@@ -43,7 +43,7 @@ class PeImage(Image):
         self.header = Header(
             format="pe",
             kind="other" if portable else "library" if flags & _IS_LIBRARY else "program",
-            archs=(_ARCHS.get(cpu, "unknown"),),
+            archs=(PE_ARCHS.get(cpu, "unknown"),),
             os="windows",
             bits=64 if wide else 32,
         )
@@ -81,20 +81,16 @@ class PeImage(Image):
         )
 
         def column(address: int, code: str, rows: int) -> list[int]:
-            return list(
-                self.reader.column(
-                    self.regions.read(address, min(rows, _MOST_EXPORTS) * (4 if code == "I" else 2)), code
-                )
-            )
+            length = min(rows, _MOST_EXPORTS) * (4 if code == "I" else 2)
+            return list(self.reader.column(self.regions.read(address, length), code))
 
         values = column(values_at, "I", size)
         pairs = zip(column(names_at, "I", named), column(ordinals_at, "H", named), strict=False)
         return [(name, values[ordinal]) for name, ordinal in pairs if ordinal < len(values)]
 
     def module_entries(self) -> list[int]:
-        stem = self.reader.blob.path.rpartition("/")[2].partition(".")[0]
         found = []
-        for wanted in (f"PyInit_{stem}", f"init{stem}"):
+        for wanted in entry_names(self.reader):
             at = bisect_left(self.exports, wanted, key=lambda export: self.name_at(export[0], "export table"))
             found += [
                 value for name, value in self.exports[at : at + 1] if self.name_at(name, "export table") == wanted

@@ -1,0 +1,109 @@
+"""The hash tables through which the loader finds a symbol by name: GNU's, and the older one of System V."""
+
+from array import array
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from willrun._binary.elf.file import ElfFile, Tag
+from willrun._binary.reader import MAX_TABLE
+
+_LONGEST_CHAIN = 256
+"""Past it, an index of our own is quicker."""
+_DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
+_ONES, _THIRTY_THREES = bytes(_DIGITS[b % 33] for b in range(256)), bytes(_DIGITS[b // 33] for b in range(256))
+_MOST_DIGITS = 512
+"""Python can be set to refuse longer numbers."""
+
+
+@lru_cache(maxsize=1 << 15)
+def gnu_hash(name: bytes) -> int:
+    """`h = h * 33 + byte` from 5381. That is a number in base 33, which `int` reads far quicker than a loop sums it."""
+    total = 5381
+    for at in range(0, len(name), _MOST_DIGITS):
+        part = name[at : at + _MOST_DIGITS]
+        total = total * pow(33, len(part), 1 << 32) + int(part.translate(_ONES), 33)
+        total = total + 33 * int(part.translate(_THIRTY_THREES), 33) & 0xFFFFFFFF
+    return total
+
+
+class GnuHash:
+    def __init__(self, file: ElfFile) -> None:
+        self._reader = reader = file.reader
+        at = file.offset(file.tags[Tag.GNU_HASH], "hash table")
+        bucket_count, self._first, filter_words, self._shift = reader.unpack("IIII", at, "hash table")
+        self._word_bits = 64 if file.wide else 32
+        filter_size = filter_words * self._word_bits // 8
+        self._filter = reader.column(reader.read(at + 16, filter_size, "hash table"), file.word)
+        at += 16 + filter_size
+        self._buckets = reader.column(reader.read(at, bucket_count * 4, "hash table"), "I")
+        self._chains_at = at + bucket_count * 4
+        self._count = 0
+
+    def symbol_count(self) -> int:
+        """One past the end of the last chain, or 0 when no symbol is hashed."""
+        index = max(self._buckets, default=0)
+        if not index or index < self._first:
+            return 0
+        while chunk := self._reader.column(self._reader.at_most(self._chains_at + (index - self._first) * 4, 256), "I"):
+            for value in chunk:
+                index += 1
+                if value & 1:
+                    self._count = index
+                    return index
+            self._reader.limit(index * 24, MAX_TABLE, "bytes in its symbol table")
+        raise self._reader.damaged("its hash table has no end")
+
+    @cached_property
+    def _chains(self) -> "array[int]":
+        size = max(self._count - self._first, 0) * 4
+        return self._reader.column(self._reader.read(self._chains_at, size, "hash table"), "I")
+
+    def filter(self, names: Iterable[bytes]) -> list[bytes]:
+        """The names that pass the table's Bloom filter."""
+        words, shift, bits = self._filter, self._shift, self._word_bits
+        last = len(words) - 1
+        return [
+            name
+            for name in (names if words else ())
+            if (word := words[(hashed := gnu_hash(name)) // bits & last]) >> hashed % bits & 1
+            and word >> (hashed >> shift) % bits & 1
+        ]
+
+    def candidates(self, hashed: int) -> list[int] | None:
+        """None for a chain that is too long."""
+        found: list[int] = []
+        index = self._buckets[hashed % len(self._buckets)] if self._count else 0
+        if not index or index < self._first:
+            return found
+        chains, first = self._chains, self._first
+        start = index
+        for index in range(start, start + _LONGEST_CHAIN):
+            value = chains[index - first]
+            if value | 1 == hashed | 1:
+                found.append(index)
+            if value & 1:
+                return found
+        return None
+
+
+class SystemVHash:
+    def __init__(self, file: ElfFile) -> None:
+        reader, at = file.reader, file.offset(file.tags[Tag.HASH], "hash table")
+        buckets, chains = reader.unpack("II", at, "hash table")
+        words = reader.column(reader.read(at + 8, (buckets + chains) * 4, "hash table"), "I")
+        self._buckets, self._chains = words[:buckets], words[buckets:]
+
+    def candidates(self, name: bytes) -> list[int] | None:
+        """None for a chain that is too long."""
+        hashed = 0
+        for byte in name:
+            hashed = (hashed << 4) + byte
+            hashed = (hashed ^ (hashed & 0xF0000000) >> 24) & 0x0FFFFFFF
+        found: dict[int, None] = {}
+        index = self._buckets[hashed % len(self._buckets)] if self._buckets else 0
+        while 0 < index < len(self._chains) and index not in found:
+            if len(found) == _LONGEST_CHAIN:
+                return None
+            found[index] = None
+            index = self._chains[index]
+        return list(found)
