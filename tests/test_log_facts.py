@@ -301,3 +301,14 @@ def test_a_reply_above_the_question_adds_what_that_lacks():
 @pytest.mark.parametrize("above", [f"Illegal instruction\n\n{ATTRIBUTION}", "This is what I wrote:\n"])
 def test_a_question_above_a_quotation_is_no_reply(above):
     assert summary(f"I have CUDA 12.1.\n{above}{QUESTION}")["toolkit"] == "12.1"
+
+
+@pytest.mark.parametrize("form", ["### {}\n\n{}\n\n", "**{}**\n{}\n", "**{}:**\n\n{}\n\n"])
+def test_answers_below_the_headings_of_an_issue_form(form):
+    facts = summary(form.format("NVIDIA driver version", "470.57") + form.format("CUDA version", "11.2"))
+    assert (facts["driver"], facts["toolkit"]) == ("470.57", "11.2")
+
+
+@pytest.mark.parametrize("text", ["CUDA Version:\n12.2 |", "Required CUDA version\n\n12.2"])
+def test_what_is_no_heading_of_an_issue_form(text):
+    assert summary(text)["toolkit"] is None

@@ -121,9 +121,12 @@ def _driver_versions(reader: Reader) -> Iterator[Claim[str]]:
 def _answered(reader: Reader, heading: str, keyword: str, value: str) -> Iterator[Claim[str]]:
     """An issue form puts the answer on a line of its own below the heading."""
     for index in reader.holding(keyword):
-        if reader.text(index).startswith(("##", "**")) and re.search(heading, reader.text(index)[:80]):
-            below = index + 1 if reader.text(index + 1).strip() else index + 2
-            if found := re.match(value, reader.text(below).strip()):
+        text, is_spaced = reader.text(index), not reader.text(index + 1)
+        # Cleaning takes the marks off a bold heading. A tool's wrapped label ends in a colon, right above its value.
+        is_bare = re.match(heading, text.lower().removeprefix("nvidia ")) and (is_spaced or not text.endswith(":"))
+        if is_bare or (text.startswith("##") and re.search(heading, text[:80])):
+            below = index + 1 + is_spaced
+            if found := re.match(value, reader.text(below)):
                 yield reader.claim(found[1], below, PROSE)
 
 
