@@ -367,4 +367,4 @@ def test_the_api(world, monkeypatch):
     for name, value in world.variables.items():
         monkeypatch.setenv(name, value)
     first = api.fix(world.venv, cpu="westmere").findings[0].fixes[0]
-    assert (first.checked, first.plan.install) == ("inspected", ("demo==1.0",))
+    assert (first.checked, first.requirements) == ("inspected", ("demo==1.0",))

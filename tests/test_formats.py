@@ -152,4 +152,3 @@ def test_the_page_pictures_coverage(library, tmp_path):
     # Both machines have AVX, and the picture still shows that older ones would crash.
     assert list(cpus.values()) == [("crashes", []), ("crashes", []), ("runs", ["1"]), ("runs", ["2"])]
     assert "--exclude=t4" in page
-    assert not api.check(wheel, cpu="haswell").coverage

@@ -258,7 +258,7 @@ def test_order_chain_and_scope(site):
         ("libx", True),
         ("b", False),
     ]
-    assert [(site.short(each.path), each.line) for each in loads[0].chain] == [("__init__", 3), ("uses_a", 1)]
+    assert (site.short(loads[0].site.path), loads[0].site.line) == ("uses_a", 1)
 
 
 def test_dlopen_flags(site):

@@ -42,7 +42,7 @@ def project(tmp_path, monkeypatch):
 
 
 def verdicts(report):
-    return {name: group.report.verdict for group in report.groups for name in group.names}
+    return {name: group.verdict for group in report.groups for name in group.names}
 
 
 def test_haswell_breaks_a_promise_of_v2_and_dispatch_keeps_it(project, haswell, tmp_path):
@@ -97,7 +97,7 @@ def test_an_accepted_finding_is_a_note_with_its_reason(project, haswell):
     report = api.check(haswell)
     assert (report.verdict, [f.severity for f in report.findings]) == ("runs", ["note"])
     assert "they get the sdist" in report.findings[0].summary
-    assert "pyproject.toml accepts library-missing, but that matches no finding here." in report.remarks
+    assert "pyproject.toml accepts library-missing, but that matches no finding here." in api.to_json(report)["remarks"]
     assert api.check(haswell, cpu="westmere").verdict == "runs"
 
 
@@ -111,7 +111,7 @@ def test_like_nodes_part_when_only_one_is_excused(project, haswell, tmp_path):
     project('accept = [{cause = "cpu-isa-missing", machine = "a", reason = "emulated"}]')
     nodes = write_files(tmp_path / "nodes", dict.fromkeys(("a.json", "b.json"), json.dumps(api.machine(cpu="core2"))))
     report = api.check(haswell, machine=nodes)
-    assert (verdicts(report), report.placement) == ({"a": "runs", "b": "fails"}, "--exclude=b")
+    assert (verdicts(report), api.to_json(report)["placement"]) == ({"a": "runs", "b": "fails"}, "--exclude=b")
 
 
 def test_strict_fails_on_warnings_and_says_so(project, warns):

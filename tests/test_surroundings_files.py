@@ -65,7 +65,7 @@ def test_an_obstacle_is_refused_by_name(kind, tmp_path):
     obstruct(tmp_path / "thing", kind)
     result = as_user("needs", "thing", cwd=tmp_path)
     if kind == "closed folder":
-        assert (result.status, "permission denied" in result.stdout) == (3, True)
+        assert (result.status, "permission denied" in " ".join(result.stdout.split())) == (3, True)
     else:
         assert_refused(result, "thing", REASONS.get(kind, ""))
 

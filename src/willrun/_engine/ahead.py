@@ -22,7 +22,7 @@ from willrun._target.base import Target
 from willrun._tree import HostTree
 from willrun._tree.observations import Observations
 
-READ_ONCE_FAILING = 4
+READ_ONCE_FAILING = 2
 """Of a package that is known to crash, only its largest files are searched for further features."""
 
 Files = Sequence[tuple[str, Package | None]]

@@ -115,7 +115,7 @@ class _Audit:
 
     def absent(self, absence: Absence, module: str) -> Iterator[Damage]:
         """The extension that an import does not find, or those of a package whose whole folder is gone."""
-        last = absence.chain[-1] if absence.chain else None
+        last = absence.site
         site = f"{self._session.place(last.path).name}:{last.line}" if last and last.line else None
         below = absence.module.replace(".", "/")
         for path in (path for path in self._claims if below in path):

@@ -89,8 +89,7 @@ def _skip_absent(session: Session, survey: Survey) -> None:
     """An import that needs an absent module is not passed. It is no sure error: a hook may supply the module."""
     for trace in survey.traces:
         for absence in trace.absent[:1]:
-            if absence.chain and canonical(absence.module.partition(".")[0]) not in session.target.unbuilt:
-                site = absence.chain[-1]
+            if (site := absence.site) and canonical(absence.module.partition(".")[0]) not in session.target.unbuilt:
                 line = f"line {site.line}" if site.line else "it"
                 reason = f"{line} imports {absence.module}, which is not installed, so `import {trace.module}` may fail"
                 session.skip(session.place(site.path), reason, blocking=True)

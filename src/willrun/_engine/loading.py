@@ -105,7 +105,7 @@ class Loading:
             self.seen.update(map(session.store.find, load.alternatives))
         if load.kind == "extension" and load.reach is Reach.GUARDED and session.size(load.path or "") > _NO_FALLBACK:
             load = replace(load, reach=Reach.REQUIRED)
-        last = load.chain[-1] if load.chain else None
+        last = load.site
         site = f"{session.place(last.path).name}:{last.line}" if last and last.line else None
         root = session.place(load.path or load.name)
         use = Use(file=root, root=root, reach=load.reach, module=module, site=site)

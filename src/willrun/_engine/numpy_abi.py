@@ -82,9 +82,9 @@ def _broken_pins(session: Session, survey: Survey, numpy: Package) -> Iterator[B
                 pin = replace(pin, use=replace(use, file=place, root=place), refusal=f"{place.name}:{site.line}")
         for trace in survey.traces if pin.refusal is None else ():
             for absence in trace.absent:
-                if not (absence.module.startswith("numpy.") and absence.chain):
+                if not (absence.module.startswith("numpy.") and absence.site):
                     continue
-                if (place := session.place(absence.chain[-1].path)).package == package:
+                if (place := session.place(absence.site.path)).package == package:
                     asker = Use(file=place, root=place, reach=absence.reach, module=trace.module)
                     pin = replace(pin, use=asker, absent=absence.module)
         yield pin
@@ -122,4 +122,5 @@ def _plainly_met(clause: str, installed: tuple[int, ...]) -> bool:
     """Settles the usual bounds without importing a parser of requirements."""
     clause, bound = clause.strip(), numbers(clause)
     start = (*installed, 0, 0)[: len(bound)]
-    return not clause or (clause.startswith(">=") and start >= bound) or (clause.startswith("<") and start < bound)
+    above = start >= bound if clause.startswith(">=") else clause.startswith(">") and start > bound
+    return not clause or above or (clause.startswith("<") and start < bound)

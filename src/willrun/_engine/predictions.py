@@ -64,7 +64,7 @@ class Predictions:
         """Python files at which reading gave up, each with the imports that pass through it."""
         doubts: dict[str, set[str]] = {}
         for trace in self._survey.traces:
-            absent = [absence.chain[-1].path for absence in trace.absent if absence.chain]
+            absent = [absence.site.path for absence in trace.absent if absence.site]
             for path in (*absent, *(path for path, _ in trace.unreadable)):
                 if path.endswith((".py", ".pyc")):
                     doubts.setdefault(self._session.place(path).name, set()).add(trace.module)

@@ -22,7 +22,6 @@ from willrun._tree.drives import WINDOWS
 
 _ORDER = ("fails", "unknown", "runs")
 _SYSTEMS = {"darwin": "macos", "win32": "windows"}
-_ARCHS = {"i686": "x86", "armv7l": "arm"}
 _WHEEL = re.compile(r".+-[^-]+-[^-]+-([^-]+)\.whl")
 
 
@@ -156,9 +155,12 @@ def _fits(tag: str, machine: Machine | None) -> bool:
     if machine is None:
         return True
     wanted, system = interpreter_for([f"py3-none-{tag}"]), machine.system
-    arch = _ARCHS.get(wanted.arch or "", wanted.arch)
     libc = "musl" if tag.startswith("musllinux") else "glibc" if tag.startswith("manylinux") else None
-    pairs = ((_SYSTEMS.get(wanted.platform, "linux"), system.os), (arch, machine.cpu.arch), (libc, system.libc))
+    pairs = (
+        (_SYSTEMS.get(wanted.platform, "linux"), system.os),
+        (wanted.cpu_arch, machine.cpu.arch),
+        (libc, system.libc),
+    )
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 

@@ -97,7 +97,7 @@ class Session:
 
     def search(self, program: NativeFile | None) -> "Search":
         """The loader for a program, or for libraries that bring none."""
-        arch = self.machine.cpu.arch or self.target.imports.interpreter.arch or "x86_64"
+        arch = self.machine.cpu.arch or self.target.imports.interpreter.cpu_arch or "x86_64"
         loader = None
         if program is not None and program.header.archs and runs_on(program.header.archs[0], arch):
             arch, loader = program.header.archs[0], program.linkage.interpreter

@@ -19,7 +19,7 @@ from willrun._engine.trials import TIMEOUT, import_outcome, require_runnable
 from willrun._machine.probe import probe_cpu, probe_system
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report
-from willrun._model.machine import Cpu
+from willrun._model.machine import Cpu, runs_on
 from willrun._model.trials import Trial
 from willrun._rules.verification import CPU_CAUSES, LIBC_CAUSES, SYSTEM_CAUSES, Stage, settle
 from willrun._target.base import Target
@@ -119,7 +119,7 @@ def _python(target: Target) -> str:
         if target.tree.stat(path) != host.stat(path):
             raise WillrunError(f"{path}: --verify cannot run what is inside --root; run willrun in that system instead")
     arch = probe_cpu().arch
-    if interpreter.arch not in (None, arch) and (interpreter.arch, arch) not in (("x86", "x86_64"), ("i686", "x86_64")):
+    if interpreter.cpu_arch and arch and not runs_on(interpreter.cpu_arch, arch):
         raise WillrunError(f"{interpreter.executable}: --verify cannot run a Python for {interpreter.arch} on {arch}")
     entry = interpreter.entry or interpreter.executable
     # A wrapper would start the real one with exec, which leaves the emulator.

@@ -26,6 +26,11 @@ class Interpreter:
     """The standard library's folders, `lib-dynload` included; empty when not at hand."""
 
     @property
+    def cpu_arch(self) -> str | None:
+        """`arch` as machines and the headers of binaries spell it."""
+        return {"i686": "x86", "armv7l": "arm"}.get(self.arch or "", self.arch)
+
+    @property
     def free_threaded(self) -> bool:
         return any(re.search(r"\dt-", suffix) for suffix in self.suffixes)
 

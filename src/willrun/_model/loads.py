@@ -39,8 +39,8 @@ class Load:
     name: str
     """The dotted module name, or the library name as it is passed to the loader."""
     reach: Reach
-    chain: tuple[Site, ...] = ()
-    """The import statements that lead here, outermost first, ending with the line that asks for the load."""
+    site: Site | None = None
+    """The line that asks for the load."""
     global_scope: bool = False
     """Whether it is opened with `RTLD_GLOBAL`."""
     lazy: bool = False
@@ -57,7 +57,7 @@ class Absence:
 
     module: str
     reach: Reach
-    chain: tuple[Site, ...] = ()
+    site: Site | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,8 +69,10 @@ class Replay:
             unreadable=tuple(self._unreadable.items()),
         )
 
-    def _chain(self, place: _Place) -> tuple[Site, ...]:
-        return tuple(self._modules.site(*each.site) for each in place.lineage() if each.site)
+    def _site(self, place: _Place | None) -> Site | None:
+        while place and not place.site:
+            place = place.outer
+        return self._modules.site(*place.site) if place and place.site else None
 
     def _module(self, module: Module, place: _Place) -> None:
         if parent := module.parent:
@@ -87,7 +89,7 @@ class Replay:
         kind, path, _ = module.spec
         if kind == "absent" and not place.state & NOT_FOUND:
             self._absent.setdefault(
-                module.name, Absence(module=module.name, reach=Reach.REQUIRED, chain=self._chain(place))
+                module.name, Absence(module=module.name, reach=Reach.REQUIRED, site=self._site(place))
             )
         elif kind in ("extension", "foreign"):
             load = Load(
@@ -150,7 +152,7 @@ class Replay:
                 del self._loads[key]
             else:
                 is_global |= known.global_scope
-        self._loads[key] = (replace(load, reach=reach, chain=self._chain(place), global_scope=is_global), place)
+        self._loads[key] = (replace(load, reach=reach, site=self._site(place), global_scope=is_global), place)
 
     def _mark_choices(self) -> None:
         """Builds that are each conditional, and of which one is always taken, are as sure as the code that picks."""
