@@ -1,10 +1,11 @@
-"""`check` for many machines. Like machines are judged once, and every binary is read once for all of them."""
+"""`check` for many machines. Like machines are judged once, and they all share what is read."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
+from willrun._engine.ahead import Ahead
 from willrun._engine.check import merged
 from willrun._engine.judging import judge_session
 from willrun._engine.machines import resolve_machine
@@ -90,16 +91,32 @@ def _by_platform(known: dict[Node, tuple[Machine, Options]], *, planned: bool) -
     return list(platforms.values())
 
 
+def _share_reading(sessions: Sequence[Session], imports: Sequence[str]) -> None:
+    """Each binary is searched once, for all that any machine lacks.
+
+    Machines without AVX get a search of their own. It is slow in a package that is built for AVX, but ends at that
+    package's first files, while the other machines need all of them read.
+    """
+    older = [session for session in sessions if "avx" not in session.present]
+    main = [session for session in sessions if "avx" in session.present] or older
+    first = main[0]
+    first.present = frozenset.intersection(*(session.present for session in main))
+    first.read_ahead(imports, shared=len(main) > 1)
+    for session in sessions:
+        session.share(first)
+    if older and older is not main:
+        apart = Ahead(first.target, first.store, frozenset.intersection(*(session.present for session in older)))
+        for session in older:
+            session.instructions = apart
+
+
 def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], progress: Progress) -> list[Report]:
     reports = []
     surveys: dict[object, tuple[Session, Survey, dict[str, Skipped]]] = {}
     with ExitStack() as stack:
         sessions = [stack.enter_context(closing(new_session(target, *pair))) for pair in machines]
-        first = sessions[0]
-        first.present = frozenset.intersection(*(session.present for session in sessions))
-        first.read_ahead(machines[0][1].imports, shared=len(sessions) > 1)
+        _share_reading(sessions, machines[0][1].imports)
         for session, (_, options) in zip(sessions, machines, strict=True):
-            session.share(first)
             driver = session.machine.driver
             system = (session.machine.system, session.described)
             key = system if system in surveys else (system, driver and driver.state)

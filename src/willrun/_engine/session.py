@@ -68,6 +68,11 @@ class Session:
     def ahead(self) -> Ahead:
         return Ahead(self.target, self.store, self.present)
 
+    @cached_property
+    def instructions(self) -> Ahead:
+        """Where CPU needs come from."""
+        return self.ahead
+
     def share(self, other: "Session") -> None:
         """Use what a session for the same target and architecture has read."""
         self.store, self.records, self.ahead, self.cached = other.store, other.records, other.ahead, other.cached
@@ -174,7 +179,7 @@ class Session:
         """
         try:
             system = place.package is None and place.path not in self.target.loose and is_system_path(place.path)
-            return self.ahead.cpu_needs(self.tree.resolve(place.path), declared_only=system or declared_only)
+            return self.instructions.cpu_needs(self.tree.resolve(place.path), declared_only=system or declared_only)
         except UnreadableError as error:
             self.skip(place, error.reason, blocking=blocking)
             return None

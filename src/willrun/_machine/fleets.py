@@ -13,6 +13,10 @@ from willrun._model.machine import Machine
 
 MOST_NODES = 100_000
 _LARGEST_LIST = 512 << 20
+_TELLING = 4096
+"""Characters at the start of a profile, which hold its hardware. The rest lists libraries."""
+_Known = dict[tuple[int, str], dict[str, Machine]]
+"""Machines by the text of their profile, under its length and start."""
 
 
 def to_json(fleet: Fleet) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def to_json(fleet: Fleet) -> dict[str, Any]:
 def read_fleet(paths: Sequence[str]) -> Fleet | None:
     """None if the paths are just one plain profile."""
     nodes: list[Node] = []
-    known: dict[str, Machine] = {}
+    known: _Known = {}
     plain = len(paths) == 1 and not os.path.isdir(paths[0])
     for path in paths:
         folder = os.path.isdir(path)
@@ -66,10 +70,13 @@ def _require_room(nodes: int, where: str = "") -> None:
         raise WillrunError(f"{where}more than {MOST_NODES:,} machines")
 
 
-def _read(file: str, known: dict[str, Machine], *, pipes: bool) -> Machine | list[Node]:
+def _read(file: str, known: _Known, *, pipes: bool) -> Machine | list[Node]:
     """Like machines save the same text, which is parsed once."""
     content = read_profile(file, _LARGEST_LIST, pipes=pipes)
-    if content not in known:
+    # Hashing the whole of each text would take as long as reading it.
+    alike = known.setdefault((len(content), content[:_TELLING]), {})
+    machine = next(iter(alike.values())) if len(alike) == 1 and content == next(iter(alike)) else alike.get(content)
+    if machine is None:
         data = parse_profile(content)
         if isinstance(data, dict) and is_node_list(data):
             _require_room(len(items) if isinstance(items := data.get("items"), list) else 1)
@@ -77,8 +84,8 @@ def _read(file: str, known: dict[str, Machine], *, pipes: bool) -> Machine | lis
         if isinstance(data, dict) and isinstance(data.get("machines"), list) and isinstance(data.get("profiles"), list):
             _require_room(max(len(data["machines"]), len(data["profiles"])))
             return _saved_nodes(data["machines"], [from_profile(profile) for profile in data["profiles"]])
-        known[content] = from_profile(data)
-    return known[content]
+        machine = alike[content] = from_profile(data)
+    return machine
 
 
 def _saved_nodes(rows: list[Any], machines: list[Machine]) -> list[Node]:

@@ -62,7 +62,9 @@ def _read_file(path: str, largest: int, pipes: bool) -> bytes:
         if status.st_size > largest:
             raise _too_large(path, largest)
         if stat.S_ISREG(status.st_mode):
-            return _read(file, largest)
+            data = file.read(status.st_size + 1)
+            # A file may be growing, and those in /proc tell no size.
+            return data if len(data) <= status.st_size else data + _read(file, largest)
         if not (pipes and stat.S_ISFIFO(status.st_mode)):
             raise UnreadableError(path, "not a regular file")
         pipe = status.st_dev, status.st_ino
