@@ -33,7 +33,7 @@ def run(scratch: Path) -> Iterator[Result]:
     folder.mkdir()
     for number in range(_NODES):
         (folder / f"node{number:04}.json").write_bytes(profiles[number % len(profiles)])
-    many, one = side_by_side([*check, str(folder)], [*check, str(folder / "node0000.json")], repeats=2)
+    many, one = side_by_side([*check, str(folder)], [*check, str(folder / "node0000.json")], repeats=5)
     verdicts = [machine["verdict"] for machine in json.loads(many.output)["machines"]]
     if (len(verdicts), verdicts.count("fails")) != (_NODES, _NODES // 5):
         raise BenchmarkError("only the two kinds without AVX should fail")

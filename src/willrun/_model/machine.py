@@ -37,8 +37,11 @@ class System:
     libc: str | None = None
     """`glibc` or `musl`."""
     libc_version: str | None = None
-    libraries: tuple[tuple[str, tuple[str, ...]], ...] | None = None
-    """The name of each library that the loader finds unaided, with the symbol versions that it defines."""
+    libraries: tuple[tuple[str, tuple[str, ...]], ...] | None = field(default=None, hash=False)
+    """The name of each library that the loader finds unaided, with the symbol versions that it defines.
+
+    There are a thousand or so, too many to hash for each node of a cluster.
+    """
 
 
 @dataclass(frozen=True)
