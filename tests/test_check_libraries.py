@@ -293,3 +293,15 @@ def test_a_missing_function_stops_only_an_eager_import(tmp_path, venv, mode):
     built = extension(tmp_path, source=MODULE + ANSWER + "void absent(void); void seldom(void) { absent(); }")
     package(venv, built, f"import os, sys\nsys.setdlopenflags(os.{mode} | os.RTLD_GLOBAL)\nfrom . import _c")
     assert imports(venv) == (check(venv)[0] == 0) == (mode == "RTLD_LAZY")
+
+
+@pytest.mark.parametrize("name", ["./libanswer.so", "lib/libanswer.so", "../libanswer.so"])
+def test_a_library_named_from_the_working_folder(venv, tmp_path, name):
+    install(venv, "demo", files={"demo/__init__.py": f"import ctypes\nctypes.CDLL({name!r})"})
+    here = tmp_path / "work" / "here"
+    (here / "lib").mkdir(parents=True)
+    # Where it is absent, the program may be meant for another folder.
+    for statuses in ((1, 3), (0, 0)):
+        real = subprocess.run([python_of(venv), "-c", "import demo"], cwd=here, capture_output=True)
+        assert (real.returncode, willrun("check", venv, cwd=here, timeout=60).status) == statuses
+        library(here / name)

@@ -32,6 +32,8 @@ class Records:
 
     def owner(self, path: str) -> Package | None:
         """The package that installed a file. A link is its own package's, or else that of the file it leads to."""
+        if not path.startswith("/"):
+            return None  # Code has named it from whichever folder it is run in.
         folder, name = posixpath.split(path)
         for spelling in (path, join(self._tree.resolve(folder), name), self._tree.resolve(path)):
             if package := self._owners.get(spelling):
