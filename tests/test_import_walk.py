@@ -378,3 +378,12 @@ def test_endless_code_ends(site):
 def test_a_long_chain_of_modules(site):
     site.package("import pkg.m0", **{f"m{n}": f"import pkg.m{n + 1}" for n in range(150)}, m150="import pkg.a")
     assert site.reaches() == {"a": R}
+
+
+def test_a_package_inside_itself_is_walked_once(site):
+    site.package("from . import a, left, right")
+    for name in ("left", "right"):
+        (site.root / "pkg" / name).symlink_to(".")
+    assert [site.short(load.path) for load in site.walker().trace("pkg").loads] == ["a"]
+    site.package("import os\n__path__.append(os.path.dirname(__path__[0]))\nfrom . import a, pkg")
+    assert [load.name for load in site.walker().trace("pkg").loads] == ["pkg.a"]

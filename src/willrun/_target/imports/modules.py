@@ -85,7 +85,14 @@ class Modules:
                 if outer.spec.kind in ("extension", "foreign", "bytecode") or self.is_pliable(outer):
                     return OPAQUE
                 outer = outer.parent
-        return spec
+        return OPAQUE if spec.folders and spec.path and self._is_inside_itself(spec, parent) else spec
+
+    def _is_inside_itself(self, package: Spec, outer: Module | None) -> bool:
+        """A link or a `__path__` that leads back up gives a package endless copies of itself."""
+        file = self.tree.resolve(package.path)
+        while outer and not (outer.spec.path and self.tree.resolve(outer.spec.path) == file):
+            outer = outer.parent
+        return outer is not None
 
     def is_pliable(self, module: Module) -> bool:
         """Say whether a module's code may provide submodules that are no files."""
