@@ -128,9 +128,7 @@ def test_a_complaint_is_one_line(line):
     assert (result.status in (2, 127), result.stderr.isascii(), result.stderr[:-1].isprintable()) == (True, True, True)
 
 
-@pytest.mark.parametrize(
-    ("env", "escapes"), [({}, {"m", "K"}), ({"NO_COLOR": "1"}, {"K"}), ({"TERM": "dumb"}, set())], ids=str
-)
+@pytest.mark.parametrize(("env", "escapes"), [({}, {"m", "K"}), ({"NO_COLOR": "1"}, {"K"}), ({"TERM": "dumb"}, set())])
 def test_colour_and_progress_on_a_terminal(env, escapes, site):
     shown = on_terminal(*CHECK, "--", EVERYTHING, cwd=site, env=env)
     assert shown.status == 1
