@@ -13,7 +13,7 @@ from willrun._engine.pointing import pointing_to_fix
 from willrun._engine.results import remembered
 from willrun._model.coverage import united
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Report, ranked
+from willrun._model.findings import Group, Report, ranked
 from willrun._model.machine import Machine
 from willrun._target.base import Target
 from willrun._target.specs import sort_specs
@@ -66,4 +66,19 @@ def merged(machine: Machine, reports: Sequence[Report]) -> Report:
         affected=tuple(dict.fromkeys(name for report in reports for name in report.affected)),
         binaries=sum(report.binaries for report in reports),
         coverage=united(part for report in reports for part in report.coverage),
+    )
+
+
+def worst_first(groups: Sequence[Group]) -> tuple[Group, ...]:
+    """Among groups with one verdict, the largest comes first."""
+    verdicts = ("fails", "unknown", "runs")
+    return tuple(sorted(groups, key=lambda group: (verdicts.index(group.report.verdict), -len(group.names))))
+
+
+def of_groups(groups: Sequence[Group]) -> Report:
+    """The report on many machines. Equal findings keep the order of the groups as they are given."""
+    return replace(
+        merged(Machine(), [group.report for group in groups]),
+        binaries=max(group.report.binaries for group in groups),
+        groups=worst_first(groups),
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from willrun._engine.ahead import Ahead
-from willrun._engine.check import merged
+from willrun._engine.check import merged, of_groups, worst_first
 from willrun._engine.judging import judge_session
 from willrun._engine.machines import resolve_machine
 from willrun._engine.opening import Progress, opened
@@ -19,8 +19,6 @@ from willrun._model.fleet import Fleet, Node
 from willrun._model.machine import Machine
 from willrun._remedy.scheduling import placement
 from willrun._target.base import Target
-
-_ORDER = ("fails", "unknown", "runs")
 
 
 def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: Progress = lambda _: None) -> Report:
@@ -40,11 +38,8 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
             # An image brings its own system, and the verdict rests on that.
             reports[kind] = merged(parts[0].machine if only_images else known[kind][0], parts)
     groups = [Group(names=tuple(node.name for node in nodes), report=reports[kind]) for kind, nodes in kinds.items()]
-    groups.sort(key=lambda group: (_ORDER.index(group.report.verdict), -len(group.names)))
     return replace(
-        merged(Machine(), [group.report for group in groups]),
-        binaries=max(group.report.binaries for group in groups),
-        groups=tuple(groups),
+        of_groups(worst_first(groups)),
         placement=placement(fleet, {node: reports[kind] for kind, nodes in kinds.items() for node in nodes}),
     )
 

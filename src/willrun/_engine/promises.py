@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from willrun._engine.check import check, merged
+from willrun._engine.check import check, merged, of_groups
 from willrun._engine.machines import resolve_machine
 from willrun._engine.opening import Progress
 from willrun._engine.options import Options
@@ -20,7 +20,6 @@ from willrun._target.opening import open_targets
 from willrun._target.wheels import interpreter_for
 from willrun._tree.drives import WINDOWS
 
-_ORDER = ("fails", "unknown", "runs")
 _SYSTEMS = {"darwin": "macos", "win32": "windows"}
 _WHEEL = re.compile(r".+-[^-]+-[^-]+-([^-]+)\.whl")
 
@@ -114,7 +113,7 @@ def _check_promises(specs: Sequence[str], options: Options, table: Table, progre
     if not parts:
         return Report(machine=Machine(), skipped=tuple(unfit))
     remarks += [f"Could not tell for {item.file}: {item.reason}." for item in unfit]
-    report = _of_groups([Group(names=(name,), report=merged(own[0].machine, own)) for name, own in parts.items()])
+    report = of_groups([Group(names=(name,), report=merged(own[0].machine, own)) for name, own in parts.items()])
     return replace(report, skipped=(*unfit, *report.skipped), remarks=tuple(remarks))
 
 
@@ -164,14 +163,6 @@ def _fits(tag: str, machine: Machine | None) -> bool:
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
-def _of_groups(groups: Sequence[Group]) -> Report:
-    return replace(
-        merged(Machine(), [group.report for group in groups]),
-        binaries=max(group.report.binaries for group in groups),
-        groups=tuple(sorted(groups, key=lambda group: (_ORDER.index(group.report.verdict), -len(group.names)))),
-    )
-
-
 def _with_policy(report: Report, table: Table, *, strict: bool) -> Report:
     used: dict[Acceptance, bool] = {}
     """For each entry that is for some machine of the report, whether it matched."""
@@ -194,7 +185,7 @@ def _with_policy(report: Report, table: Table, *, strict: bool) -> Report:
             for name in group.names:
                 alike.setdefault(entries(name), []).append(name)
             groups += [Group(names=tuple(names), report=settled(group.report, own)) for own, names in alike.items()]
-        result = replace(_of_groups(groups), skipped=report.skipped, strict=strict)
+        result = replace(of_groups(groups), skipped=report.skipped, strict=strict)
     else:
         result = settled(report, entries(report.machine.name))
     remarks = [
