@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from willrun._knowledge.gpus_limits import known_limits
-from willrun._knowledge.gpus_pci import FIRST_BLOCK
-from willrun._knowledge.gpus_spelling import BRANDS, key_of, without_series, words
-from willrun._knowledge.gpus_tables import capability_of_chip, pair, rows, table_path
+from willrun._knowledge.gpus.limits import known_limits
+from willrun._knowledge.gpus.pci import FIRST_BLOCK
+from willrun._knowledge.gpus.spelling import BRANDS, key_of, without_series, words
+from willrun._knowledge.gpus.tables import capability_of_chip, pair, rows, table_path
 from willrun._model.versions import dotted
 
 # Patterns for the start of AMD's entries; the first that matches wins.

@@ -11,17 +11,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from willrun._engine.judging import judge_session
-from willrun._engine.options import Options
-from willrun._engine.session import new_session
+from willrun._analysis.analysis import new_analysis
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report
 from willrun._model.machine import Cpu, Machine, System
+from willrun._model.options import Options
 from willrun._report.as_json import report_json
 from willrun._report.findings import write_report
 from willrun._report.html import as_html
 from willrun._report.markdown import as_markdown
 from willrun._report.page import Page
+from willrun._rules.judging import judge_analysis
 from willrun._target.base import Target
 from willrun._tree import BytesBlob, Tree
 from willrun._tree.layers import LayerTree
@@ -118,8 +118,8 @@ def render(report: Report, as_text: Callable[..., None] = write_report) -> None:
 
 
 def check(target: Target) -> None:
-    with closing(target.tree), closing(new_session(target, MACHINE, OPTIONS)) as session:
-        render(judge_session(session, (), lambda _: None))
+    with closing(target.tree), closing(new_analysis(target, MACHINE, OPTIONS)) as analysis:
+        render(judge_analysis(analysis, (), lambda _: None))
 
 
 def split(data: bytes) -> tuple[bytes, bytes]:

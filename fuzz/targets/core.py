@@ -10,10 +10,10 @@ from pathlib import Path
 from fuzz import binaries
 from fuzz.driving import lasting_folder
 from fuzz.gpu_samples import zstd_compress
+from willrun._commands.explain_core import judge_core
 from willrun._crash.core import read_core
 from willrun._crash.core_files import is_core_file, open_core
-from willrun._engine.cores import judge_core
-from willrun._engine.options import Options
+from willrun._model.options import Options
 from willrun._tree import RootTree
 
 _LIBRARY, _PROGRAM, _STACK = 0x7F0000000000, 0x400000, 0x7FFF00000000

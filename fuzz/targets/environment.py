@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fuzz.targets._texts import bundle, check, edited, split, tree_of, unbundle
-from willrun._target.environments import open_environment
-from willrun._target.installation import read_installation
+from willrun._target.environment.installation import read_installation
+from willrun._target.environment.opening import open_environment
 from willrun._target.records import Records
 from willrun._target.system import System
 

@@ -8,9 +8,9 @@ from itertools import groupby
 from pathlib import Path
 
 from fuzz.targets._texts import render, split
-from willrun._engine.explain import explain, read
-from willrun._engine.options import Options
+from willrun._commands.explain import explain, read
 from willrun._knowledge.signatures import signatures
+from willrun._model.options import Options
 from willrun._report.explanation import write_explanation
 
 _MACHINES = (

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fuzz.targets._texts import tree_of
+from willrun._imports import ImportWalker
 from willrun._model.environment import Interpreter
 from willrun._target.base import ImportPath
-from willrun._target.imports import ImportWalker
 
 _PYTHON = Interpreter(executable=None, version=(3, 11, 7), suffixes=(".so",), arch="x86_64", prefix="/site")
 _SOURCES = (

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from fuzz.targets._texts import bundle, check, split, tree_of, unbundle
 from willrun._model.errors import UnreadableError
-from willrun._target.environments import setting
-from willrun._target.planned import planned_target
+from willrun._target.environment.opening import setting
+from willrun._target.environment.search_path import SearchPath
 from willrun._target.records import Records
-from willrun._target.search_path import SearchPath
+from willrun._target.requirements.planned import planned_target
 from willrun._target.system import System
 from willrun._target.wheels import open_wheel
 from willrun._tree import BytesBlob

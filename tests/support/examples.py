@@ -12,7 +12,7 @@ import click
 from tests.support import cli as running
 from tests.support.schemas import FORMATS, violations
 from willrun._cli.commands import cli
-from willrun._engine.causes import known_causes
+from willrun._commands.cause_pages import known_causes
 
 RUNNABLE = ("sh", "console", "python", "pycon", "diff", "toml")
 LANGUAGES = (*RUNNABLE, "json", "text")

@@ -10,13 +10,13 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from tests.loader.test_other_systems import link
 from tests.support import cli, images
 from tests.support.changing import LOADS
 from tests.support.cuda import build_cuda_library
 from tests.support.environments import build_wheel, install, make_venv, write_files
 from tests.support.manual import PROJECT
 from tests.support.tools import compile_native
-from tests.test_other_systems import link
 
 STORED = PROJECT / "tests/fixtures/format_1"
 _TAG = "py3-none-manylinux2014_x86_64"

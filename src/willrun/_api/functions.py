@@ -6,9 +6,9 @@ from os.path import expanduser
 from typing import Any
 
 from willrun._api.values import Report, report_from
-from willrun._engine.options import Options
-from willrun._engine.spelling import for_host
+from willrun._model.options import Options
 from willrun._report.as_json import machine_json, needs_json, report_json
+from willrun._report.windows_paths import for_host
 
 StrPath = str | PathLike[str]
 _REPEATABLE = ("requirements", "imports", "gpu", "machine")
@@ -41,7 +41,7 @@ def check(
     `[tool.willrun]` is read from `config` or the nearest pyproject.toml, unless `no_config` is set.
     """
     options = _options(locals())
-    from willrun._engine.promises import check_project
+    from willrun._commands.project_check import check_project
 
     table = None if config is None else _text("config", config)
     report = check_project(
@@ -74,7 +74,7 @@ def fix(
 ) -> Report:
     """The report of `check`, with the fixes that `willrun fix` has checked first. Nothing is changed or executed."""
     options = _options(locals())
-    from willrun._engine.fixing import find_fixes
+    from willrun._fix.search import find_fixes
     from willrun._report.fixing import fixes_json
 
     result = find_fixes(_texts("targets", targets), options, max_downloads=max_downloads)
@@ -91,7 +91,7 @@ def needs(
 ) -> dict[str, Any]:
     """What the targets require: the JSON of `willrun needs`."""
     options = _options(locals())
-    from willrun._engine.needs import needs
+    from willrun._commands.needs import needs
 
     return needs_json(for_host(needs(_texts("targets", targets), options)))
 
@@ -109,7 +109,7 @@ def machine(
 ) -> dict[str, Any]:
     """This machine, or the one that the arguments name: the JSON of `willrun machine`, which is a profile."""
     options = _options(locals())
-    from willrun._engine.machines import describe_machine
+    from willrun._machine.resolve import describe_machine
 
     return machine_json(describe_machine(options))
 
@@ -132,13 +132,13 @@ def explain(
     options = _options(locals())
     from io import BytesIO
 
-    from willrun._engine import explain as engine
+    from willrun._commands import explain as engine
 
     if isinstance(text, PathLike):
         from willrun._crash.core_files import is_core_file
 
         if is_core_file(path := expanduser(fspath(text))):
-            from willrun._engine.cores import explain_core
+            from willrun._commands.explain_core import explain_core
             from willrun._report.outcome import core_json
 
             return report_from(core_json(explain_core(path, options, here=here)))

@@ -13,7 +13,7 @@ from willrun._binary.reader import Budget, Reader, decode
 from willrun._binary.store import NativeFile, Store
 
 _HEADER = 60
-_MOST_MEMBERS, _LONGEST_NAME = 1 << 18, 4096
+_MAX_MEMBERS, _MAX_NAME = 1 << 18, 4096
 _INDEXES = {b"/": 4, b"/SYM64/": 8}
 _SHT_RELA, _SHT_REL = 4, 9
 # A name, its group, then kind, visibility, size and slot. Kinds 2 and 3 are the undefined ones.
@@ -44,16 +44,16 @@ def read_units(store: Store, file: NativeFile) -> list[Unit]:
     thin, units, long_names = _is_thin(reader), [], b""
     seen: set[NativeFile] = set()
     for count, (name, offset, size) in enumerate(_entries(reader), 1):
-        reader.limit(count, _MOST_MEMBERS, "members")
+        reader.limit(count, _MAX_MEMBERS, "members")
         if name == b"//" and not long_names:
             long_names = reader.read(offset, size, "list of members")
         if name == b"//" or name in _INDEXES:
             continue
         if found := re.match(rb"/(\d+)", name):
-            name = long_names[int(found[1]) : int(found[1]) + _LONGEST_NAME].partition(b"\n")[0]
+            name = long_names[int(found[1]) : int(found[1]) + _MAX_NAME].partition(b"\n")[0]
         elif found := re.fullmatch(rb"#1/(\d+)", name):  # BSD puts a long name in front of the content.
             length = int(found[1])
-            name = reader.read(offset, min(length, _LONGEST_NAME), "member").rstrip(b"\0")
+            name = reader.read(offset, min(length, _MAX_NAME), "member").rstrip(b"\0")
             offset, size = offset + length, size - length
         member = decode(name).removesuffix("/")
         if thin:

@@ -3,7 +3,7 @@
 import re
 
 _LONGEST, _SHORT = 4096, 60
-_LARGEST_EXPANSION = 1 << 19
+_MAX_EXPANSION = 1 << 19
 _SPECIAL = re.compile(r"\{(vtable|vtt)\((.*)\)\}")
 
 
@@ -13,7 +13,7 @@ def demangle(symbol: str) -> str:
         return symbol
     # The library bounds the expansion of every scheme but Microsoft's, where a digit can repeat an earlier part.
     # Each three of them can triple the name.
-    if symbol[0] == "?" and len(symbol) * 3 ** (sum(map(str.isdigit, symbol)) // 3) > _LARGEST_EXPANSION:
+    if symbol[0] == "?" and len(symbol) * 3 ** (sum(map(str.isdigit, symbol)) // 3) > _MAX_EXPANSION:
         return symbol
     from multi_demangle import demangle_symbol
 

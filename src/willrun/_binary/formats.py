@@ -6,6 +6,7 @@ from willrun._binary.image import Image
 from willrun._binary.macho import MachImage
 from willrun._binary.pe import PeImage
 from willrun._binary.reader import Reader
+from willrun._model.errors import TruncatedError
 from willrun._model.needs import Header
 from willrun._tree import Blob
 
@@ -34,6 +35,8 @@ def open_image(blob: Blob, arch: str | None = None) -> Image:
         return MachImage(reader, arch)
     if head.startswith(magic.DOS):
         return PeImage(reader)
+    if head and magic.ELF.startswith(head):
+        raise TruncatedError(blob.path, f"cut short: it has {len(head)} bytes")
     raise reader.damaged(_describe_other(reader))
 
 
@@ -41,8 +44,6 @@ def _describe_other(reader: Reader) -> str:
     start = reader.at_most(0, 256)
     if not start:
         return "the file is empty"
-    if magic.ELF.startswith(start):
-        return f"cut short: it has {len(start)} bytes"
     if start.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer, not the library itself"
     if not start.strip(b"\0"):

@@ -9,7 +9,7 @@ MACH_O_BIG_ENDIAN = (b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
 UNIVERSAL_64 = b"\xca\xfe\xba\xbf"
 UNIVERSAL = (b"\xca\xfe\xba\xbe", UNIVERSAL_64)
 DOS, PE = b"MZ", b"PE\0\0"
-MOST_SLICES = 20
+MAX_SLICES = 20
 
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
 _ELF_ARCHS = {
@@ -39,4 +39,4 @@ def elf_arch(machine: int, bits: int, *, little_endian: bool) -> str | None:
 
 def is_universal(head: bytes) -> bool:
     """Java classes share the magic, and have a version of 45 or more where a universal file counts its slices."""
-    return head.startswith(UNIVERSAL) and 0 < int.from_bytes(head[4:8], "big") <= MOST_SLICES
+    return head.startswith(UNIVERSAL) and 0 < int.from_bytes(head[4:8], "big") <= MAX_SLICES

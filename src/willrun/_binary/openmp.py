@@ -10,7 +10,7 @@ _ENTRY = b"__kmpc_fork_call"
 _ENTRY_HASH = gnu_hash(_ENTRY)
 _REGISTRY = re.compile(rb"__KMP_REGISTERED_LIB(?:_%d){1,8}")
 _CALLS = (b"__kmpc_", b"GOMP_", b"omp_", b"kmp_")
-_MOST_READ = 64 << 20
+_MAX_READ = 64 << 20
 
 
 def registry(image: Image) -> str | None:
@@ -22,7 +22,7 @@ def registry(image: Image) -> str | None:
         return None
     spans = [(section.offset, section.size) for section in image.sections() if section.name.startswith(".rodata")]
     for offset, size in spans[:8] or [(0, image.reader.size)]:
-        if found := _REGISTRY.search(image.reader.at_most(offset, min(size, _MOST_READ))):
+        if found := _REGISTRY.search(image.reader.at_most(offset, min(size, _MAX_READ))):
             return found[0].decode()
     return None
 

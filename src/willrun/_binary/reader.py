@@ -6,13 +6,13 @@ from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any, AnyStr
 
-from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.errors import DamagedError, TruncatedError, UnreadableError
 from willrun._tree import Blob
 
 MAX_TABLE = 256 << 20
 """Bytes of one table. The largest symbol and relocation tables in real wheels are near 100 MB."""
 MAX_STRING = 1 << 16
-_MOST_OVERLAP = 4
+_MAX_OVERLAP = 4
 """Linkers let a name share the end of a longer one, so names can add up to more than their file."""
 
 
@@ -28,11 +28,10 @@ class Reader:
     def damaged(self, reason: str) -> DamagedError:
         return DamagedError(self.blob.path, reason)
 
-    def require(self, offset: int, length: int, what: str) -> None:
+    def require(self, offset: int, length: int, what: str, error: type[DamagedError] = TruncatedError) -> None:
         if offset < 0 or length < 0 or offset + length > self.size:
-            raise self.damaged(
-                f"cut short: it has {self.size:,} bytes, but the end of its {what} is at {offset + length:,}"
-            )
+            reason = f"cut short: it has {self.size:,} bytes, but the end of its {what} is at {offset + length:,}"
+            raise error(self.blob.path, reason)
 
     def limit(self, count: int, most: int, what: str) -> None:
         """A file that is past a limit may be sound, so it is not called damaged."""
@@ -96,10 +95,10 @@ class Reader:
 class Budget:
     """Bounds the total of tables or names. Those of a damaged file can overlap, and so multiply its size."""
 
-    def __init__(self, reader: Reader, what: str, most: int = _MOST_OVERLAP * MAX_TABLE) -> None:
+    def __init__(self, reader: Reader, what: str, most: int = _MAX_OVERLAP * MAX_TABLE) -> None:
         self._reader, self._what = reader, what
         self._spent = 0
-        self._most = min(_MOST_OVERLAP * reader.size + MAX_STRING, most)
+        self._most = min(_MAX_OVERLAP * reader.size + MAX_STRING, most)
 
     def spend(self, length: int) -> None:
         self._spent += length

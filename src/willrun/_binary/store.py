@@ -10,7 +10,7 @@ from willrun._model.errors import UnreadableError
 from willrun._tree import Blob, Tree
 
 T = TypeVar("T")
-_MOST_OPEN = 96
+_MAX_OPEN = 96
 """Well under the 256 descriptors that macOS allows by default."""
 
 
@@ -71,7 +71,7 @@ class Store:
     def blob(self, path: str) -> Blob:
         blob = self._open.get(path)
         if blob is None:
-            if len(self._open) >= _MOST_OPEN:
+            if len(self._open) >= _MAX_OPEN:
                 self._open.pop(next(iter(self._open))).close()
             blob = self.tree.open(path)
             if self._stamps.setdefault(path, blob.stamp) != blob.stamp:

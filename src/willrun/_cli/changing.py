@@ -7,7 +7,7 @@ from dataclasses import replace
 import click
 
 from willrun._cli.output import complain, progress, say, warn
-from willrun._engine.fixing.applying import (
+from willrun._fix.apply.applying import (
     Interrupted,
     apply_fix,
     describe,
@@ -16,14 +16,14 @@ from willrun._engine.fixing.applying import (
     require_changeable,
     restore,
 )
-from willrun._engine.fixing.site import Site
-from willrun._engine.fixing.trying import try_fixes
-from willrun._engine.options import Options
-from willrun._engine.trials import require_runnable
+from willrun._fix.apply.environment import Site
+from willrun._fix.apply.trying import try_fixes
 from willrun._model.errors import WillrunError
 from willrun._model.fixing import FixReport
-from willrun._remedy.shells import Shell, user_shell
+from willrun._model.options import Options
 from willrun._report.page import printable
+from willrun._report.shells import Shell, user_shell
+from willrun._verify.trials import require_runnable
 
 
 def open_site(targets: Sequence[str], options: Options, *, verify: bool, apply: bool, yes: bool) -> Site | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import click
 
 from willrun._cli.output import Output, progress
-from willrun._engine.options import Options
-from willrun._machine.fleets import to_json
-from willrun._machine.slurm import gather
+from willrun._machine.cluster.fleets import to_json
+from willrun._machine.cluster.slurm import gather
+from willrun._model.options import Options
 from willrun._report.fleet import write_nodes
 
 

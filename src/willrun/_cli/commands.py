@@ -73,7 +73,7 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cach
     With no machine flag, it is judged for the machines that [tool.willrun] in pyproject.toml promises, if any.
     """
     gc.set_threshold(_OBJECTS_IN_A_CHECK, 1, 1)
-    from willrun._engine.promises import check_project
+    from willrun._commands.project_check import check_project
     from willrun._report.as_json import report_json
     from willrun._report.findings import write_report
 
@@ -99,7 +99,7 @@ def check(targets: tuple[str, ...], verify: bool, timeout: float | None, no_cach
 @output_flags
 def needs(targets: tuple[str, ...], **flags: Any) -> int:
     """List what each binary requires, without judging."""
-    from willrun._engine.needs import needs
+    from willrun._commands.needs import needs
     from willrun._report.as_json import needs_json
     from willrun._report.listings import write_needs
 
@@ -126,7 +126,7 @@ def machine(
 
     Its JSON is a profile for `check --machine`, and holds no host or user name.
     """
-    from willrun._engine.machines import describe_machine
+    from willrun._machine.resolve import describe_machine
     from willrun._report.as_json import machine_json
     from willrun._report.listings import write_machine
 

@@ -31,7 +31,7 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
     """
     options, output = split_flags(flags)
     if cause is not None:
-        from willrun._engine.causes import cause_id, cause_page
+        from willrun._commands.cause_pages import cause_id, cause_page
 
         if file is not None:
             raise click.UsageError("--cause takes no file.")
@@ -41,13 +41,13 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
     from willrun._crash.core_files import is_core_file
 
     if file not in (None, "-") and is_core_file(path := os.path.expanduser(str(file))):
-        from willrun._engine.cores import explain_core
+        from willrun._commands.explain_core import explain_core
         from willrun._report.outcome import core_json, write_core
 
         outcome = explain_core(path, options, here=here)
         output.emit(outcome, write_core, core_json)
         return 1 if outcome.report.verdict == "fails" else 3
-    from willrun._engine import explain as engine
+    from willrun._commands import explain as engine
     from willrun._report.explanation import write_explanation
 
     if file not in (None, "-"):

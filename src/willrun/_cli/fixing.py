@@ -8,7 +8,7 @@ from willrun._cli.flags import machine_flags, output_flags, requirement_flags, s
 from willrun._cli.output import progress
 
 if TYPE_CHECKING:
-    from willrun._remedy.shells import Shell
+    from willrun._report.shells import Shell
 
 
 @click.command()
@@ -48,7 +48,7 @@ def fix(
     Exit status: 0 if nothing needs fixing or every error has a checked fix, else 1. With --apply: 0 if none is left.
     """
     from willrun._cli import changing
-    from willrun._engine.fixing import find_fixes
+    from willrun._fix.search import find_fixes
     from willrun._report.fixing import fixes_json, write_fixes
 
     options, output = split_flags(flags)

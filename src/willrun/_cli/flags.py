@@ -9,7 +9,7 @@ import click
 from willrun._cli.output import Output
 
 if TYPE_CHECKING:
-    from willrun._engine.options import Options
+    from willrun._model.options import Options
 
 Command = Callable[..., int]
 
@@ -71,7 +71,7 @@ output_flags = _all(
 
 
 def split_flags(flags: dict[str, Any]) -> tuple["Options", Output]:
-    from willrun._engine.options import Options
+    from willrun._model.options import Options
 
     chosen, path = flags.pop("format"), flags.pop("output")
     path = None if path in (None, "-") else os.path.expanduser(path)

@@ -107,7 +107,7 @@ class Output:
     def emit(self, result: Any, as_text: Callable[..., None], as_json: Callable[[Any], dict[str, Any]]) -> None:
         stream = sys.stderr if self.stderr else sys.stdout
         if sys.platform == "win32":
-            from willrun._engine.spelling import for_windows
+            from willrun._report.windows_paths import for_windows
 
             result = for_windows(result, os.environ)
         if self.format == "json":

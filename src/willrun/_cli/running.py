@@ -21,7 +21,7 @@ def run(command: tuple[str, ...], no_trace: bool, **flags: Any) -> int:
     This executes the command. Its input, output, signals and exit status pass through. The report goes to standard
     error, and only when there is something to say.
     """
-    from willrun._engine.run import run
+    from willrun._commands.run import run
 
     options, output = split_flags(flags)
     outcome = run(command, options, trace=not no_trace)

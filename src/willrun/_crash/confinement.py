@@ -20,7 +20,7 @@ from willrun._model.errors import WillrunError
 T = TypeVar("T")
 _SET_CHILD_SUBREAPER = 36
 _START = "import sys; sys.path[:] = sys.argv[2:]; from willrun._crash.confinement import keep; keep(sys.argv[1])"
-_LONGEST_WAIT = 1e8
+_MAX_WAIT = 1e8
 """Seconds. `select` refuses much more."""
 
 
@@ -65,7 +65,7 @@ def keep(folder: str) -> None:
         finally:
             os._exit(0)
     os.close(finisher)
-    if not select.select([0, finished], [], [], min(timeout, _LONGEST_WAIT))[0]:
+    if not select.select([0, finished], [], [], min(timeout, _MAX_WAIT))[0]:
         Path(folder, "late").touch()
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)

@@ -22,8 +22,8 @@ _NO_TRAP_NUMBER = 0xFFFFFFFF
 _NO_DEATH = (0, 2, 19)
 """What a debugger's snapshot shows: nothing, SIGINT or SIGSTOP."""
 _REGISTERS_AT = 112
-_LONGEST_VECTOR = 4096
-_HANDLER_STACK, _MOST_HANDLERS = 1 << 17, 32
+_MAX_VECTOR = 4096
+_HANDLER_STACK, _MAX_HANDLERS = 1 << 17, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ def read_core(reader: Reader, tree: Tree, partial: str | None = None) -> Core:
         return Core(death=Death(signal=signal, arch=arch), limits=(*cut, limit))
     if len(status) < _REGISTERS_AT + 8 * (max(layout.counter, layout.stack) + 1):
         raise reader.damaged("its list of registers is too short")
-    vector = notes.get(_AUXV, b"")[:_LONGEST_VECTOR]
+    vector = notes.get(_AUXV, b"")[:_MAX_VECTOR]
     memory = Memory(core, tree, notes.get(_FILE), dict(struct.iter_unpack("<QQ", vector[: len(vector) // 16 * 16])))
     program = memory.program or decode(notes.get(_PRPSINFO, b"")[40:56].partition(b"\0")[0]) or None
     name = posixpath.basename(program or "")
@@ -144,7 +144,7 @@ def _with_cause(death: Death, notes: dict[int, bytes], layout: _Layout, memory: 
     if previous and previous != layout.system_call:
         return fault(counter, None)
     # Otherwise the handler is still running, and the frame that the kernel made for it holds the fault.
-    for context in islice(layout.frames(memory.read(stack, _HANDLER_STACK), stack, death.signal), _MOST_HANDLERS):
+    for context in islice(layout.frames(memory.read(stack, _HANDLER_STACK), stack, death.signal), _MAX_HANDLERS):
         if before(context.address) != layout.system_call:
             return fault(*context)
     if previous:

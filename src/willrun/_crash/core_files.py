@@ -16,7 +16,7 @@ from willrun._tree.writing import scratch_folder
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 16
 _ZEROS = bytes(_PIECE)
-_LARGEST_UNPACKED = 16 << 30
+_MAX_UNPACKED = 16 << 30
 _FREE_DISK, _DISK_PER_BYTE = 256 << 20, 256
 """What a compressed core may take of the disk: a start, and so much for each of its own bytes."""
 
@@ -50,7 +50,7 @@ def open_core(path: str) -> Iterator[CoreFile]:
         try:
             with open(copy, "wb") as file:
                 for piece in _unpacked(path, head):
-                    if disk <= 0 or file.tell() >= _LARGEST_UNPACKED:
+                    if disk <= 0 or file.tell() >= _MAX_UNPACKED:
                         partial = (
                             f"only its first {file.tell() >> 20:,} MB were unpacked: unpack it to have it all read"
                         )

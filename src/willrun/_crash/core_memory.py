@@ -18,7 +18,7 @@ from willrun._tree import Tree
 Read = Callable[[int, int], bytes]
 AT_PHDR, AT_ENTRY, AT_EXECFN = 3, 9, 31
 _DT_DEBUG = 21
-_MOST_OBJECTS, _MOST_MAPPINGS = 4096, 1 << 18
+_MAX_OBJECTS, _MAX_MAPPINGS = 4096, 1 << 18
 _address_of = attrgetter("address")
 _PAGE = 4096
 
@@ -99,7 +99,7 @@ class Memory:
         tags = self._words(dynamic, 256) if dynamic else ()
         debug = next((value for tag, value in zip(tags[::2], tags[1::2], strict=True) if tag == _DT_DEBUG), 0)
         link, seen = self._words(debug, 2)[1], set[int]()
-        while link and link not in seen and len(seen) < _MOST_OBJECTS:
+        while link and link not in seen and len(seen) < _MAX_OBJECTS:
             seen.add(link)
             start, name, its_dynamic, link = self._words(link, 4)
             if its_dynamic != dynamic and b"/" in self.read(name, _PAGE).partition(b"\0")[0]:
@@ -123,7 +123,7 @@ def _listed(note: bytes) -> list[procfs.Mapping]:
     names_at = 16 + count * 24
     if names_at > len(note):
         return []
-    count = min(count, _MOST_MAPPINGS)
+    count = min(count, _MAX_MAPPINGS)
     names = note[names_at:].split(b"\0", count)[:count]
     rows = zip(struct.iter_unpack("<3Q", note[16:names_at]), names, strict=False)
     return [

@@ -16,7 +16,7 @@ from typing import Self
 
 from willrun._binary.store import Store
 from willrun._crash import procfs
-from willrun._knowledge.cpus import qemu_model
+from willrun._knowledge.cpus.names import qemu_model
 from willrun._model.crashes import Death
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
@@ -25,7 +25,7 @@ from willrun._tree.writing import scratch_folder
 
 _FAULT = re.compile(rb"--- SIG(ILL|SEGV|BUS|FPE) \{si_signo=\w+, si_code=([1-9]\d*), si_addr=(0x\w+|NULL)")
 _NUMBERS = {b"ILL": 4, b"BUS": 7, b"FPE": 8, b"SEGV": 11}
-_MOST_INTERPRETERS = 4
+_MAX_INTERPRETERS = 4
 _GUEST_ROOTS = ("", "/etc/qemu-binfmt/{}", "/usr/gnemul/qemu-{}", "/usr/qemu-{}")
 """Where builds of qemu look for a guest's loader. From general knowledge."""
 
@@ -72,7 +72,7 @@ def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> 
 
 def _without_scripts(words: list[str], variables: Mapping[str, str]) -> list[str]:
     """qemu starts only ELF files, and `env` would start its program outside the emulator."""
-    for _ in range(_MOST_INTERPRETERS):
+    for _ in range(_MAX_INTERPRETERS):
         path = shutil.which(words[0], path=variables.get("PATH"))
         if path is None or not os.path.isfile(path):
             if os.sep in words[0]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _PIECE = 1 << 16
-_MOST_BUFFERED = 2 << 20
+_MAX_BUFFERED = 2 << 20
 """More than a pipe holds. Whatever arrives beyond this after the command's end comes from something else."""
 
 
@@ -80,7 +80,7 @@ class Relay:
         self._thread.join()
         for source in list(self._routes):
             moved = 0
-            while source in self._routes and moved < _MOST_BUFFERED and select.select([source], [], [], 0.02)[0]:
+            while source in self._routes and moved < _MAX_BUFFERED and select.select([source], [], [], 0.02)[0]:
                 moved += self._move(source)
         if self._routes and not os.fork():
             try:

@@ -13,8 +13,8 @@ from willrun._model.crashes import Death
 FAULTS = frozenset({signal.SIGILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGTRAP})
 _WORTH_TELLING = FAULTS | {signal.SIGABRT, signal.SIGKILL}
 _JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
-_MOST_DEATHS = 64
-_MOST_PROGRAMS = 256
+_MAX_DEATHS = 64
+_MAX_PROGRAMS = 256
 # A process can have one tracer, and these need to be it. LeakSanitizer traces its own process at exit.
 _TRACERS = frozenset({"gdb", "lldb", "lldb-server", "strace", "ltrace", "rr", "py-spy"})
 
@@ -77,7 +77,7 @@ class Tracer:
         """Note a new program, and say whether it can be traced."""
         self._last.pop(thread, None)
         program = procfs.executable(thread) or ""
-        if len(self.programs) < _MOST_PROGRAMS:
+        if len(self.programs) < _MAX_PROGRAMS:
             self.programs[program] = None
         return os.path.basename(program) not in _TRACERS and not self._traces_itself(program)
 
@@ -117,7 +117,7 @@ class Tracer:
     def _tell(self, process: int, death: Death) -> None:
         if death.signal in _WORTH_TELLING and process not in self._told:
             self._told.add(process)
-            if len(self.deaths) >= _MOST_DEATHS:  # Keep the first ones, which are the causes, and the latest.
+            if len(self.deaths) >= _MAX_DEATHS:  # Keep the first ones, which are the causes, and the latest.
                 self.deaths.pop()
             self.deaths.append(death)
 

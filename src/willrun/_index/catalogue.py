@@ -14,8 +14,7 @@ from packaging.version import Version
 from willrun._index.client import Index
 from willrun._index.files import Release, Wheel, admits, parse_version
 from willrun._index.platforms import WheelPlatform
-from willrun._model.environment import Package
-from willrun._model.usage import canonical
+from willrun._model.environment import Package, canonical
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from willrun._index.pages import read_links
 from willrun._index.problems import IndexProblem, IndexUnreachable
 from willrun._index.remote import RemoteBlob
 from willrun._index.settings import Settings, read_settings
+from willrun._model.environment import canonical
 from willrun._model.errors import UnreadableError
-from willrun._model.usage import canonical
 from willrun._tree import Blob, HostTree
 from willrun._tree.archive import ZipTree
 

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from willrun._model.usage import canonical
+from willrun._model.environment import canonical
 
 _WHEEL = re.compile(r"([\w.]+)-([\w.!+]+)(?:-(\d[\w.]*))?-([\w.]+)-([\w.]+)-([\w.]+)\.whl", re.ASCII)
 _SOURCE = re.compile(r"(.+)\.(?:tar\.gz|tgz|zip|tar\.bz2|tar\.xz)")

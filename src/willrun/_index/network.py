@@ -21,7 +21,7 @@ from willrun._index.problems import IndexProblem, IndexUnreachable
 from willrun._index.settings import Settings
 from willrun._version import __version__
 
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _PASSING = (429, 500, 502, 503, 504)
 _FAILURES: tuple[tuple[type[Exception], str], ...] = (
     (requests.exceptions.ProxyError, "the proxy could not be reached or refused"),
@@ -133,7 +133,7 @@ class Network:
     @contextmanager
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> Iterator[requests.Response]:
         """Redirects are followed here, so that each server gets its own credentials and proxy."""
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             parts = _split(url)
             with self._send(parts, headers or {}) as response:
                 if not response.is_redirect:

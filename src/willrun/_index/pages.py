@@ -14,7 +14,7 @@ from willrun._index.files import Link, local_path
 from willrun._index.network import Network, server_of, status_of
 from willrun._index.problems import IndexProblem, IndexUnreachable
 
-_LARGEST_PAGE = 128 << 20
+_MAX_PAGE = 128 << 20
 
 
 def read_links(network: Network, url: str, *, optional: bool = False) -> list[Link]:
@@ -33,8 +33,8 @@ def read_links(network: Network, url: str, *, optional: bool = False) -> list[Li
         body = bytearray()
         for chunk in response.iter_content(1 << 20):
             body += chunk
-            if len(body) > _LARGEST_PAGE:
-                raise IndexProblem(f"{server_of(url)} sent a page of more than {_LARGEST_PAGE >> 20} MB")
+            if len(body) > _MAX_PAGE:
+                raise IndexProblem(f"{server_of(url)} sent a page of more than {_MAX_PAGE >> 20} MB")
         links = _parse(bytes(body), response.url, is_json="json" in response.headers.get("Content-Type", ""))
     # A server has no say about this machine's files.
     return [link for link in links if link.url.startswith(("http://", "https://"))]

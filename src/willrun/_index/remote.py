@@ -10,7 +10,7 @@ from willrun._model.errors import UnreadableError
 from willrun._tree import Blob, HostTree
 
 _BLOCK = 128 << 10
-_MOST_REQUESTS = 10
+_MAX_REQUESTS = 10
 
 
 class RemoteBlob(Blob):
@@ -56,7 +56,7 @@ class RemoteBlob(Blob):
             return b""
         blocks = range(offset // _BLOCK, (offset + length - 1) // _BLOCK + 1)
         missing = [block for block in blocks if block not in self._blocks]
-        if missing and not (self._requests < _MOST_REQUESTS and self._request(missing[0], missing[-1])):
+        if missing and not (self._requests < _MAX_REQUESTS and self._request(missing[0], missing[-1])):
             return self._download().read(offset, length)
         return b"".join(self._blocks[block] for block in blocks)[offset % _BLOCK :][:length]
 

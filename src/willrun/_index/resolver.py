@@ -14,12 +14,11 @@ from willrun._index.platforms import WheelPlatform
 from willrun._index.problems import IndexProblem, NoSolution, NoSuchPackage
 from willrun._index.reasons import why_no_wheel
 from willrun._index.solver import solve
-from willrun._model.environment import Package
+from willrun._model.environment import Package, canonical
 from willrun._model.findings import Skipped
-from willrun._model.usage import canonical
 
-_MOST_ROUNDS = 8
-_LONGEST_REASON = 500
+_MAX_ROUNDS = 8
+_MAX_REASON = 500
 _VALID_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
 
 
@@ -85,7 +84,7 @@ def resolve(
         for package in installed
         if _VALID_NAME.fullmatch(package.name) and (version := parse_version(package.version))
     }
-    for rounds_left in reversed(range(_MOST_ROUNDS)):
+    for rounds_left in reversed(range(_MAX_ROUNDS)):
         try:
             chosen = solve(catalogue, list(map(plain, wanted)), list(map(plain, limits)), preferred, progress)
         except NoSolution as failure:
@@ -137,7 +136,7 @@ def _explained(
         r"the (?:current|requested) Python version \([^)]*\)", f"Python {platform.python_name}", reasoning
     )
     reasoning = re.sub(r"Python ?>=99", "another Python", reasoning)
-    if len(reasoning) > _LONGEST_REASON:
-        reasoning = f"{reasoning[: _LONGEST_REASON // 2]} ... {reasoning[-_LONGEST_REASON // 2 :]}"
+    if len(reasoning) > _MAX_REASON:
+        reasoning = f"{reasoning[: _MAX_REASON // 2]} ... {reasoning[-_MAX_REASON // 2 :]}"
     reasoning = reasoning[:1].lower() + reasoning[1:]
     return NoSolution(f"the requirements conflict on Python {platform.python_name}: {reasoning}")

@@ -24,7 +24,7 @@ from willrun._index.problems import IndexProblem, NoSolution
 from willrun._model.errors import WillrunError
 from willrun._tree.writing import scratch_folder
 
-_LONGEST_SOLVE = 900
+_MAX_SOLVE = 900
 _KEPT_VARIABLES = ("PATH", "HOME", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "LD_LIBRARY_PATH")
 
 
@@ -99,7 +99,7 @@ def _run_uv(folder: str, index: str) -> subprocess.CompletedProcess[str]:
         "UV_CACHE_DIR": os.path.join(folder, "cache"),
         "UV_CONCURRENT_DOWNLOADS": "8",
         "UV_HTTP_RETRIES": "0",
-        "UV_HTTP_TIMEOUT": str(_LONGEST_SOLVE),
+        "UV_HTTP_TIMEOUT": str(_MAX_SOLVE),
         "NO_PROXY": "127.0.0.1",
     }
     files = "in.txt -c limits.txt -o out.txt"
@@ -112,7 +112,7 @@ def _run_uv(folder: str, index: str) -> subprocess.CompletedProcess[str]:
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        timeout=_LONGEST_SOLVE,
+        timeout=_MAX_SOLVE,
     )
 
 
@@ -132,7 +132,7 @@ def solve(
             Path(folder, "out.txt").write_text("".join(f"{name}=={version}\n" for name, version in prefer.items()))
             result = _run_uv(folder, f"http://127.0.0.1:{server.server_address[1]}/{server.secret}/")
     except subprocess.TimeoutExpired:
-        raise IndexProblem(f"no solution was found in {_LONGEST_SOLVE // 60} minutes; pin more versions") from None
+        raise IndexProblem(f"no solution was found in {_MAX_SOLVE // 60} minutes; pin more versions") from None
     except (OSError, ImportError) as error:
         raise WillrunError(f"uv, which resolves requirements, could not be run: {error}") from error
     if result.returncode == 0:

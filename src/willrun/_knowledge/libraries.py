@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from willrun._knowledge.tables import data_lines
-from willrun._model.usage import canonical
+from willrun._model.environment import canonical
 
 _DESKTOP = r"lib(?:GL|EGL|OpenGL|X\w+|SM|ICE|xcb[\w-]*|(?:glib|gthread)-2\.0)\.so.*"
 # Wheels with the same modules and version numbers. From general knowledge.

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Literal
 
 from willrun._knowledge.tables import data_lines
-from willrun._model.usage import canonical
+from willrun._model.environment import canonical
 
 Reason = Literal["cpu", "library", "no-gpu", "cuda", "history"]
 

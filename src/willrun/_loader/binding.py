@@ -38,7 +38,7 @@ def unbound(process: Process, opening: Opening) -> list[Fault]:
     binder = _Binder(process, opening)
     faults: list[Fault] = []
     for member in opening.fresh:
-        if member.file is None or member.place is None or search.is_replaced(member.place):
+        if member.file is None or member.ref is None or search.is_replaced(member.ref):
             continue
         try:
             faults += binder.faults(member, member.file)
@@ -67,7 +67,7 @@ class _Binder:
         left, aborting = self.settle(file), self._unversioned(member, file)
         if not left and not aborting:
             return []
-        key = (member.place, self._opening is self._process.startup, self._opening.lazy, *self._files)
+        key = (member.ref, self._opening is self._process.startup, self._opening.lazy, *self._files)
         if key not in self._memory.faults:
             left = [each for each in left if not self._excused(member, each) and not self._definer(file, each)]
             self._memory.faults[key] = self._describe(member, file, list(dict.fromkeys(left + aborting)))
@@ -165,7 +165,7 @@ class _Binder:
         needs = (need.file for need in member.needs.values() if need.file and not is_runtime(need.name))
         bound = {library for library in needs if self._supplies(library, file)}
         symbols = Surroundings(process, member, self._scope, self._absent()).explain(left, bound)
-        if not symbols or member.place is None:
+        if not symbols or member.ref is None:
             return []
         starting = self._opening is process.startup
         eager = (
@@ -177,7 +177,7 @@ class _Binder:
         at_once = {decode(reference.name) for reference in left if not reference.deferrable}
         return [
             MissingSymbols(
-                file=member.place,
+                file=member.ref,
                 symbols=tuple(symbols),
                 glibc_build=any(GLIBC_PARTS.fullmatch(name) for name in file.linkage.needed),
                 lazy=not eager and not any(symbol.symbol in at_once for symbol in symbols),

@@ -28,8 +28,8 @@ _RUNTIME = ("libc.so.6", "libm.so.6", "libstdc++.so.6", "libgcc_s.so.1", "libpth
 _TOOLCHAIN = re.compile(rb"_(?!Z).*|main|etext|edata|end|atexit|at_quick_exit|pthread_atfork|[lf]?stat(?:at)?(?:64)?")
 _LINKABLE = re.compile(r"lib.+\.(?:a|so(?:\.[\d.]+)?)")
 _LOCAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64")
-_MOST_EXPLAINED = 2000
-_MOST_CLUES = 12
+_MAX_EXPLAINED = 2000
+_MAX_CLUES = 12
 
 
 class Link:
@@ -47,7 +47,7 @@ class Link:
         libraries += self._exports(self._archives, set())
         found = {}
         for number, name in enumerate(users):
-            symbol = explain(name, libraries if number < _MOST_EXPLAINED else ())
+            symbol = explain(name, libraries if number < _MAX_EXPLAINED else ())
             if copy := installed.get(name):
                 # Another release of a library that was given is no way out: the two would meet in one program.
                 rival = next((file for file in self._libraries if _stem(file) == _stem(copy)), None)
@@ -59,16 +59,16 @@ class Link:
         sure = {name for name, symbol in found.items() if self._is_sure(name, symbol, users[name])}
         strays = [name for name, symbol in found.items() if not symbol.supplier and not symbol.copy]
         if strays:
-            common = Counter(word for name in strays for word in clues([name])).most_common(_MOST_CLUES)
+            common = Counter(word for name in strays for word in clues([name])).most_common(_MAX_CLUES)
             shared = [file for file in self._installed if file.header.kind == "library"]
             others = self._exports(shared, {word for word, _ in common}) if common else []
-            for name in strays[:_MOST_EXPLAINED]:
+            for name in strays[:_MAX_EXPLAINED]:
                 if (symbol := explain(name, others)).nearness != "namespace":
                     found[name] = symbol
         return [
             UndefinedSymbol(
                 symbol=symbol,
-                users=tuple((self._search.place(unit.path), unit.member) for unit in users[name]),
+                users=tuple((self._search.ref(unit.path), unit.member) for unit in users[name]),
                 sure=name in sure,
             )
             for name, symbol in found.items()
@@ -138,7 +138,7 @@ class Link:
     def _provider(self, file: NativeFile) -> Provider:
         """Named by its real file, which has the full version."""
         path = self._search.tree.resolve(file.path)
-        return Provider(name=posixpath.basename(path), place=self._search.place(path))
+        return Provider(name=posixpath.basename(path), ref=self._search.ref(path))
 
     def _exports(self, files: Sequence[NativeFile], words: set[bytes]) -> list[tuple[Provider, Exports]]:
         found = []
@@ -154,14 +154,14 @@ class Link:
     def _is_sure(self, name: bytes, symbol: MissingSymbol, users: Sequence[Unit]) -> bool:
         """Whether no library that was left out, and no source that is yet to be compiled, is a likely way out."""
         supplier, parts = symbol.supplier, parse(name)
-        if supplier is None or supplier.place is None:
+        if supplier is None or supplier.ref is None:
             return False
         if symbol.nearness in ("string-abi", "elsewhere"):
             return True
         if (
             parts.templated
             or parts.operator
-            or any(self._search.tree.resolve(u.path) == supplier.place.path for u in users)
+            or any(self._search.tree.resolve(u.path) == supplier.ref.path for u in users)
         ):
             return False
         if symbol.nearness != "namespace":

@@ -13,7 +13,7 @@ from willrun._model.errors import UnreadableError
 from willrun._model.faults import MissingSymbol, Nearness, Provider
 
 _CLOSEST_FIRST: tuple[Nearness, ...] = ("string-abi", "parameters", "member", "namespace")
-_MOST_COMPARED = 64
+_MAX_COMPARED = 64
 
 
 class Near(NamedTuple):
@@ -36,7 +36,7 @@ class Exports:
         """The names with a prefix, or of very many those that are most like the symbol."""
         span, middle = self._range(prefix), bisect_left(self._names, sort_key(symbol), key=sort_key)
         middle = min(max(middle, span.start), span.stop)
-        return self._names[max(span.start, middle - _MOST_COMPARED) : min(span.stop, middle + _MOST_COMPARED)]
+        return self._names[max(span.start, middle - _MAX_COMPARED) : min(span.stop, middle + _MAX_COMPARED)]
 
     def has(self, symbol: bytes) -> bool:
         return symbol in self._around(sort_key(symbol), symbol)

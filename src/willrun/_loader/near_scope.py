@@ -19,8 +19,8 @@ from willrun._model.errors import UnreadableError
 from willrun._model.faults import MissingSymbol, Provider, is_python_symbol
 
 _RUNTIME = re.compile(rf"{GLIBC_PARTS.pattern}|lib(?:stdc\+\+|gcc_s|c)\.so.*|libc\.musl-.*|ld-musl-.*")
-_MOST_EXPLAINED = 400
-_MOST_SIBLINGS = 64
+_MAX_EXPLAINED = 400
+_MAX_SIBLINGS = 64
 
 
 def is_runtime(name: str) -> bool:
@@ -43,7 +43,7 @@ class Surroundings:
     def explain(self, references: Sequence[Reference], bound: set[NativeFile]) -> list[MissingSymbol]:
         """Those that are surely missing. `bound` holds the libraries that supply the file's other symbols."""
         references = [reference for reference in references if self._can_tell(reference)]
-        words = clues(r.name for r in references[:_MOST_EXPLAINED] if not is_python_symbol(decode(r.name)))
+        words = clues(r.name for r in references[:_MAX_EXPLAINED] if not is_python_symbol(decode(r.name)))
         libraries = [
             (other.provider, exports)
             for other in self._scope
@@ -56,7 +56,7 @@ class Surroundings:
         suspect = idle[0].provider if len(idle) == 1 and not self._absent else None
         found = []
         for number, reference in enumerate(references):
-            symbol = self._explain(reference, libraries if number < _MOST_EXPLAINED else ())
+            symbol = self._explain(reference, libraries if number < _MAX_EXPLAINED else ())
             if symbol.supplier is None and symbol.copy is None and not is_python_symbol(symbol.symbol):
                 symbol = replace(symbol, supplier=suspect)
             if self._is_sure(reference, symbol):
@@ -142,14 +142,14 @@ class Surroundings:
         for name, (user, need) in wanted.items():
             for look in search.looks(user, self._process.program) if "/" not in name else ():
                 for path in search.candidates(name, look, user):
-                    yield path, Provider(name=name, place=search.place(path), look=look), need.provider
+                    yield path, Provider(name=name, ref=search.ref(path), look=look), need.provider
 
     def _siblings(self) -> Iterator[tuple[str, Provider, Provider | None]]:
-        search, place = self._search, self._member.place
-        paths = [other.place.path for other in self._process.loaded() if other.place]
-        if place and not is_system_path(place.path):
-            folder = posixpath.dirname(place.path)
+        search, ref = self._search, self._member.ref
+        paths = [other.ref.path for other in self._process.loaded() if other.ref]
+        if ref and not is_system_path(ref.path):
+            folder = posixpath.dirname(ref.path)
             names = sorted(name for name in search.tree.entries(folder) if ".so" in name)
-            paths += (f"{folder}/{name}" for name in names[:_MOST_SIBLINGS])
+            paths += (f"{folder}/{name}" for name in names[:_MAX_SIBLINGS])
         for path in paths:
-            yield path, Provider(name=posixpath.basename(path), place=search.place(path)), None
+            yield path, Provider(name=posixpath.basename(path), ref=search.ref(path)), None

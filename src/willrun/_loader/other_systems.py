@@ -4,14 +4,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from willrun._knowledge.cuda_libraries import is_driver_library
+from willrun._knowledge.cuda.libraries import is_driver_library
 from willrun._knowledge.windows import is_system_dll, ships_with_python, visual_runtime
 from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.environment import Interpreter
 from willrun._model.faults import Fault, Look, MissingLibrary, OldSystem, UnknownLibrary
 from willrun._model.needs import Header
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 from willrun._model.versions import numbers
 from willrun._tree.drives import tree_path
 
@@ -46,8 +46,8 @@ class MacProcess(_SearchingProcess):
         version = numbers(self.search.machine.system.version or "")
         for member in opening.fresh if version else ():
             # "macOS 14" may be any 14.x, but "10" alone says nothing.
-            if member.file and member.place and member.file.linkage.minimum_os[: len(version)] > version:
-                opening.faults.append(OldSystem(file=member.place, minimum=member.file.linkage.minimum_os))
+            if member.file and member.ref and member.file.linkage.minimum_os[: len(version)] > version:
+                opening.faults.append(OldSystem(file=member.ref, minimum=member.file.linkage.minimum_os))
 
     def _find(self, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault]) -> Loaded | None:
         if name in self._by_name and not name.startswith("@loader_path"):
@@ -74,9 +74,9 @@ class MacProcess(_SearchingProcess):
         yield from self._listed("DYLD_LIBRARY_PATH", ":")
         if name.startswith("@rpath/"):
             for member in self.search.ancestry(requester, self.program):
-                for entry in member.file.linkage.rpath if member.file and member.place else ():
-                    if (folder := self._folder(entry, member)) and member.place:
-                        yield Look(folder, "RPATH", member.place.base)
+                for entry in member.file.linkage.rpath if member.file and member.ref else ():
+                    if (folder := self._folder(entry, member)) and member.ref:
+                        yield Look(folder, "RPATH", member.ref.base)
         else:
             written = name.partition("/")[0] if name.startswith("@") else posixpath.dirname(name)
             if folder := self._folder(written, requester):
@@ -88,14 +88,14 @@ class MacProcess(_SearchingProcess):
     def _folder(self, entry: str, owner: Loaded | None) -> str | None:
         start, slash, rest = entry.partition("/")
         anchor = {"@loader_path": owner, "@executable_path": self.program}.get(start)
-        if anchor is not None and anchor.place is not None:
-            return posixpath.dirname(anchor.place.path) + slash + rest
+        if anchor is not None and anchor.ref is not None:
+            return posixpath.dirname(anchor.ref.path) + slash + rest
         return entry if entry.startswith("/") and self._local else None
 
 
 class WindowsProcess(_SearchingProcess):
     def __init__(
-        self, search: Search, interpreter: Interpreter, added: Callable[[Place], Sequence[str]], *, local: bool
+        self, search: Search, interpreter: Interpreter, added: Callable[[FileRef], Sequence[str]], *, local: bool
     ) -> None:
         """`added` gives the folders that a file's package, and those it imports, put on the search path."""
         super().__init__(search, interpreter, local=local)
@@ -151,9 +151,9 @@ class WindowsProcess(_SearchingProcess):
     def _looks(self, root: Loaded | None) -> Iterator[Look]:
         """Python asks for the folder of the file that it opens. From 3.8 it leaves out PATH."""
         for member in (root, self.program):
-            if member and member.place:
-                yield Look(posixpath.dirname(member.place.path), "path")
-        for folder in self._added(root.place) if root and root.place else ():
+            if member and member.ref:
+                yield Look(posixpath.dirname(member.ref.path), "path")
+        for folder in self._added(root.ref) if root and root.ref else ():
             yield Look(folder, "variable", "add_dll_directory")
         if self._interpreter.executable:  # conda's Python adds this, also in a venv that was made from it
             yield Look(f"{posixpath.dirname(self._interpreter.executable)}/Library/bin", "default")

@@ -6,13 +6,13 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from willrun._binary.store import NativeFile
-from willrun._knowledge.cuda_libraries import is_driver_library
+from willrun._knowledge.cuda.libraries import is_driver_library
 from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.search import Loaded, Search
 from willrun._model.errors import DamagedError, UnreadableError
 from willrun._model.faults import Fault, Foreign, Look, MissingLibrary, UnknownLibrary, Unreadable
 from willrun._model.needs import Header
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 
 _MUSL_ITSELF = re.compile(r"lib(?:c|pthread|rt|m|dl|util|xnet)\..*|ld-musl-.*")
 _PYTHON_NEEDS = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
@@ -75,8 +75,8 @@ class Process:
             if self.program is None:
                 return opening
             loader = self.program.file.linkage.interpreter if self.program.file else None
-            if loader and self.program.place and not search.tree.is_file(loader) and search.lacks_loader(loader):
-                opening.faults.append(MissingLibrary(file=self.program.place, name=loader))
+            if loader and self.program.ref and not search.tree.is_file(loader) and search.lacks_loader(loader):
+                opening.faults.append(MissingLibrary(file=self.program.ref, name=loader))
                 return opening
         first = [self.program] if self.program else []
         preloads = f"{search.variables.get('LD_PRELOAD', '')} {search.tree.read_text('/etc/ld.so.preload') or ''}"
@@ -84,7 +84,7 @@ class Process:
         for name in preloads.replace(":", " ").split() if dynamic else ():
             # The loader only warns of a preload that it cannot use.
             if found := self._find(name, self.program, opening, []):
-                found.look = Look(posixpath.dirname(found.place.path) if found.place else "", "LD_PRELOAD")
+                found.look = Look(posixpath.dirname(found.ref.path) if found.ref else "", "LD_PRELOAD")
                 first.append(found)
         if path is None:
             first += filter(None, (self._find(name, None, opening, []) for name in _PYTHON_NEEDS))
@@ -133,7 +133,7 @@ class Process:
             return self._from_path(search.platform.loader, name, requester, opening, faults)
         asker = self._asker(name, requester)
         looked: list[Look] = []
-        foreign: list[tuple[Place, Header]] = []
+        foreign: list[tuple[FileRef, Header]] = []
         for look in search.looks(requester, self.program):
             looked.append(look)
             for path in search.candidates(name, look, requester):
@@ -147,7 +147,7 @@ class Process:
                     faults.append(search.unreadable(path, error))
                     return None
                 if file.header.format == "elf" and not self._suits(file.header) and not search.musl:
-                    foreign.append((search.place(path), file.header))
+                    foreign.append((search.ref(path), file.header))
                     continue
                 return self._admit(file, path, name, requester, look, opening, faults)
         driver = search.machine.driver
@@ -171,8 +171,8 @@ class Process:
         """Take a library to be there, although there is no file to read."""
         return self._by_name.setdefault(name, Loaded(name, None, None, requester))
 
-    def _asker(self, name: str, requester: Loaded | None) -> Place:
-        return requester.place if requester and requester.place else self.search.place(name)
+    def _asker(self, name: str, requester: Loaded | None) -> FileRef:
+        return requester.ref if requester and requester.ref else self.search.ref(name)
 
     def _from_path(
         self, path: str, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault] | None = None
@@ -182,8 +182,8 @@ class Process:
         try:
             file = search.store.get(path)
         except UnreadableError as error:
-            if requester and requester.place and requester.links(name) and search.tree.stat(path) is None:
-                faults.append(MissingLibrary(file=requester.place, name=name))
+            if requester and requester.ref and requester.links(name) and search.tree.stat(path) is None:
+                faults.append(MissingLibrary(file=requester.ref, name=name))
             else:
                 faults.append(search.unreadable(path, error))
             return None
@@ -208,16 +208,16 @@ class Process:
         opening: Opening,
         faults: list[Fault],
     ) -> Loaded | None:
-        place = self.search.place(path)
+        ref = self.search.ref(path)
         if not self._suits(file.header) and file.header.format != "archive":
-            faults.append(Foreign(file=place, header=file.header, expected=self.search.platform.arch))
+            faults.append(Foreign(file=ref, header=file.header, expected=self.search.platform.arch))
             return None
         if file.header.kind not in ("library", "program"):
-            faults.append(Unreadable(file=place, reason="it is not a shared library", damaged=True))
+            faults.append(Unreadable(file=ref, reason="it is not a shared library", error=DamagedError))
             return None
         loaded = self._by_file.get(file)
         if loaded is None:
-            loaded = self._by_file[file] = Loaded(name, place, file, requester, look, file.linkage.versions)
+            loaded = self._by_file[file] = Loaded(name, ref, file, requester, look, file.linkage.versions)
             opening.fresh.append(loaded)
             if file.linkage.soname and not self.search.musl:
                 self._by_name.setdefault(file.linkage.soname, loaded)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from willrun._binary.store import NativeFile
-from willrun._knowledge.cpus import level_of
+from willrun._knowledge.cpus.names import level_of
 from willrun._loader import ldcache
 from willrun._loader.platform import GLIBC_PARTS, Platform, is_system_path
-from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.errors import UnreadableError
 from willrun._model.faults import Look, Provider, Source, Unreadable
 from willrun._model.machine import Machine
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 from willrun._model.versions import numbers
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
@@ -27,7 +27,7 @@ class Loaded:
     """One object in a process."""
 
     name: str
-    place: Place | None
+    ref: FileRef | None
     file: NativeFile | None
     """None for a system library that is known only by name."""
     parent: "Loaded | None" = None
@@ -38,7 +38,7 @@ class Loaded:
 
     @property
     def provider(self) -> Provider:
-        return Provider(name=self.name, place=self.place, look=self.look, versions=self.versions or ())
+        return Provider(name=self.name, ref=self.ref, look=self.look, versions=self.versions or ())
 
     def links(self, name: str) -> bool:
         """Whether its file names this library as a need, rather than opening it later."""
@@ -53,7 +53,7 @@ class Search:
         platform: Platform,
         machine: Machine,
         variables: Mapping[str, str],
-        place: Callable[[str], Place],
+        ref: Callable[[str], FileRef],
         *,
         cwd: str = "/",
         described: bool = False,
@@ -63,7 +63,7 @@ class Search:
 
         `whole` says that the tree is all there will be, as in an image, even if it has no C library.
         """
-        self.platform, self.machine, self.variables, self.place = platform, machine, variables, place
+        self.platform, self.machine, self.variables, self.ref = platform, machine, variables, ref
         self.store, self.tree = platform.store, platform.store.tree
         self._cwd, self._whole = cwd, whole
         self.chose_by_cpu = self.wanted_driver = False
@@ -95,12 +95,12 @@ class Search:
         best = level_of(features)
         return [level for level in ("x86-64-v4", "x86-64-v3", "x86-64-v2") if level <= best]
 
-    def is_replaced(self, place: Place) -> bool:
+    def is_replaced(self, ref: FileRef) -> bool:
         """Whether the system in question would have its own build of a file, since it has another glibc."""
-        return self.replaced_glibc and place.package is None and is_system_path(place.path)
+        return self.replaced_glibc and ref.package is None and is_system_path(ref.path)
 
     def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
-        return Unreadable(file=self.place(path), reason=error.reason, damaged=isinstance(error, DamagedError))
+        return Unreadable(file=self.ref(path), reason=error.reason, error=type(error))
 
     def takes_for_granted(self, name: str) -> bool:
         """Whether every ordinary system has a library, where the tree has no system of that architecture to look at."""
@@ -118,7 +118,7 @@ class Search:
         def value(token: re.Match[str]) -> str:
             name = token[1] or token[2]
             if name == "ORIGIN":
-                return posixpath.dirname(origin.place.path) if origin and origin.place else self._cwd
+                return posixpath.dirname(origin.ref.path) if origin and origin.ref else self._cwd
             if name == "PLATFORM":
                 return self.platform.arch
             return (self.platform.default_folders or ("/lib",))[0].removeprefix("/usr").lstrip("/")
@@ -159,10 +159,10 @@ class Search:
             yield from (Look(folder, "default") for folder in self.platform.default_folders)
 
     def _own(self, member: Loaded, source: Source) -> Iterator[Look]:
-        if member.file and member.place:
+        if member.file and member.ref:
             linkage = member.file.linkage
             for entry in linkage.rpath if source == "RPATH" else linkage.runpath:
-                yield Look(self.expand(entry, member), source, member.place.base)
+                yield Look(self.expand(entry, member), source, member.ref.base)
 
     def candidates(self, name: str, look: Look, requester: Loaded | None = None) -> list[str]:
         """The files that the loader would try in one place."""

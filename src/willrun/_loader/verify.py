@@ -18,19 +18,17 @@ def verify(process: Process, opening: Opening) -> None:
     """Add to an opening the faults that come after the search."""
     search = process.search
     for member in () if search.musl else opening.fresh:
-        if member.file is None or member.place is None or search.is_replaced(member.place):
+        if member.file is None or member.ref is None or search.is_replaced(member.ref):
             continue
         for name, versions in member.file.linkage.version_needs:
             provider = member.needs.get(name) or process.named(name)
             if provider is not None and (missing := _missing(search, name, provider, versions)):
                 replaced = search.replaced_glibc and GLIBC_PARTS.fullmatch(name)
-                found = Provider(name=name, place=None) if replaced else provider.provider
+                found = Provider(name=name, ref=None) if replaced else provider.provider
                 hidden = None if replaced else _hidden_copy(process, member, provider, name, versions)
-                opening.faults.append(
-                    MissingVersions(file=member.place, provider=found, versions=missing, hidden=hidden)
-                )
+                opening.faults.append(MissingVersions(file=member.ref, provider=found, versions=missing, hidden=hidden))
         if member.file.linkage.executable_stack and _refuses_stack(process, opening):
-            opening.faults.append(ExecutableStack(file=member.place, glibc=dotted(search.glibc)))
+            opening.faults.append(ExecutableStack(file=member.ref, glibc=dotted(search.glibc)))
     opening.faults += unbound(process, opening)
 
 
@@ -50,7 +48,7 @@ def _hidden_copy(
             file = search.store.find(path)
             suits = file and file is not chosen.file and file.header.archs == (search.platform.arch,)
             if file and suits and set(versions) <= set(file.linkage.versions):
-                return Provider(name=name, place=search.place(path), look=look, versions=file.linkage.versions)
+                return Provider(name=name, ref=search.ref(path), look=look, versions=file.linkage.versions)
     return None
 
 

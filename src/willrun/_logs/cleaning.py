@@ -8,7 +8,7 @@ from typing import NamedTuple
 from willrun._logs.escapes import unescape, without_sequences
 from willrun._model.logs import Line
 
-LONGEST_LINE = 4000
+MAX_LINE = 4000
 """Longer lines are cut into pieces with the same number, so that no pattern can take quadratic time."""
 CUT_WITHIN = 400
 """How far back from there a space is sought to cut at."""
@@ -92,8 +92,8 @@ def _split(text: str) -> Iterator[str]:
 
 def _pieces(text: str) -> Iterator[str]:
     start = 0
-    while len(text) - start > LONGEST_LINE:
-        limit = start + LONGEST_LINE
+    while len(text) - start > MAX_LINE:
+        limit = start + MAX_LINE
         end = text.rfind(" ", limit - CUT_WITHIN, limit) + 1 or limit
         yield text[start:end]
         start = end

@@ -23,7 +23,7 @@ _NOTEBOOK_MARKS = 2_000_000
 _READ = 256 << 10
 _SAMPLE = 4096
 # Deflate shrinks a run of one byte a thousandfold. Logs, even repetitive ones, stay well below that.
-_ALWAYS_INFLATED, _MOST_INFLATION, _MOST_INFLATED = 128 << 20, 500, 4 << 30
+_ALWAYS_INFLATED, _MAX_INFLATION, _MAX_INFLATED = 128 << 20, 500, 4 << 30
 
 _GZIP = b"\x1f\x8b"
 _NOTEBOOK_START = re.compile(
@@ -172,7 +172,7 @@ def _inflated(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
             except zlib.error as error:
                 raise WillrunError(f"{name} is a damaged gzip file: {str(error).rpartition(': ')[2]}") from error
             unpacked += len(data)
-            if unpacked > min(max(_ALWAYS_INFLATED, packed * _MOST_INFLATION), _MOST_INFLATED):
+            if unpacked > min(max(_ALWAYS_INFLATED, packed * _MAX_INFLATION), _MAX_INFLATED):
                 raise WillrunError(f"{name} unpacks to over {unpacked >> 20} MB: if it is a log, pipe it through zcat")
             yield data
             chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

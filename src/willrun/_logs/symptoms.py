@@ -9,7 +9,7 @@ from willrun._knowledge.signatures import signatures
 from willrun._logs.log import Hit, Log
 from willrun._model.logs import Line
 
-_MOST_HITS = 400
+_MAX_HITS = 400
 """Of one signature. Later ones are nearly always repeats."""
 # Source code names errors that did not happen. A notebook's traceback numbers the lines around the one that failed.
 _SOURCE = re.compile(
@@ -53,7 +53,7 @@ def find_symptoms(log: Log) -> list[Symptom]:
     found = []
     for signature in signatures():
         keyword = signature.keyword
-        for hit in islice(log.search(signature.pattern, [keyword]), _MOST_HITS) if log.has(keyword) else ():
+        for hit in islice(log.search(signature.pattern, [keyword]), _MAX_HITS) if log.has(keyword) else ():
             if _happened(signature.symptom, hit):
                 values = dict(signature.values) | {name: text for name, text in hit.match.groupdict().items() if text}
                 found.append(Symptom(signature.symptom, hit.match[0], tuple(hit.lines), values))

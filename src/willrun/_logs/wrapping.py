@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from willrun._logs.cleaning import CUT_WITHIN, LONGEST_LINE, Row
+from willrun._logs.cleaning import CUT_WITHIN, MAX_LINE, Row
 
 _NARROWEST, _WIDEST = 20, 320
 _TERMINAL_WIDTHS = (80, 120)
@@ -43,7 +43,7 @@ def passages(rows: Sequence[Row]) -> list[Passage]:
 def _seams(rows: Sequence[Row]) -> Iterator[Passage]:
     """What surrounds each place where a very long line was cut into pieces."""
     for index, (row, following) in enumerate(pairwise(rows)):
-        if row.width < LONGEST_LINE - CUT_WITHIN or row.line.number != following.line.number:
+        if row.width < MAX_LINE - CUT_WITHIN or row.line.number != following.line.number:
             continue
         left, right = row.line.text, following.line.text
         start, end = left.rfind(" ", 0, -_SEAM) + 1, right.find(" ", _SEAM)

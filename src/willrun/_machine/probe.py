@@ -3,8 +3,9 @@
 import platform
 import sys
 
-from willrun._machine import cpuid, macos
-from willrun._machine.os_lists import cpu_from_cpuinfo, cpu_from_sysctl
+from willrun._machine.cpu import cpuid
+from willrun._machine.cpu.os_lists import cpu_from_cpuinfo, cpu_from_sysctl
+from willrun._machine.os import macos
 from willrun._model.machine import Cpu, System
 
 _ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i486": "x86", "i586": "x86", "i686": "x86"}
@@ -25,7 +26,7 @@ def probe_cpu() -> Cpu:
     except OSError:
         listed = ""
     if arch == "aarch64" and sys.platform == "linux" and sys.maxsize > 2**32:
-        from willrun._machine.hwcap import read_arm_cpu
+        from willrun._machine.cpu.hwcap import read_arm_cpu
 
         return read_arm_cpu(listed) or cpu_from_cpuinfo(listed, arch)
     return cpu_from_cpuinfo(listed, arch)

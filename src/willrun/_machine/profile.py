@@ -18,9 +18,9 @@ from willrun._model.versions import dotted
 from willrun._tree.inputs import STANDARD_INPUT, read_input
 
 SCHEMA = 1
-_LARGEST_FILE = 32 * 2**20
-_LONGEST_TEXT = 1000
-_MOST_ITEMS = 1024
+_MAX_FILE = 32 * 2**20
+_MAX_TEXT = 1000
+_MAX_ITEMS = 1024
 """GPUs or toolkits of one machine."""
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 """What breaks a line, steers a terminal, turns text round or cannot be saved."""
@@ -35,12 +35,12 @@ class _Codec(NamedTuple):
 
 
 def load_text(value: object, place: str) -> str:
-    if isinstance(value, str) and len(value) <= _LONGEST_TEXT:
+    if isinstance(value, str) and len(value) <= _MAX_TEXT:
         if value.isprintable():
             return value
         if not re.search(_UNSAFE, value):
             return re.sub(r"\s", " ", value)  # Names that are copied from web pages have no-break spaces.
-    raise WillrunError(f"{place} must be one line of text, of at most {_LONGEST_TEXT:,} characters")
+    raise WillrunError(f"{place} must be one line of text, of at most {_MAX_TEXT:,} characters")
 
 
 def _load_word(value: object, place: str) -> str:
@@ -98,8 +98,8 @@ def _list_of(item: _Codec) -> _Codec:
     def load(value: object, place: str) -> tuple[object, ...]:
         if not isinstance(value, list):
             raise WillrunError(f"{place} must be a list")
-        if len(value) > _MOST_ITEMS:
-            raise WillrunError(f"{place} is past the limit of {_MOST_ITEMS:,} items")
+        if len(value) > _MAX_ITEMS:
+            raise WillrunError(f"{place} is past the limit of {_MAX_ITEMS:,} items")
         return tuple(item.load(each, f"{place}[{index}]") for index, each in enumerate(value))
 
     return _Codec(lambda values: [item.save(value) for value in values], load)
@@ -197,7 +197,7 @@ def load_profile(path: str | os.PathLike[str]) -> Machine:
     """The machine saved in a file, named by the file's stem."""
     path = os.fspath(path)
     try:
-        return from_profile(parse_profile(read_profile(path, _LARGEST_FILE)), name_of(path))
+        return from_profile(parse_profile(read_profile(path, _MAX_FILE)), name_of(path))
     except WillrunError as error:
         raise WillrunError(f"{path}: {error}") from None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from willrun._model.findings import Report
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 
 
 class Frame(NamedTuple):
@@ -52,7 +52,7 @@ class Crash:
     trap: bool = False
     """Whether the instruction is one that is meant to stop the program, such as `ud2`."""
     function: str | None = None
-    place: Place | None = None
+    ref: FileRef | None = None
     stack: tuple[Frame, ...] = ()
     """Innermost first, without Python's import machinery."""
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 
@@ -84,3 +85,9 @@ def required_names(package: Package) -> list[str]:
     """The names of the packages that it requires, without those of its extras."""
     names = (re.match(r"[\w.-]+", line) for line in package.requires if not re.search(r";.*\bextra\b", line))
     return list(dict.fromkeys(name[0] for name in names if name))
+
+
+@cache
+def canonical(name: str) -> str:
+    """A package's name as PEP 503 normalizes it."""
+    return re.sub(r"[-_.]+", "-", name).lower()

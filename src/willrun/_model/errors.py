@@ -21,3 +21,11 @@ class UnreadableError(WillrunError):
 
 class DamagedError(UnreadableError):
     """A file was read, but it is cut short or contradicts itself."""
+
+
+class TruncatedError(DamagedError):
+    """A file ends before something that it points to."""
+
+
+class TruncatedSegmentError(TruncatedError):
+    """A library's headers are whole, but its code or data is not. The loader maps such a file, and then crashes."""

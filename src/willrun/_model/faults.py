@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from willrun._model.errors import UnreadableError
 from willrun._model.needs import Header
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 
 Source = Literal["path", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "LD_PRELOAD", "cache", "default", "profile", "variable"]
 
@@ -24,7 +25,7 @@ class Provider:
     """A library as the loader found it."""
 
     name: str
-    place: Place | None
+    ref: FileRef | None
     """None when it is known only from a machine profile."""
     look: Look | None = None
     versions: tuple[str, ...] = ()
@@ -32,7 +33,7 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    file: Place
+    file: FileRef
     """The file whose demand is not met, or which is itself refused."""
 
 
@@ -40,13 +41,13 @@ class Fault:
 class MissingLibrary(Fault):
     name: str
     looked: tuple[Look, ...] = ()
-    foreign: tuple[tuple[Place, Header], ...] = ()
+    foreign: tuple[tuple[FileRef, Header], ...] = ()
     """Files of that name that were passed over as built for another processor."""
-    relatives: tuple[Place, ...] = ()
+    relatives: tuple[FileRef, ...] = ()
     """The same library under another version's name."""
-    elsewhere: tuple[Place, ...] = ()
+    elsewhere: tuple[FileRef, ...] = ()
     """Files of that name in folders that the loader does not search."""
-    counterpart: Place | None = None
+    counterpart: FileRef | None = None
     """For the CUDA half of a library, the other half."""
 
 
@@ -60,8 +61,8 @@ class UnknownLibrary(Fault):
 @dataclass(frozen=True, kw_only=True)
 class Unreadable(Fault):
     reason: str
-    damaged: bool
-    """Whether it was read and found broken, rather than not read at all."""
+    error: type[UnreadableError]
+    """Tells a file that was read and found broken from one that was not read at all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +143,7 @@ class UndefinedSymbol:
     """A symbol that the linker would not find."""
 
     symbol: MissingSymbol
-    users: tuple[tuple[Place, str | None], ...]
+    users: tuple[tuple[FileRef, str | None], ...]
     """The objects that refer to it: each a file, and the member if that is an archive."""
     sure: bool
     """Whether a library that was given should have it, so that nothing else on the link line would."""

@@ -1,18 +1,16 @@
 """A native file in the context that loads it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
-from willrun._model.environment import Interpreter, Manager, Package, required_names
+from willrun._model.environment import Interpreter, Manager, Package, canonical, required_names
 from willrun._model.findings import Severity
 from willrun._model.loads import Reach
 from willrun._model.machine import Machine
 
 
 @dataclass(frozen=True)
-class Place:
+class FileRef:
     """A file, as a report names it."""
 
     path: str
@@ -29,8 +27,8 @@ class Place:
 class Use:
     """Why a file is loaded."""
 
-    file: Place
-    root: Place
+    file: FileRef
+    root: FileRef
     """What Python or the user asked for: the file itself, or one that needs it."""
     reach: Reach
     module: str | None = None
@@ -51,7 +49,7 @@ class Use:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class RuleContext:
     """What rules know besides the files."""
 
     machine: Machine
@@ -75,9 +73,3 @@ class Setting:
 
     def package(self, name: str) -> Package | None:
         return next((package for package in self.packages if canonical(package.name) == canonical(name)), None)
-
-
-@cache
-def canonical(name: str) -> str:
-    """A package's name as PEP 503 normalizes it."""
-    return re.sub(r"[-_.]+", "-", name).lower()

@@ -15,7 +15,7 @@ from willrun._notebook.launcher import NEW_CELL, SEND_BACK
 
 _PIECE = 1 << 20
 _LAST_WORDS = 1 << 14
-_LONGEST_STACK = 1 << 18
+_MAX_STACK = 1 << 18
 
 
 class Channels:
@@ -80,7 +80,7 @@ class Channels:
         listener = StackListener()
         self._stack.seek(0)
         # A cell that enables faulthandler turns it back to standard error.
-        listener.feed(self._stack.read(_LONGEST_STACK) or self.last_words() or b"")
+        listener.feed(self._stack.read(_MAX_STACK) or self.last_words() or b"")
         return listener.stack()
 
     def cells(self, stack: tuple[Frame, ...]) -> Cells:

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from willrun._engine.options import Options
-from willrun._engine.run import observe
-from willrun._engine.transcript import Transcript
+from willrun._commands.run import observe
+from willrun._logs.transcript import Transcript
+from willrun._model.options import Options
 from willrun._notebook import reports
 from willrun._notebook.channels import Channels
 
@@ -43,7 +43,7 @@ def run_kernel(python: str, connection_file: str, arguments: Sequence[str], cpu:
     if not status or status in _ASKED_TO_END or cells.stopped:
         return status
     reports.leave(path, reports.report_text(status, cells.running))
-    from willrun._engine.postmortem import conclude
+    from willrun._commands.postmortem import conclude
 
     # The programs that cells started are another matter: one may have crashed hours ago.
     ending = replace(seen.ending, deaths=tuple(death for death in seen.ending.deaths if not death.child), programs=())

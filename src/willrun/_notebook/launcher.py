@@ -17,7 +17,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-_LONGEST_CELL = 1 << 16
+_MAX_CELL = 1 << 16
 # Marks among the kernel's standard error, which the supervisor takes out.
 NEW_CELL = b"\0willrun: new cell\0"
 SEND_BACK = b"\0willrun: send back\0"
@@ -51,7 +51,7 @@ def record_cells(shell: Any, journal: int, outward: int) -> None:
 
     def recording(code: str, number: int = 0, *args: Any, **kwargs: Any) -> Any:
         file = cache(code, number, *args, **kwargs)
-        note(journal, state="running", file=file, number=number, code=code[:_LONGEST_CELL])
+        note(journal, state="running", file=file, number=number, code=code[:_MAX_CELL])
         with suppress(OSError):
             os.write(outward, NEW_CELL)
         return file

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from willrun._crash.emulator import require_qemu
-from willrun._knowledge.cpus import lookup_cpu
+from willrun._knowledge.cpus.names import lookup_cpu
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Machine
-from willrun._model.usage import Setting
+from willrun._model.usage import RuleContext
 from willrun._remedy.commands import install_command
 from willrun._target.base import Target
-from willrun._target.opening import open_targets
+from willrun._target.local import open_targets
 from willrun._tree.inputs import read_input
 from willrun._tree.writing import replacing
 
@@ -131,8 +131,8 @@ def _require_ipykernel(target: Target, entry: str) -> None:
     if interpreter.version and interpreter.version < _OLDEST:
         raise WillrunError(f"{entry} is older than Python 3.6, which a supervised kernel needs")
     if not _has(target, "ipykernel"):
-        setting = Setting(machine=Machine(), interpreter=interpreter, manager=target.manager)
-        command = install_command(setting, "ipykernel")
+        context = RuleContext(machine=Machine(), interpreter=interpreter, manager=target.manager)
+        command = install_command(context, "ipykernel")
         raise WillrunError(f"{target.label} has no ipykernel, which runs a notebook's cells. Install it: {command}")
 
 

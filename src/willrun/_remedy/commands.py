@@ -9,7 +9,7 @@ from dataclasses import replace
 from willrun._model.environment import Package
 from willrun._model.findings import Fix
 from willrun._model.plans import Plan
-from willrun._model.usage import Setting
+from willrun._model.usage import RuleContext
 
 _NAME = re.compile(r"[\w.-]*")
 _LOCAL_VERSION = re.compile(r"==[^+]+\+")
@@ -19,9 +19,9 @@ def command(*words: str) -> str:
     return shlex.join(words)
 
 
-def pip_words(setting: Setting, verb: str) -> tuple[str, ...]:
-    python = (setting.interpreter and setting.interpreter.entry) or "python"
-    if setting.manager == "uv":
+def pip_words(context: RuleContext, verb: str) -> tuple[str, ...]:
+    python = (context.interpreter and context.interpreter.entry) or "python"
+    if context.manager == "uv":
         return "uv", "pip", verb, "--python", python
     return python, "-m", "pip", verb, *(("-y",) if verb == "uninstall" else ())
 
@@ -32,51 +32,51 @@ def conda_release(package: Package) -> tuple[str, str]:
     return (parts[0], parts[1]) if len(parts) == 3 else (package.name, package.version or "")
 
 
-def install_fix(summary: str, setting: Setting, *requirements: str, reinstall: bool = False) -> Fix:
+def install_fix(summary: str, context: RuleContext, *requirements: str, reinstall: bool = False) -> Fix:
     """Install or upgrade to the requirements. `reinstall` lays the same files down again, and touches nothing else."""
-    package = setting.package(_split(requirements[0])[0])
+    package = context.package(_split(requirements[0])[0])
     # In a conda environment, what pip installed is changed with pip.
-    if setting.manager == "conda" and (package is None or package.conda_record is not None):
-        specs = [_conda_spec(requirement, setting) for requirement in requirements]
-        return replace(conda_fix(summary, setting, specs, reinstall=reinstall), requirements=requirements)
-    return _pip_fix(summary, setting, requirements, reinstall=reinstall)
+    if context.manager == "conda" and (package is None or package.conda_record is not None):
+        specs = [_conda_spec(requirement, context) for requirement in requirements]
+        return replace(conda_fix(summary, context, specs, reinstall=reinstall), requirements=requirements)
+    return _pip_fix(summary, context, requirements, reinstall=reinstall)
 
 
-def install_command(setting: Setting, requirement: str) -> str:
-    return install_fix("", setting, requirement).command or ""
+def install_command(context: RuleContext, requirement: str) -> str:
+    return install_fix("", context, requirement).command or ""
 
 
 def conda_fix(
-    summary: str, setting: Setting, specs: Sequence[str], *, channel: str | None = None, reinstall: bool = False
+    summary: str, context: RuleContext, specs: Sequence[str], *, channel: str | None = None, reinstall: bool = False
 ) -> Fix:
     channels = (channel,) if channel else ()
     plan = Plan(conda=True, install=tuple(specs), reinstall=tuple(specs) if reinstall else (), channels=channels)
-    words = ["-p", setting.interpreter.prefix] if setting.interpreter and setting.interpreter.prefix else []
+    words = ["-p", context.interpreter.prefix] if context.interpreter and context.interpreter.prefix else []
     words += ["-c", channel] if channel else []
     words += ["--force-reinstall"] if reinstall else []
     return Fix(summary=summary, command=command("conda", "install", *words, *_operands(specs)), plan=plan)
 
 
-def swap_fix(summary: str, setting: Setting, leaving: Sequence[str], pin: str, *, wheel: bool = False) -> Fix:
+def swap_fix(summary: str, context: RuleContext, leaving: Sequence[str], pin: str, *, wheel: bool = False) -> Fix:
     """Uninstalling deletes the files that packages share, so `pin` is laid down even if it is there.
 
     A `wheel` is a name that conda's channels may not have.
     """
     if wheel:
-        fix = _pip_fix(summary, setting, (pin,), reinstall=True)
+        fix = _pip_fix(summary, context, (pin,), reinstall=True)
     else:
-        fix = install_fix(summary, setting, pin, reinstall=True)
-    removal = command(*pip_words(setting, "uninstall"), *_operands(leaving))
+        fix = install_fix(summary, context, pin, reinstall=True)
+    removal = command(*pip_words(context, "uninstall"), *_operands(leaving))
     plan = Plan(install=(pin,), uninstall=tuple(leaving), reinstall=(_split(pin)[0],))
     return replace(fix, command=f"{removal} && {fix.command}", plan=plan)
 
 
-def _pip_fix(summary: str, setting: Setting, requirements: tuple[str, ...], *, reinstall: bool) -> Fix:
+def _pip_fix(summary: str, context: RuleContext, requirements: tuple[str, ...], *, reinstall: bool) -> Fix:
     pinned = all("==" in requirement for requirement in requirements)
     flags = ("--force-reinstall", "--no-deps") if reinstall else () if pinned else ("--upgrade",)
     if reinstall and any(map(_LOCAL_VERSION.search, requirements)):
         summary += " The default index has no version with a `+`: add --index-url with the one that this came from."
-    line = command(*pip_words(setting, "install"), *flags, *_operands(requirements))
+    line = command(*pip_words(context, "install"), *flags, *_operands(requirements))
     return Fix(summary=summary, command=line, requirements=requirements)
 
 
@@ -86,9 +86,9 @@ def _split(requirement: str) -> tuple[str, str]:
     return requirement.removesuffix(rest), rest
 
 
-def _conda_spec(requirement: str, setting: Setting) -> str:
+def _conda_spec(requirement: str, context: RuleContext) -> str:
     name, rest = _split(requirement)
-    package = setting.package(name)
+    package = context.package(name)
     if package is None or package.conda_record is None:
         return requirement
     name, version = conda_release(package)

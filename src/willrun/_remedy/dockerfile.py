@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from willrun._model.findings import Fix
-from willrun._remedy.shells import assignments
+from willrun._report.shells import assignments
 
 _UNATTENDED = {
     "sudo apt-get install ": "apt-get update && apt-get install -y --no-install-recommends ",

@@ -3,14 +3,14 @@
 import shlex
 
 from willrun._model.findings import Fix
-from willrun._model.usage import Place, Setting
+from willrun._model.usage import FileRef, RuleContext
 
 
-def openmp_fixes(first: Place, setting: Setting) -> list[Fix]:
-    preloads = " ".join(filter(None, (first.path, setting.variable("LD_PRELOAD"))))
+def openmp_fixes(first: FileRef, context: RuleContext) -> list[Fix]:
+    preloads = " ".join(filter(None, (first.path, context.variable("LD_PRELOAD"))))
     preload = Fix(
         summary=f"Load {first.base} first, so that it takes the calls meant for the other copy.",
-        command=None if setting.alone else f"export LD_PRELOAD={shlex.quote(preloads)}",
+        command=None if context.alone else f"export LD_PRELOAD={shlex.quote(preloads)}",
     )
     return [
         preload,

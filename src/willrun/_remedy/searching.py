@@ -1,9 +1,9 @@
 """Which causes another release or build can mend, and the advice that points to the search."""
 
+from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.other_builds import Reason
 from willrun._model.findings import Finding, Fix
 from willrun._model.machine import Machine
-from willrun._remedy.ranges import cards
 
 GPU_CAUSES = frozenset(
     {"gpu-arch-too-old", "gpu-arch-too-new", "gpu-arch-not-built", "gpu-ptx-too-new", "driver-too-old"}

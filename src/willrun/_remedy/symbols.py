@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from willrun._model.environment import Package
+from willrun._model.environment import Package, canonical
 from willrun._model.faults import Provider
 from willrun._model.findings import Fix
-from willrun._model.usage import Setting, canonical
+from willrun._model.usage import RuleContext
 from willrun._remedy.commands import install_fix
 
 
@@ -28,9 +28,9 @@ def asked_for(package: Package | None, supplier: Package | None) -> tuple[str, b
     return None
 
 
-def matching_pair_fixes(package: Package | None, supplier: Provider, setting: Setting) -> list[Fix]:
+def matching_pair_fixes(package: Package | None, supplier: Provider, context: RuleContext) -> list[Fix]:
     """Change the library to suit what uses it, or the other way round."""
-    other = supplier.place.package if supplier.place else None
+    other = supplier.ref.package if supplier.ref else None
     if package is None:
         return [Fix(summary=f"Rebuild it against this {supplier.name}, or use the one that it was built with.")]
     if other is None:
@@ -38,15 +38,15 @@ def matching_pair_fixes(package: Package | None, supplier: Provider, setting: Se
         return [Fix(summary=summary)]
     if other == package:
         summary = f"Reinstall {package.name}: its files come from different builds."
-        return [install_fix(summary, setting, package.pin, reinstall=True)]
+        return [install_fix(summary, context, package.pin, reinstall=True)]
     fixes = []
     asked = asked_for(package, other)
     if asked and not asked[1]:
         summary = f"Install the {other.name} that {package.name} asks for."
-        fixes.append(install_fix(summary, setting, asked[0]))
+        fixes.append(install_fix(summary, context, asked[0]))
     pair = (package.name, f"{other.name}=={other.version.partition('+')[0]}" if other.version else other.name)
     summary = f"Move to a release of {package.name} that is built for {other.label}, if there is one."
-    return [*fixes, install_fix(summary, setting, *pair)]
+    return [*fixes, install_fix(summary, context, *pair)]
 
 
 def string_abi_fix(flag: str, supplier: Provider) -> Fix:
@@ -54,9 +54,9 @@ def string_abi_fix(flag: str, supplier: Provider) -> Fix:
 
 
 def unlinked_fixes(library: Provider | None) -> list[Fix]:
-    if library is None or library.place is None:
+    if library is None or library.ref is None:
         return [Fix(summary="Link it again with the library that defines these symbols; -Wl,-z,defs shows any gap.")]
-    return [Fix(summary=f"Link it with {library.name}. Until then, set LD_PRELOAD to {library.place.path}.")]
+    return [Fix(summary=f"Link it with {library.name}. Until then, set LD_PRELOAD to {library.ref.path}.")]
 
 
 def rebuild_tree_fixes(supplier: Provider) -> list[Fix]:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from html import escape
 from itertools import groupby
 
-from willrun._knowledge.cpus import feature_label, level_of, lookup_cpu
-from willrun._knowledge.gpus_limits import known_limits, limits
+from willrun._knowledge.cpus.names import feature_label, level_of, lookup_cpu
+from willrun._knowledge.cuda.ranges import cards
+from willrun._knowledge.gpus.compatibility import fit, gfx_runs
+from willrun._knowledge.gpus.limits import known_limits, limits
 from willrun._model.coverage import Coverage
 from willrun._model.gpu import Capability
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted
-from willrun._remedy.ranges import cards
 from willrun._report.page import printable
-from willrun._rules.coverage import fit, gfx_runs
 from willrun._rules.wording import counted, listing
 
 Named = Sequence[tuple[str, Machine]]
@@ -20,7 +20,7 @@ Named = Sequence[tuple[str, Machine]]
 
 _LEVELS = {"x86-64": "SSE2", "x86-64-v2": "SSE4.2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX-512"}
 _OLDEST_SHOWN = (5, 0)
-_MOST_PLAIN_ROWS = 6
+_MAX_PLAIN_ROWS = 6
 _GPU_CELLS = {"sass": ("good", "●", "machine code"), "ptx": ("part", "◐", "PTX only"), None: ("none", "○", "no code")}
 _RUNS, _PARTLY = ("good", "●", "runs"), ("part", "◐", "imports, but a file that it may load later crashes")
 _CRASHES, _UNREAD = ("none", "○", "crashes"), ("", "?", "not analysed")
@@ -121,7 +121,7 @@ def _x86(packages: Sequence[Coverage], machines: Named) -> str:
     if not packages:
         return ""
     plain = [package for package in packages if package.analysed and not (package.requires or package.later)]
-    folded = plain if len(plain) > _MOST_PLAIN_ROWS else []
+    folded = plain if len(plain) > _MAX_PLAIN_ROWS else []
     cells = {package: [_on_level(package, level) for level in _LEVELS] for package in packages if package not in folded}
     rows = [_row(package.name, own, _needs(package)) for package, own in cells.items()]
     names = ", ".join(package.name.partition(" ")[0] for package in folded)

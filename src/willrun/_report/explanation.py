@@ -4,7 +4,7 @@ from willrun._model.findings import Report
 from willrun._report.findings import write_findings
 from willrun._report.page import Page
 
-_MOST_NOTES = 4
+_MAX_NOTES = 4
 
 
 def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
@@ -15,11 +15,11 @@ def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
     hidden = write_findings(page, report.findings if verbose else faults, verbose=verbose)
     page.gap()
     # People take these lines for the cause, so the report says that they are not.
-    for note in () if verbose else notes[:_MOST_NOTES]:
+    for note in () if verbose else notes[:_MAX_NOTES]:
         page.paragraph(f"note: {note.summary}  [{note.cause}]", style="note")
         page.paragraph(note.evidence[0], "  ")
     page.gap()
-    if hidden or (not verbose and len(notes) > _MOST_NOTES):
+    if hidden or (not verbose and len(notes) > _MAX_NOTES):
         page.paragraph("--verbose shows everything.", style="dim")
     if faults:
         command = f"willrun explain --cause {faults[0].cause}"

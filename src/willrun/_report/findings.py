@@ -7,7 +7,7 @@ from willrun._report.page import Page
 from willrun._rules.wording import counted, listing
 
 _SHOWN_IN_FULL = 3
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def write_report(page: Page, report: Report, *, verbose: bool) -> None:
@@ -22,13 +22,13 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     page.gap()
     if report.affected:
         verb = "imports a package that fails" if len(report.affected) == 1 else "import a package that fails"
-        page.paragraph(f"{listing(report.affected, most=_MOST_LISTED)} {verb}, and will fail too.")
+        page.paragraph(f"{listing(report.affected, most=_MAX_LISTED)} {verb}, and will fail too.")
     troubled = {finding.package for finding in report.findings if finding.severity != "note"} | set(report.affected)
     if report.verdict == "fails" and (fine := len(set(report.packages) - troubled)):
         unsure = " as far as could be told" if any(item.blocking for item in report.skipped) else ""
         page.paragraph(f"{counted(fine, 'other package')} {'is' if fine == 1 else 'are'} fine{unsure}.")
     if report.imported:
-        page.paragraph(f"Imported without a failure: {listing(report.imported, most=_MOST_LISTED)}.")
+        page.paragraph(f"Imported without a failure: {listing(report.imported, most=_MAX_LISTED)}.")
     elif report.imported is not None and report.verdict == "runs":
         page.paragraph("Nothing was suspect, so nothing was imported. --import names a module to try.")
     for remark in report.remarks:
@@ -84,7 +84,7 @@ def write_skipped(page: Page, title: str, skipped: Sequence[Skipped], *, verbose
 
 
 def _list_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> None:
-    shown = skipped if verbose else sorted(skipped, key=lambda item: not item.blocking)[:_MOST_LISTED]
+    shown = skipped if verbose else sorted(skipped, key=lambda item: not item.blocking)[:_MAX_LISTED]
     for item in shown:
         page.paragraph(f"{item.file}: {item.reason}", "  ", marker="- ")
     if len(shown) < len(skipped):

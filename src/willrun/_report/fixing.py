@@ -13,7 +13,7 @@ _HOW_CHECKED = {
     "ran": "installed in a scratch environment and imported",
     "inspected": "it passes the checks; nothing was run",
 }
-_MOST_OTHERS = 4
+_MAX_OTHERS = 4
 
 
 def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
@@ -58,7 +58,7 @@ def _write_error(page: Page, finding: Finding, joint: Fix | None, *, verbose: bo
     is_mended = len(others) < len(finding.fixes)
     if is_mended:
         page.paragraph(f"The change above ends this.{' Other ways:' if others else ''}", "  ")
-    for number, fix in enumerate(others[:_MOST_OTHERS] if is_mended and not verbose else others, 1):
+    for number, fix in enumerate(others[:_MAX_OTHERS] if is_mended and not verbose else others, 1):
         page.paragraph(f"{fix.summary} ({fix.checked})", "  ", marker=f"{number}. ")
         if fix.command:
             page.command(fix.command, "       ")

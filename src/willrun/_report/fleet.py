@@ -3,15 +3,15 @@
 from collections import Counter
 from dataclasses import replace
 
+from willrun._commands.placement import host_list, placement_advice
 from willrun._model.findings import Finding, Report
 from willrun._model.fleet import Fleet
-from willrun._remedy.scheduling import host_list, placement_advice
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.matrix import VERDICTS, hardware, matrix
 from willrun._report.page import Page
 from willrun._rules.wording import counted, listing, shortened
 
-_MOST_COLUMNS = 4
+_MAX_COLUMNS = 4
 
 
 def headline(report: Report) -> str:
@@ -27,7 +27,7 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
     page.paragraph(headline(report), style={"runs": "good", "fails": "error", "unknown": "warning"}[report.verdict])
     page.gap()
     columns, rows = matrix(report)
-    shown = len(columns) if verbose else _MOST_COLUMNS
+    shown = len(columns) if verbose else _MAX_COLUMNS
     table = [["Machines", "Hardware", "Verdict", *columns[:shown]]]
     for row in rows:
         names = listing(row.group.names, most=len(row.group.names)) if verbose else shortened(row.names, 40)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from willrun._commands.placement import host_list, placement_advice
 from willrun._model.findings import Finding, Group, Report
-from willrun._remedy.scheduling import host_list, placement_advice
-from willrun._remedy.shells import pasteable
 from willrun._report.coverage import pictures, text
 from willrun._report.findings import write_report
 from willrun._report.fleet import headline, write_fleet
@@ -14,13 +13,14 @@ from willrun._report.html_style import STYLE
 from willrun._report.listings import write_machine
 from willrun._report.matrix import VERDICTS, Row, matrix
 from willrun._report.page import Page
+from willrun._report.shells import pasteable
 from willrun._rules.wording import counted, listing
 from willrun._version import __version__
 
 _HEADLINES = {"runs": "It will run.", "fails": "It will not run.", "unknown": "Could not tell whether it will run."}
 _COLOURS = {"runs": "good", "fails": "none", "unknown": "part", "error": "none", "warning": "part"}
-_MOST_OPEN = 4
-_MOST_NAMES = 3
+_MAX_OPEN = 4
+_MAX_NAMES = 3
 
 
 def as_html(result: Any, as_text: Callable[..., None], *, verbose: bool) -> str:
@@ -92,13 +92,13 @@ def _check(report: Report) -> str:
     parts.append("<h2>Machines</h2>")
     for number, row in enumerate(rows, 1):
         facts = _wrapped(Report(machine=row.group.report.machine), write_machine, verbose=False)
-        names = f"<p>{text(host_list(row.group.names))}</p>" if len(row.group.names) > _MOST_NAMES else ""
+        names = f"<p>{text(host_list(row.group.names))}</p>" if len(row.group.names) > _MAX_NAMES else ""
         parts.append(f'<details class="note"><summary>{_label(number, row)}</summary>{names}{facts}</details>')
     return "\n".join(parts)
 
 
 def _label(number: int, row: Row) -> str:
-    return f"{_mark(number)} {text(listing(row.group.names, most=_MOST_NAMES))}"
+    return f"{_mark(number)} {text(listing(row.group.names, most=_MAX_NAMES))}"
 
 
 def _matrix(columns: Sequence[str], rows: Sequence[Row], numbers: Mapping[Finding, int]) -> str:
@@ -141,7 +141,7 @@ def _finding(finding: Finding, number: int, groups: Sequence[Group]) -> str:
         + "</li>"
         for fix in finding.fixes
     )
-    is_open = " open" if finding.severity != "note" and number <= _MOST_OPEN else ""
+    is_open = " open" if finding.severity != "note" and number <= _MAX_OPEN else ""
     # A link to something inside a closed `details` opens it.
     return (
         f'<details class="{finding.severity}"{is_open}><summary>{marks} {_prose(finding.summary)}'

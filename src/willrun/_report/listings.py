@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from willrun._knowledge.cpus import feature_label, level_of
+from willrun._knowledge.cpus.names import feature_label, level_of
+from willrun._knowledge.cuda.ranges import cards, driver_cuda, machine_range
 from willrun._model.findings import Report
 from willrun._model.gpu import GpuNeeds
 from willrun._model.machine import Machine
 from willrun._model.needs import BinaryNeeds, Needs
 from willrun._model.versions import dotted, numbers
-from willrun._remedy.ranges import cards, driver_cuda, machine_range
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.page import Page
-from willrun._rules.gpu_wording import capability_text
+from willrun._rules.gpu.wording import capability_text
 from willrun._rules.wording import counted
 
 _LABEL = 15

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from willrun._knowledge.cpus import level_of
+from willrun._knowledge.cpus.names import level_of
 from willrun._model.findings import Finding, Group, Report
 from willrun._model.machine import Machine
 from willrun._rules.wording import listing

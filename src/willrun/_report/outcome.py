@@ -43,7 +43,7 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def crash_json(crash: Crash) -> dict[str, Any]:
-    death, package = crash.death, crash.place.package if crash.place else None
+    death, package = crash.death, crash.ref.package if crash.ref else None
     return {
         "signal": signal_name(death.signal),
         "program": death.program,

@@ -50,7 +50,7 @@ class Page:
 
     def command(self, text: str, indent: str = "") -> None:
         """One line that does the same when pasted, whatever characters the names in it have."""
-        from willrun._remedy.shells import pasteable
+        from willrun._report.shells import pasteable
 
         self.line(indent + pasteable(text, self._encoding), "bold")
 

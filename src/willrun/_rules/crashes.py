@@ -3,12 +3,12 @@
 import signal
 from collections.abc import Sequence
 
-from willrun._knowledge.cpus import feature_label
+from willrun._knowledge.cpus.names import feature_label
 from willrun._model.crashes import Crash, Frame
 from willrun._model.findings import Confidence, Finding, Fix, Severity
 from willrun._model.machine import Cpu
-from willrun._remedy.cpu import cpu_fixes
-from willrun._rules.cpu import cpu_name
+from willrun._rules.cpu.advice import cpu_fixes
+from willrun._rules.cpu.rule import cpu_name
 from willrun._rules.wording import listing, owner, shortened
 
 _FRAMES_SHOWN = 6
@@ -33,7 +33,7 @@ def judge_crash(crash: Crash, cpu: Cpu, *, fatal: bool = True, emulated: bool = 
     """`fatal` is false when the command went on to succeed without this process."""
     death, name = crash.death, signal_name(crash.death.signal)
     program = (death.program or "the command").rpartition("/")[2] + " (a child process)" * death.child
-    who = owner(crash.place) if crash.place and crash.place.package else crash.place.base if crash.place else program
+    who = owner(crash.ref) if crash.ref and crash.ref.package else crash.ref.base if crash.ref else program
     severity: Severity = "error" if fatal else "warning"
     if death.out_of_memory:
         fixes = [
@@ -48,7 +48,7 @@ def judge_crash(crash: Crash, cpu: Cpu, *, fatal: bool = True, emulated: bool = 
         if lacking:
             needs = listing(feature_label(feature, death.arch) for feature in lacking)
             has = f", and {cpu_name(cpu)} does not have it" if cpu.features is not None else ""
-            fixes = cpu_fixes(lacking, cpu, crash.place.package if crash.place else None)
+            fixes = cpu_fixes(lacking, cpu, crash.ref.package if crash.ref else None)
             summary = f"{who} died of an illegal instruction: it needs {needs}{has}."
             return _finding("cpu-isa-missing", severity, crash, summary, _where(crash), fixes)
         if crash.features and not emulated:
@@ -105,11 +105,11 @@ def _where(crash: Crash) -> list[str]:
     if death.address is not None:
         what = f"`{crash.instruction}`" if crash.instruction else "the instruction"
         function = f" in {shortened(crash.function, 110)}" if crash.function else ""
-        file = f"{crash.place.name} at offset {death.offset or 0:#x}" if crash.place else "generated code"
+        file = f"{crash.ref.name} at offset {death.offset or 0:#x}" if crash.ref else "generated code"
         lines.append(f"It stopped at {what}{function}, in {file}.")
     if death.data_address is not None:
         lines.append(f"It tried to use the address {death.data_address:#x}.")
-    if death.child and death.program and crash.place:
+    if death.child and death.program and crash.ref:
         lines.append(f"The process was {death.program}, which the command started.")
     frames = _outline(crash.stack)
     return [*lines, *(["Python was at (innermost last):"] if frames else []), *frames]
@@ -136,14 +136,14 @@ def _finding(
     fixes: Sequence[Fix],
     confidence: Confidence = "certain",
 ) -> Finding:
-    package = crash.place.package if crash.place else None
+    package = crash.ref.package if crash.ref else None
     return Finding(
         cause=cause,
         severity=severity,
         confidence=confidence,
         package=package.name if package else None,
         version=package.version if package else None,
-        file=crash.place.name if crash.place else None,
+        file=crash.ref.name if crash.ref else None,
         summary=summary,
         evidence=tuple(evidence),
         fixes=tuple(fixes),

@@ -1,11 +1,13 @@
 """What is said about a container image as a whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from willrun._model.findings import Finding, Fix
+from willrun._model.machine import Machine, runs_on
 from willrun._remedy.commands import command
 from willrun._remedy.dockerfile import for_dockerfile
+from willrun._target.base import Target
 
 _PLATFORMS = {"x86_64": "amd64", "aarch64": "arm64", "x86": "386", "loongarch64": "loong64"}
 
@@ -38,3 +40,16 @@ def in_image(finding: Finding, variables: Mapping[str, str], label: str | None) 
         evidence=(*finding.evidence, f"This is in the image {label}.") if label else finding.evidence,
         fixes=tuple(for_dockerfile(fix, variables) for fix in finding.fixes),
     )
+
+
+def other_processor(target: Target, machine: Machine) -> Finding | None:
+    """Nothing in such an image starts, so its files are not judged one by one."""
+    built_for, cpu = target.container and target.container.arch, machine.cpu.arch
+    return foreign_image(target.label, built_for, cpu) if built_for and cpu and not runs_on(built_for, cpu) else None
+
+
+def worded_for(target: Target, findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    if target.container is None:
+        return tuple(findings)
+    label = target.label if target.container.one_of_several else None
+    return tuple(in_image(finding, target.imports.variables, label) for finding in findings)

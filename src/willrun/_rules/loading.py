@@ -15,11 +15,11 @@ from willrun._model.faults import (
     UnknownLibrary,
 )
 from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding
-from willrun._model.usage import Setting, Use
-from willrun._rules.libraries import judge_missing
-from willrun._rules.platform import judge_foreign, judge_python, judge_stack
-from willrun._rules.symbol_versions import judge_versions
-from willrun._rules.symbols import judge_symbols
+from willrun._model.usage import RuleContext, Use
+from willrun._rules.libraries.missing import judge_missing
+from willrun._rules.libraries.symbols import judge_symbols
+from willrun._rules.libraries.versions import judge_versions
+from willrun._rules.platform.rule import judge_foreign, judge_python, judge_stack
 from willrun._rules.systems import judge_old_system, runtime_note
 from willrun._rules.wording import counted, listing
 
@@ -29,7 +29,7 @@ _ROOT_CAUSES = ("cpu-arch-mismatch", "libc-musl-mismatch", "python-abi-mismatch"
 _ORDER = (*_ROOT_CAUSES, "glibc-too-old", "cuda-library-mismatch", "cxx-abi-mismatch", "library-version-mismatch")
 
 
-def judge_faults(faults: Sequence[tuple[Fault, Use]], setting: Setting) -> list[Finding]:
+def judge_faults(faults: Sequence[tuple[Fault, Use]], context: RuleContext) -> list[Finding]:
     missing: dict[object, list[tuple[MissingLibrary, Use]]] = {}
     versions: dict[object, list[tuple[MissingVersions, Use]]] = {}
     findings: list[Finding] = []
@@ -40,19 +40,19 @@ def judge_faults(faults: Sequence[tuple[Fault, Use]], setting: Setting) -> list[
         elif isinstance(fault, MissingVersions):
             versions.setdefault(group, []).append((fault, use))
         elif isinstance(fault, MissingSymbols):
-            findings += judge_symbols(fault, use, setting)
+            findings += judge_symbols(fault, use, context)
         elif isinstance(fault, Foreign):
-            findings.append(judge_foreign(fault, use, setting))
+            findings.append(judge_foreign(fault, use, context))
         elif isinstance(fault, OtherPython):
-            findings.append(judge_python(fault, use, setting))
+            findings.append(judge_python(fault, use, context))
         elif isinstance(fault, OldSystem):
-            findings.append(judge_old_system(fault, use, setting))
+            findings.append(judge_old_system(fault, use, context))
         elif isinstance(fault, UnknownLibrary):
             findings.append(runtime_note(fault, use))
         elif isinstance(fault, ExecutableStack):
-            findings.append(judge_stack(fault, use, setting))
-    findings += [finding for group in versions.values() for finding in judge_versions(group, setting)]
-    findings += [finding for group in missing.values() for finding in judge_missing(group, setting)]
+            findings.append(judge_stack(fault, use, context))
+    findings += [finding for group in versions.values() for finding in judge_versions(group, context)]
+    findings += [finding for group in missing.values() for finding in judge_missing(group, context)]
     return fold(findings)
 
 
@@ -84,5 +84,5 @@ def fold(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _rank(finding: Finding) -> tuple[int, int, int]:
-    place = _ORDER.index(finding.cause) if finding.cause in _ORDER else len(_ORDER)
-    return SEVERITIES.index(finding.severity), place, CONFIDENCES.index(finding.confidence)
+    ref = _ORDER.index(finding.cause) if finding.cause in _ORDER else len(_ORDER)
+    return SEVERITIES.index(finding.severity), ref, CONFIDENCES.index(finding.confidence)

@@ -1,12 +1,12 @@
 """Conflicts within a machine, whatever is to run on it."""
 
+from willrun._knowledge.cuda.ranges import cards
 from willrun._model.findings import Finding, Fix, Skipped
 from willrun._model.machine import Machine
 from willrun._model.versions import numbers
-from willrun._remedy.ranges import cards
-from willrun._rules.driver import judge_driver, one_old_driver
-from willrun._rules.gpu_wording import capability_text
-from willrun._rules.toolkit import Compilation, judge_toolkit
+from willrun._rules.driver.rule import judge_driver, one_old_driver
+from willrun._rules.gpu.wording import capability_text
+from willrun._rules.toolkit.rule import Compilation, judge_toolkit
 
 
 def judge_machine(machine: Machine) -> list[Finding]:

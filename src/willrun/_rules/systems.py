@@ -1,22 +1,16 @@
 """`os-too-old`, Rosetta, and runtimes that a machine which is only named may lack."""
 
-from dataclasses import replace
-
-from willrun._knowledge.cpus import lookup_cpu
 from willrun._knowledge.windows import visual_runtime
 from willrun._model.faults import OldSystem, UnknownLibrary
 from willrun._model.findings import Finding, Fix
-from willrun._model.machine import Machine
-from willrun._model.usage import Setting, Use
-from willrun._model.versions import dotted, numbers
-from willrun._remedy.libraries import visual_runtime_fix
+from willrun._model.usage import RuleContext, Use
+from willrun._model.versions import dotted
+from willrun._rules.libraries.advice import visual_runtime_fix
 from willrun._rules.wording import finding, outcome, owner, why_loaded
 
-_FIRST_ROSETTA_WITH_AVX2 = (15,)
 
-
-def judge_old_system(fault: OldSystem, use: Use, setting: Setting) -> Finding:
-    needed, has = dotted(fault.minimum), setting.machine.system.version
+def judge_old_system(fault: OldSystem, use: Use, context: RuleContext) -> Finding:
+    needed, has = dotted(fault.minimum), context.machine.system.version
     name = use.package.name if use.package else "it"
     return finding(
         "os-too-old",
@@ -46,14 +40,6 @@ def runtime_note(fault: UnknownLibrary, use: Use) -> Finding:
         severity="note",
         confidence="possible",
     )
-
-
-def under_rosetta(machine: Machine) -> Machine:
-    """An Apple silicon Mac as an x86-64 program sees it. From Apple's "About the Rosetta translation environment"."""
-    recent = numbers(machine.system.version or "") >= _FIRST_ROSETTA_WITH_AVX2
-    cpu = lookup_cpu("haswell" if recent else "westmere")
-    name = f"{machine.cpu.name or 'Apple silicon'}, under Rosetta"
-    return replace(machine, cpu=replace(cpu, name=name, generation=None))
 
 
 def rosetta_finding(label: str, *, failing: bool) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from willrun._model.faults import Provider
 from willrun._model.findings import Confidence, Finding, Fix, Severity
 from willrun._model.loads import Reach
-from willrun._model.usage import Place, Use
+from willrun._model.usage import FileRef, Use
 
 
 def listing(items: Iterable[str], *, most: int = 4, joint: str = "and") -> str:
@@ -25,16 +25,16 @@ def shortened(text: str, most: int = 160) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
-def owner(place: Place) -> str:
+def owner(ref: FileRef) -> str:
     """ "torch 2.13.0", or the file itself where no package owns it."""
-    package = place.package
-    return package.label if package else place.name
+    package = ref.package
+    return package.label if package else ref.name
 
 
 def found_at(provider: Provider) -> str:
     """A library's path, and the setting that led the loader there."""
     look = provider.look
-    path = provider.place.path if provider.place else provider.name
+    path = provider.ref.path if provider.ref else provider.name
     if look is None or look.source in ("cache", "default", "path", "profile"):
         return path
     return f"{path} (through {f'the {look.source} of {look.owner}' if look.owner else look.source})"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Skipped
 from willrun._target.base import Target
-from willrun._target.modules import is_wanted
+from willrun._target.environment.modules import is_wanted
 from willrun._target.system import host_path, is_site, join
 from willrun._tree import HostTree, Kind, Tree
 

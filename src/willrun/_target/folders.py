@@ -9,13 +9,13 @@ from willrun._model.findings import Skipped
 from willrun._target import native
 from willrun._target.barriers import DANGLING, unlistable, why_unreadable
 from willrun._target.base import Target
-from willrun._target.environments import setting
-from willrun._target.installation import Installation, read_installation
-from willrun._target.locating import interpreter_in, is_environment
-from willrun._target.modules import has_init
-from willrun._target.packages import METADATA_SUFFIXES, find_packages
+from willrun._target.environment.installation import Installation, read_installation
+from willrun._target.environment.locating import interpreter_in, is_environment
+from willrun._target.environment.modules import has_init
+from willrun._target.environment.opening import setting
+from willrun._target.environment.packages import METADATA_SUFFIXES, find_packages
+from willrun._target.environment.search_path import SearchPath
 from willrun._target.records import Records
-from willrun._target.search_path import SearchPath
 from willrun._target.system import System, is_below, is_prefix, is_site, join
 from willrun._target.wheels import open_wheel
 from willrun._tree import Kind, Tree

@@ -1,135 +1,62 @@
-"""From what the user typed to targets."""
+"""From what the user named to open targets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from willrun._analysis.images import take_images
 from willrun._model.errors import WillrunError
-from willrun._target import native
-from willrun._target.barriers import DANGLING, require_root, why_unreachable, with_barriers
+from willrun._model.machine import Machine
+from willrun._model.options import Options
 from willrun._target.base import Target
-from willrun._target.environments import open_environment, setting
-from willrun._target.folders import environment_of, open_binary, open_folder, site_of
-from willrun._target.installation import Installation, read_installation
-from willrun._target.locating import default_python, has_python_name, interpreter_in, is_environment
-from willrun._target.packages import find_packages
-from willrun._target.search_path import SearchPath, extend_search_path
-from willrun._target.system import System, join
-from willrun._target.wheels import open_wheel
-from willrun._tree.drives import WINDOWS, tree_path
+from willrun._target.local import open_targets
+from willrun._target.native import is_link_input, peek
+from willrun._target.specs import sort_specs
+
+Progress = Callable[[str], None]
 
 
-def open_targets(
-    specs: Sequence[str], *, python: str | None, root: str | None, variables: Mapping[str, str]
+@contextmanager
+def opened(specs: Sequence[str], options: Options, machine: Machine, progress: Progress) -> Iterator[list[Target]]:
+    for module in options.imports:
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise WillrunError(f"--import {module!r}: not a module name; give one such as numpy or PIL.Image")
+    with ExitStack() as stack:
+        yield _joined(_open(specs, options, machine, stack, progress))
+
+
+def _open(
+    specs: Sequence[str], options: Options, machine: Machine, stack: ExitStack, progress: Progress
 ) -> list[Target]:
-    """Open what the specs name, or else the environment of `python`, or else the default one.
+    given = sort_specs(specs, options.requirements, options.root, options.variables)
+    targets = []
+    # Local targets come first, so that a mistyped path is reported before anything is downloaded.
+    images, local = take_images(given.local, options, machine, stack)
+    if local or not (images or given.planned):
+        targets = open_targets(local, python=options.python, root=options.root, variables=options.variables)
+    for target in targets:
+        stack.callback(target.tree.close)
+    targets += images
+    if given.planned:
+        from willrun._target.requirements.opening import open_planned
 
-    The caller closes each target's tree. Raises WillrunError if any of them cannot be opened.
-    """
-    if root:
-        require_root(root)
-    system = System.open(root, variables)
-    if not specs:
-        place = _find(system, python, is_program=True) if python is not None else (system, default_python(system))
-        return [with_barriers(_open_environment(system, *place))]
-    installation = None if python is None else _installation(system, *_find(system, python, is_program=True))
-    targets: list[Target] = []
-    try:
-        for spec in dict.fromkeys(_expanded(specs) if WINDOWS else specs):
-            targets += _open_spec(system, spec, installation)
-        return [target if target.kind == "wheel" else with_barriers(target) for target in targets]
-    except BaseException:
-        for target in targets:
-            target.tree.close()
-        raise
+        return targets + open_planned(given, options, machine, stack, progress)
+    if options.python_version is not None:
+        raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
+    return targets
 
 
-def _expanded(specs: Sequence[str]) -> list[str]:
-    """Windows shells leave wildcards to the program."""
-    import glob
-
-    return [path for spec in specs for path in (sorted(glob.glob(spec)) if "*" in spec else ()) or [spec]]
-
-
-def _find(system: System, typed: str, *, is_program: bool) -> tuple[System, str]:
-    """Where the user's words lead: into the system, or failing that and under another root, to the host."""
-    is_name = "/" not in tree_path(typed)
-    for place in (system, system.host()) if system.roots else (system,):
-        on_path = place.programs(typed) if is_name and (is_program or has_python_name(typed)) else []
-        path = place.find(typed) if typed else None
-        if on_path and (is_program or path is None):
-            return place, on_path[0]
-        meant = path or (place.strip_root(typed) or place.absolute(typed))
-        if typed and (reason := why_unreachable(place.tree, meant)) and (path or not (is_program and is_name)):
-            raise WillrunError(f"{typed}: {reason}")
-        if path:
-            return place, path
-        if system.strip_root(typed):
-            break
-    where = f" in {system.roots[0]} or on this host" if system.roots else ""
-    what = "no such program on PATH" if is_program and is_name else "no such file or folder"
-    raise WillrunError(f"{typed or repr(typed)}: {what}{where}")
-
-
-def _installation(system: System, place: System, path: str) -> Installation:
-    """The interpreter at `path` of `place`, as it would run in `system`."""
-    entry = interpreter_in(place, path) if place.tree.is_dir(path) else path
-    if entry is None:
-        for folder in (path, join(path, "bin"), join(path, "Scripts")):
-            if reason := place.tree.listing_error(folder):
-                raise WillrunError(f"{folder}: {reason}")
-        raise WillrunError(f"{path}: a folder with no Python interpreter in it")
-    installation = read_installation(place, entry)
-    if place is system:
-        return installation
-    search = SearchPath(place.tree)
-    extend_search_path(search, installation)
-    search.tree.close()
-    # The root's own folders stay in view, even where the host has one of the same name.
-    extra = [path for path in (*search.folders, *search.redirects.values()) if not system.exists(path)]
-    shown = system.showing([*installation.folders(), *(path for path in extra if not path.startswith("/usr/lib"))])
-    if not shown.exists(installation.entry):
-        raise WillrunError(f"{installation.entry}: no such file in {system.roots[0]}")
-    return read_installation(replace(shown, variables=installation.system.variables), installation.entry)
-
-
-def _open_environment(system: System, place: System, path: str) -> Target:
-    is_conda = place.tree.is_dir(join(path, "conda-meta"))
-    if is_conda and interpreter_in(place, path) is None and not place.tree.listing_error(join(path, "bin")):
-        # A conda environment need not have a Python.
-        system = system if place is system else system.showing([path])
-        search = SearchPath(system.tree)
-        packages = find_packages(search, [], path)
-        return replace(
-            setting(search, system, None), kind="environment", label=path, packages=packages, manager="conda"
-        )
-    return open_environment(_installation(system, place, path))
-
-
-def _open_spec(system: System, spec: str, installation: Installation | None) -> list[Target]:
-    place, path = _find(system, spec, is_program=False)
-    is_folder = place.tree.is_dir(path)
-    if is_environment(place.tree, path) if is_folder else has_python_name(path):
-        return [_open_environment(system, place, path)]
-    setting_system = installation.system if installation else system
-    if place is not system:
-        # A binary needs the libraries beside it, and an installed one the rest of its environment.
-        home = environment_of(place, path)
-        beside = site_of(place.tree, path) or (path if is_folder or path.endswith(".whl") else join(path, ".."))
-        extra = [folder for folder in system.python_path() if not system.exists(folder)]
-        setting_system = setting_system.showing([path, beside, *extra, *(home.folders() if home else ())])
-    if is_folder:
-        return open_folder(setting_system, path, installation)
-    if place.tree.stat(path) is None:
-        raise WillrunError(f"{spec}: {DANGLING}")
-    head = setting_system.tree.head(path, native.HEAD)
-    if native.is_core(head):
-        raise WillrunError(f"{spec}: a core file, not a program; `willrun explain` reads those")
-    if native.is_native(head):
-        return [open_binary(setting_system, path, installation)]
-    if head.startswith(b"PK") or path.endswith(".whl"):
-        return [open_wheel(setting_system, path, installation)]
-    if native.is_linker_script(head):
-        raise WillrunError(f"{spec}: a linker script, not a library; name the library that it points to")
-    if native.has_native_name(path):
-        return [open_binary(setting_system, path, installation)]
-    raise WillrunError(f"{spec}: not a library, program, wheel or Python interpreter")
+def _joined(targets: list[Target]) -> list[Target]:
+    """Object files and the libraries named with them make one link, so they are judged as one target."""
+    parts = [target for target in targets if target.kind in ("binary", "folder") and target.loose]
+    if len(parts) < 2 or not any(is_link_input(peek(part.tree, path)) for part in parts for path in part.loose):
+        return targets
+    whole = replace(
+        parts[0],
+        kind="folder",
+        loose=tuple(dict.fromkeys(path for part in parts for path in part.loose)),
+        packages=tuple(dict.fromkeys(package for part in parts for package in part.packages)),
+        neighbours=tuple(dict.fromkeys(package for part in parts for package in part.neighbours)),
+        skipped=tuple(item for part in parts for item in part.skipped),
+    )
+    return [whole, *(target for target in targets if not any(target is part for part in parts))]

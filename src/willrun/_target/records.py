@@ -7,7 +7,7 @@ from functools import cached_property
 
 from willrun._model.environment import Package, RecordedFile
 from willrun._target.base import Target
-from willrun._target.metadata import conda_files, conda_names, locate, recorded_files, recorded_names
+from willrun._target.environment.metadata import conda_files, conda_names, locate, recorded_files, recorded_names
 from willrun._target.native import HEAD, has_library_name, identify, is_linker_script, peek
 from willrun._target.system import is_below, join
 from willrun._tree import Kind, MountedTree
@@ -16,7 +16,7 @@ _DATA_FOLDERS = re.compile(r"(?:\.dist-info|\.egg-info|/include|/terminfo|/zonei
 """Where thousands of files have no suffix, and none is a program."""
 _REPACKAGERS = ("conda", "debian", "dpkg", "rpm")
 """Installers that strip or relocate files after RECORD was written."""
-MOST_GONE = 1000
+MAX_GONE = 1000
 """Missing libraries of one package that are looked at one by one, although nothing needs them."""
 
 
@@ -67,9 +67,9 @@ class Records:
     def native_files(self, package: Package) -> Sequence[str]:
         """Those of them that are worth opening: all that are there, and the first of those that are gone."""
         paths = self.recorded_native_files(package)
-        if len(paths) <= MOST_GONE:
+        if len(paths) <= MAX_GONE:
             return paths
-        surplus = set([path for path in paths if self._tree.stat(path) is None][MOST_GONE:])
+        surplus = set([path for path in paths if self._tree.stat(path) is None][MAX_GONE:])
         return [path for path in paths if path not in surplus]
 
     def display(self, path: str) -> str:

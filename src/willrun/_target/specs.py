@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from willrun._target.locating import has_python_name
+from willrun._target.environment.locating import has_python_name
 from willrun._target.system import System
 
 _LIST = re.compile(r"requirements?[^/]*(/[^/]+)?\.(txt|in)$|(^|/)pyproject\.toml$", re.IGNORECASE)

@@ -4,7 +4,7 @@ import csv
 import io
 import posixpath
 
-from willrun._target.metadata import record_rows
+from willrun._target.environment.metadata import record_rows
 from willrun._tree.archive import ZipTree
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from willrun._model.environment import Interpreter
 from willrun._model.errors import UnreadableError
 from willrun._target.base import Target
-from willrun._target.environments import setting
-from willrun._target.installation import Installation
-from willrun._target.metadata import installed_place
-from willrun._target.packages import read_package
-from willrun._target.search_path import SearchPath
+from willrun._target.environment.installation import Installation
+from willrun._target.environment.metadata import installed_place
+from willrun._target.environment.opening import setting
+from willrun._target.environment.packages import read_package
+from willrun._target.environment.search_path import SearchPath
 from willrun._target.system import System
 from willrun._tree import MountedTree
 

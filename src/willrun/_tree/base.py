@@ -97,6 +97,10 @@ class Tree(ABC):
     def open(self, path: str) -> Blob:
         """Open a regular file, or raise UnreadableError."""
 
+    def is_forbidden(self, directory: str) -> bool:
+        """Whether this user may not look into a folder, or into one above it."""
+        return self.listing_error(directory) == "permission denied"
+
     def listing_error(self, directory: str) -> str | None:
         """Say why an existing folder could not be listed."""
         return None

@@ -9,7 +9,7 @@ import sys
 WINDOWS = sys.platform == "win32"
 _UNC = "/UNC:"
 _IN_TEXT = re.compile(r"(?<![\w/:.])/(?:(?=[A-Z]:(?:/|$))|UNC:(?=/))")
-_LONGEST_PLAIN = 240
+_MAX_PLAIN = 240
 
 
 def from_windows(path: str) -> str:
@@ -37,7 +37,7 @@ def unlimited(path: str) -> str:
     """A Windows path in the form that may be longer than 260 characters, if it needs that."""
     import ntpath
 
-    if len(path) < _LONGEST_PLAIN or not is_on_volume(from_windows(path)) or path.startswith("\\\\?\\"):
+    if len(path) < _MAX_PLAIN or not is_on_volume(from_windows(path)) or path.startswith("\\\\?\\"):
         return path
     path = ntpath.normpath(path)
     return f"\\\\?\\UNC{path[1:]}" if path.startswith("\\\\") else f"\\\\?\\{path}"

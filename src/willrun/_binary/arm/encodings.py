@@ -49,7 +49,7 @@ _EXCEPT = {
     "sve2": "44000000/ff00f800 44807800/ffe0fc00 44a01800/ffe0f800 45009800/ff20fc00",
 }
 _ID_REGISTER = (0xD5380000, 0xFFFFF800)
-_MOST_REMEMBERED = 1 << 17
+_MAX_REMEMBERED = 1 << 17
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 MASKS = {name: 1 << bit for bit, name in enumerate(_ENCODINGS, FIRST_FEATURE_BIT)}
@@ -83,7 +83,7 @@ class _Features(dict[int, int]):
         for value, mask, feature in _EXCEPTIONS if found else ():
             if word & mask == value:
                 found &= ~feature
-        if len(self) > _MOST_REMEMBERED:
+        if len(self) > _MAX_REMEMBERED:
             self.clear()
         self[word] = found = found | OLD_VECTOR * is_vector(word)
         return found

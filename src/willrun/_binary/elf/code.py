@@ -16,7 +16,7 @@ _RELATIVE = {"x86_64": 8, "aarch64": 1027}
 _INDIRECT = {"x86_64": 37, "aarch64": 1032}
 _GLOBAL_FUNCTION = 0x10 | STT_FUNC
 _NT_GNU_PROPERTY, _X86_ISA_1_NEEDED = 5, 0xC0008002
-_LONGEST_PROPERTIES = 1024
+_MAX_PROPERTIES = 1024
 # From the x86-64 psABI, by the bit of each level. LZCNT is left out, as old CPUs run it as BSR.
 _V2 = frozenset({"sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _V3 = _V2 | {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"}
@@ -155,7 +155,7 @@ class ElfCode(Code):
         needed = 0
         for owner, kind, body in self._file.notes():
             at = 0
-            while (owner, kind) == (b"GNU", _NT_GNU_PROPERTY) and at + 12 <= min(len(body), _LONGEST_PROPERTIES):
+            while (owner, kind) == (b"GNU", _NT_GNU_PROPERTY) and at + 12 <= min(len(body), _MAX_PROPERTIES):
                 tag, size, value = struct.unpack_from(self._file.reader.order + "III", body, at)
                 if tag == _X86_ISA_1_NEEDED:
                     needed |= value

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from willrun._binary.magic import ET_CORE, ET_DYN, ET_EXEC, ET_REL, elf_arch
 from willrun._binary.reader import Budget, Reader, decode
+from willrun._model.errors import TruncatedSegmentError
 from willrun._model.needs import Header
 
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
@@ -100,7 +101,7 @@ class ElfFile:
         if self._type != ET_CORE:  # Cores are often cut short on purpose.
             for segment in self.loads:
                 if segment.size:
-                    reader.require(segment.offset, segment.size, "code and data")
+                    reader.require(segment.offset, segment.size, "code and data", TruncatedSegmentError)
             reader.limit(segment_count, MAX_SEGMENTS, "segments")
             self.dynamic = self._read_dynamic()
         self.tags = dict(self.dynamic)

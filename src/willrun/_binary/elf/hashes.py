@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 from willrun._binary.elf.file import ElfFile, Tag
 from willrun._binary.reader import MAX_TABLE
 
-_LONGEST_CHAIN = 256
+_MAX_CHAIN = 256
 """Past it, an index of our own is quicker."""
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
 _ONES, _THIRTY_THREES = bytes(_DIGITS[b % 33] for b in range(256)), bytes(_DIGITS[b // 33] for b in range(256))
-_MOST_DIGITS = 512
+_MAX_DIGITS = 512
 """Python can be set to refuse longer numbers."""
 
 
@@ -19,8 +19,8 @@ _MOST_DIGITS = 512
 def gnu_hash(name: bytes) -> int:
     """`h = h * 33 + byte` from 5381. That is a number in base 33, which `int` reads far quicker than a loop sums it."""
     total = 5381
-    for at in range(0, len(name), _MOST_DIGITS):
-        part = name[at : at + _MOST_DIGITS]
+    for at in range(0, len(name), _MAX_DIGITS):
+        part = name[at : at + _MAX_DIGITS]
         total = total * pow(33, len(part), 1 << 32) + int(part.translate(_ONES), 33)
         total = total + 33 * int(part.translate(_THIRTY_THREES), 33) & 0xFFFFFFFF
     return total
@@ -77,7 +77,7 @@ class GnuHash:
             return found
         chains, first = self._chains, self._first
         start = index
-        for index in range(start, start + _LONGEST_CHAIN):
+        for index in range(start, start + _MAX_CHAIN):
             value = chains[index - first]
             if value | 1 == hashed | 1:
                 found.append(index)
@@ -102,7 +102,7 @@ class SystemVHash:
         found: dict[int, None] = {}
         index = self._buckets[hashed % len(self._buckets)] if self._buckets else 0
         while 0 < index < len(self._chains) and index not in found:
-            if len(found) == _LONGEST_CHAIN:
+            if len(found) == _MAX_CHAIN:
                 return None
             found[index] = None
             index = self._chains[index]

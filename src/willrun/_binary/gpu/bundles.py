@@ -14,11 +14,11 @@ _HEADERS = {1: struct.Struct("<12x8x"), 2: struct.Struct("<8xI4x8x"), 3: struct.
 """Of a compressed bundle, by version. The one field read is the total size, which version 1 lacks."""
 _METHODS: dict[int, Method] = {0: "zlib", 1: "zstd"}
 _ENTRY = struct.Struct("<QQQ")
-_LONGEST_INDEX = 16 << 10
+_MAX_INDEX = 16 << 10
 """Room for some 200 targets."""
-_MOST_LOOK_ALIKES = 1024
+_MAX_LOOK_ALIKES = 1024
 """Each may read its way through those that follow, which a bundle that is sound does not."""
-_LONGEST_TARGET = 96
+_MAX_TARGET = 96
 _TARGET = re.compile(rb"-(gfx[0-9][\w:+-]*|amdgcnspirv)\Z")
 
 
@@ -35,7 +35,7 @@ def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> s
             targets.update(found)
             pieces, look_alikes = pieces + max(len(found), 1), look_alikes + (bundle is None)
             reader.limit(pieces, MAX_PIECES, "pieces of ROCm code")
-            reader.limit(look_alikes, _MOST_LOOK_ALIKES, "false starts of ROCm code bundles")
+            reader.limit(look_alikes, _MAX_LOOK_ALIKES, "false starts of ROCm code bundles")
             reader.limit(len(targets), MAX_TARGETS, "ROCm targets")
             # After a bundle of unknown size, the search passes through its compressed bytes.
             certain = certain and size > 0
@@ -46,7 +46,7 @@ def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> s
 def _bundle(reader: Reader, span: Span) -> tuple[list[str], int] | None:
     """The targets and size of the bundle that starts the span. The size is 0 if it is not recorded."""
     room = span.end - span.start
-    head = reader.at_most(span.start, min(room, _LONGEST_INDEX))
+    head = reader.at_most(span.start, min(room, _MAX_INDEX))
     if head.startswith(_PLAIN):
         index = _index(head)
         return index if index and index[1] <= room else None
@@ -58,7 +58,7 @@ def _bundle(reader: Reader, span: Span) -> tuple[list[str], int] | None:
     if size is not None and not header.size < size <= room:
         return None
     stream = Span(span.start + header.size, span.start + (size or room))
-    index = _index(unpack(_METHODS[method], reader, stream, _LONGEST_INDEX))
+    index = _index(unpack(_METHODS[method], reader, stream, _MAX_INDEX))
     return (index[0], size or 0) if index else None
 
 
@@ -77,6 +77,6 @@ def _index(head: bytes) -> tuple[list[str], int] | None:
         if at > len(head) or not name_size:
             return None
         extent = max(extent, at, offset + size if size else 0)
-        if match := _TARGET.search(head, max(name_at, at - _LONGEST_TARGET), at):
+        if match := _TARGET.search(head, max(name_at, at - _MAX_TARGET), at):
             targets.append(match[1].decode("ascii"))
     return targets, extent

@@ -23,7 +23,7 @@ _SHORTEST_HEADER = 48
 """Up to the flags."""
 _KINDS: dict[int, Literal["sass", "ptx"]] = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
-_LARGEST_STUB = 64 << 10
+_MAX_STUB = 64 << 10
 """Link stubs are near 2 KB, and so are the smallest kernels. Entries up to this size are opened to tell them apart."""
 _CODE = {"sass": re.compile(rb"\.text\.(?<=\0\.text\.)"), "ptx": re.compile(rb"\.(?:entry|func)\s")}
 """A cubin has a section for each function, and PTX a directive. A search that starts at a NUL is slow among zeros."""
@@ -118,7 +118,7 @@ def _entries(reader: Reader, at: int, end: int, steps: Iterator[int]) -> tuple[l
 
 def _holds_code(reader: Reader, entry: _Entry) -> bool:
     """True also for what cannot be read: to take real code for a stub is the worse mistake."""
-    if max(entry.size, entry.stored_size) > _LARGEST_STUB:
+    if max(entry.size, entry.stored_size) > _MAX_STUB:
         return True
     if entry.method:
         content = unpack(entry.method, reader, Span(entry.offset, entry.offset + entry.stored_size), entry.size)

@@ -8,7 +8,7 @@ from itertools import islice
 from willrun._binary.gpu.search import Span, from_the_ends
 from willrun._binary.image import Section
 from willrun._binary.reader import Reader
-from willrun._knowledge.toolkits import release, releases
+from willrun._knowledge.cuda.toolkits import release, releases
 from willrun._model.gpu import CodeGroup
 from willrun._model.needs import Linkage
 from willrun._model.versions import dotted

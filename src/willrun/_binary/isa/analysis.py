@@ -37,7 +37,7 @@ _LOAD_DEPTH, _INTERFACE_DEPTH = 8, 3
 _INTERFACE_SAMPLE = 96
 _SMALL_INTERFACE = 24
 """With so few functions, each is likely to be used."""
-_MOST_SYMBOLS = 20_000
+_MAX_SYMBOLS = 20_000
 """In a library that exports more, a sample of the interface shows no more than one of all functions."""
 _FEWEST_USERS = 4
 _FEW_FUNCTIONS = 2000
@@ -93,7 +93,7 @@ class _Analysis:
                 self._take_undispatched(leads + self._note(take_sample(program, _SAMPLE // 4)))
             elif program.code.function_count() >= _FEWEST_FOR_A_SAMPLE:
                 self._take_compiled()
-        if self._open and program.code.symbol_count() <= _MOST_SYMBOLS:
+        if self._open and program.code.symbol_count() <= _MAX_SYMBOLS:
             self._walk_interface()
         return self._result()
 

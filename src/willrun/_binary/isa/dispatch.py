@@ -9,10 +9,10 @@ from willrun._binary.isa.graph import FlowGraph
 from willrun._binary.isa.program import Program
 from willrun._binary.isa.sample import follow_leads, windows
 
-_LARGEST_SEARCHED = 24 << 20
-_LARGEST_SCANNED = 1 << 15
+_MAX_SEARCHED = 24 << 20
+_MAX_SCANNED = 1 << 15
 """Bytes of code up to which every call is looked at. Thin layers that choose between kernels are small."""
-_MOST_CANDIDATES = 2000
+_MAX_CANDIDATES = 2000
 _SYSTEM_LIST = b"/proc/cpuinfo"
 _PLAIN_WORDS = re.compile(r"(?i)generic|scalar|default|baseline|fallback|portable|plain|serial|ref|_c$|[\d_.]")
 
@@ -20,15 +20,15 @@ _PLAIN_WORDS = re.compile(r"(?i)generic|scalar|default|baseline|fallback|portabl
 def may_test_cpu(program: Program) -> bool:
     """False only if the binary has no way to learn what the CPU has, so that it cannot avoid any of its code."""
     code, decoder = program.code, program.decoder
-    if program.size > _LARGEST_SEARCHED or _imports_a_test(program):
+    if program.size > _MAX_SEARCHED or _imports_a_test(program):
         return True
     if code.has_resolvers() or _reads_system_list(program):
         return True
     checked: set[int] = set()
-    for at, size in windows(program, 1 << 20, _LARGEST_SEARCHED >> 20):
+    for at, size in windows(program, 1 << 20, _MAX_SEARCHED >> 20):
         for match in decoder.questions.finditer(code.read(at, size + 3)):
             extent = code.extent(at + match.start())
-            if extent is None or len(checked) > _MOST_CANDIDATES:
+            if extent is None or len(checked) > _MAX_CANDIDATES:
                 return True  # Assembly without an unwind record: there is no telling where instructions start.
             if extent[0] not in checked:
                 checked.add(extent[0])
@@ -52,14 +52,14 @@ def _imports_a_test(program: Program) -> bool:
 def _reads_system_list(program: Program) -> bool:
     """Whether a small file names the system's list of CPU features."""
     code = program.code
-    pieces = windows(program, _LARGEST_SCANNED, 1) if program.size <= _LARGEST_SCANNED else []
+    pieces = windows(program, _MAX_SCANNED, 1) if program.size <= _MAX_SCANNED else []
     taken = {address for at, size in pieces for address in program.decoder.addresses(code.read(at, size), at)}
     return any(code.read(address, len(_SYSTEM_LIST)) == _SYSTEM_LIST for address in taken)
 
 
 def _callers(program: Program, wanted: Callable[[str], bool]) -> Iterator[tuple[int, set[str]]]:
     """Each function of a small file that calls wanted imports, with their names."""
-    count = min(program.code.function_count(), _MOST_CANDIDATES) if program.size <= _LARGEST_SCANNED else 0
+    count = min(program.code.function_count(), _MAX_CANDIDATES) if program.size <= _MAX_SCANNED else 0
     for function in map(program.code.function, range(count)):
         called = (program.destination(*call) for call in program.scan(function).calls)
         names = {name for name in called if isinstance(name, str) and wanted(name)}

@@ -8,7 +8,7 @@ from willrun._binary.isa.program import Program
 _NAME_OFFSETS = (40, 56)
 _METHODS, _SLOTS = 24, 32
 _CREATE, _EXEC = 1, 2
-_MOST_ENTRIES = 512
+_MAX_ENTRIES = 512
 
 
 class ModuleCode(NamedTuple):
@@ -43,7 +43,7 @@ def module_code(program: Program) -> ModuleCode:
                     break
                 if kind in (_CREATE, _EXEC) and code.is_code(function := address(row + 8)):
                     found.on_import.append(function)
-            for row in range(methods, methods + 32 * _MOST_ENTRIES, 32) if methods else ():
+            for row in range(methods, methods + 32 * _MAX_ENTRIES, 32) if methods else ():
                 if not (is_name(address(row)) and code.is_code(function := address(row + 8))):
                     break
                 found.methods[function] = code.read(address(row), 128).partition(b"\0")[0].decode()

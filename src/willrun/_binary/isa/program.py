@@ -9,7 +9,7 @@ from willrun._binary.isa.decoder import ASKS_CPU, Decoder, Flow, Instruction, Sc
 
 MAX_FUNCTION = 1 << 18
 _UNLISTED_FUNCTION = 4096
-_FREE_BYTES, _MOST_PASSES = 2 << 20, 8
+_FREE_BYTES, _MAX_PASSES = 2 << 20, 8
 _STUB = 16
 _SMALL_FUNCTION = 512
 
@@ -33,7 +33,7 @@ class Program:
             if length > _UNLISTED_FUNCTION:
                 # The functions of a damaged file can overlap, so that decoding them all multiplies its size.
                 self._long_bodies += length
-                if self._long_bodies > _FREE_BYTES + _MOST_PASSES * self.size:
+                if self._long_bodies > _FREE_BYTES + _MAX_PASSES * self.size:
                     length = _SMALL_FUNCTION
             return self.code.read(address, length)
         if not self.code.is_code(address):

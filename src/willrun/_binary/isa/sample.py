@@ -16,7 +16,7 @@ SEARCHED_WHOLE = _WINDOW * _WINDOWS
 """Bytes of code up to which `follow_leads` sees all of it."""
 DECODED_WHOLE = 1 << 14
 """Bytes of code up to which every function is a lead, so that even a lone instruction is found."""
-_MOST_LEADS = 32
+_MAX_LEADS = 32
 _STRETCHES = 40
 _WIDESPREAD = 9
 """Stretches, of 40, that make a feature ordinary. Kernels chosen at run time were seen in up to 5."""
@@ -73,7 +73,7 @@ def has_unlisted_code(program: Program) -> bool:
     """Whether much code lies outside the known functions, as in a stripped file without unwind tables."""
     if not program.code.lists_leaves:
         return True
-    if program.code.function_count() > _MOST_LEADS:
+    if program.code.function_count() > _MAX_LEADS:
         return False
     extents = map(program.code.extent, map(program.code.function, range(program.code.function_count())))
     return 2 * sum(extent[1] - extent[0] for extent in extents if extent) < program.size
@@ -85,8 +85,8 @@ def follow_leads(program: Program, wanted: int) -> list[Sampled]:
     tiny = is_tiny(program)
     starts = set(map(program.code.function, range(program.code.function_count()))) if tiny else set()
     for lead in program.decoder.leads(wanted):
-        hits = [at + offset for at, code in pieces for offset in islice(lead(code), _MOST_LEADS)]
-        starts.update(spread(list(functions_at(program, spread(hits, 8 * _MOST_LEADS))), _MOST_LEADS))
+        hits = [at + offset for at, code in pieces for offset in islice(lead(code), _MAX_LEADS)]
+        starts.update(spread(list(functions_at(program, spread(hits, 8 * _MAX_LEADS))), _MAX_LEADS))
     bodies = ((at, program.body(at, 8 * _BYTES_PER_FUNCTION)) for at in sorted(starts))
     decoder = program.decoder
     return [Sampled(at, decoder.scan(body, at)) for at, body in bodies if tiny or decoder.may_use(body, wanted)]

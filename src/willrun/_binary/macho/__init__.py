@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from willrun._binary.image import Code, Image, Section, within_limits
-from willrun._binary.magic import MACH_O, MACH_O_64, MACH_O_ARCHS, MOST_SLICES, UNIVERSAL, UNIVERSAL_64
+from willrun._binary.magic import MACH_O, MACH_O_64, MACH_O_ARCHS, MAX_SLICES, UNIVERSAL, UNIVERSAL_64
 from willrun._binary.reader import Reader, decode
 from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
 
 _KINDS: dict[int, Literal["object", "program", "library"]] = {1: "object", 2: "program", 6: "library", 8: "library"}
-_MOST_COMMANDS, _MOST_COMMAND_BYTES, _MOST_SECTIONS = 1 << 14, 1 << 22, 255
+_MAX_COMMANDS, _MAX_COMMAND_BYTES, _MAX_SECTIONS = 1 << 14, 1 << 22, 255
 _SEGMENT, _ID, _RPATH, _MINIMUM, _BUILD = 0x19, 0xD, 0x8000001C, 0x24, 0x32
 _LOADS = (0xC, 0x8000001F, 0x80000023)  # plain, re-exported and upward; a weak one may be absent
 _SYSTEMS = {1: "macos", 2: "ios", 7: "ios"}
@@ -30,7 +30,7 @@ class MachImage(Image):
         self.reader, others = _slice(whole, arch)
         reader = self.reader
         magic, cpu, kind, count, size = reader.unpack("4sI4xIII", 0, "Mach-O header")
-        if magic not in MACH_O or size > _MOST_COMMAND_BYTES:
+        if magic not in MACH_O or size > _MAX_COMMAND_BYTES:
             raise reader.damaged("its Mach-O header makes no sense")
         wide = magic == MACH_O_64
         table, at = reader.read(32 if wide else 28, size, "list of load commands"), 0
@@ -41,7 +41,7 @@ class MachImage(Image):
                 raise reader.damaged("its load commands do not add up")
             # Padding lets a command that is too short read as zeros.
             self.commands.append((command, table[at : at + length].ljust(80, b"\0")))
-            reader.limit(len(self.commands), _MOST_COMMANDS, "load commands")
+            reader.limit(len(self.commands), _MAX_COMMANDS, "load commands")
             at += length
         self._first_commands = dict(reversed(self.commands))
         self.base = 0
@@ -68,7 +68,7 @@ class MachImage(Image):
                 self.base = address
             for row in range(72, min(len(body) - 79, 72 + count * 80), 80):
                 name, address, size, offset, flags, first = struct.unpack_from("<16s16xQQI12xII", body, row)
-                if flags & 0xFF not in _ZERO_FILLED and offset and len(sections) < _MOST_SECTIONS:
+                if flags & 0xFF not in _ZERO_FILLED and offset and len(sections) < _MAX_SECTIONS:
                     self.reader.require(offset, size, "code and data")
                     region = Region(decode(name.rstrip(b"\0")), address, size, offset, bool(flags & _HAS_CODE))
                     sections.append(MachSection(region, flags & 0xFF, first))
@@ -118,7 +118,7 @@ def _slice(whole: Reader, arch: str | None) -> tuple[Reader, list[str]]:
     whole.order = ">"
     layout = "I4xQQ8x" if magic == UNIVERSAL_64 else "I4xII4x"
     (count,) = whole.unpack("4xI", 0, "Mach-O header")
-    if not 0 < count <= MOST_SLICES:
+    if not 0 < count <= MAX_SLICES:
         raise whole.damaged("its Mach-O header makes no sense")
     rows = whole.rows(layout, 8, count, "list of slices")
     windows = {

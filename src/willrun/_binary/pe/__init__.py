@@ -11,7 +11,7 @@ from willrun._binary.regions import Region, Regions
 from willrun._model.needs import Header, Linkage
 
 EXPORTS, IMPORTS, EXCEPTIONS, DEBUG, TLS, MANAGED = 0, 1, 3, 6, 9, 14
-_MOST_SECTIONS, _MOST_EXPORTS = 256, 1 << 16
+_MAX_SECTIONS, _MAX_EXPORTS = 256, 1 << 16
 _IS_LIBRARY, _EXECUTABLE = 0x2000, 0x20000000
 
 
@@ -22,7 +22,7 @@ class PeImage(Image):
         self._names = Budget(reader, "names")
         (start,) = reader.unpack("I", 0x3C, "DOS header")
         signature, cpu, sections, optional_size, flags, magic = reader.unpack("4sHH12xHHH", start, "PE header")
-        if signature != PE or magic not in (0x10B, 0x20B) or sections > _MOST_SECTIONS:
+        if signature != PE or magic not in (0x10B, 0x20B) or sections > _MAX_SECTIONS:
             raise reader.damaged("it is not a library or program")
         wide = magic == 0x20B
         self.entry, self.base = reader.unpack("16xI4xQ" if wide else "16xI8xI", start + 24, "PE header")
@@ -81,7 +81,7 @@ class PeImage(Image):
         )
 
         def column(address: int, code: str, rows: int) -> list[int]:
-            length = min(rows, _MOST_EXPORTS) * (4 if code == "I" else 2)
+            length = min(rows, _MAX_EXPORTS) * (4 if code == "I" else 2)
             return list(self.reader.column(self.regions.read(address, length), code))
 
         values = column(values_at, "I", size)

@@ -15,7 +15,7 @@ _CONTRIBUTION = re.compile(rb"(....)(....)\.CRT\$X[CI][A-Z]+\0", re.DOTALL)
 # `_initterm(first, last)`: the C runtime's call that runs a table of initializers.
 _TABLE_CALL = re.compile(rb"\x48\x8d\x15(....)\x48\x8d\x0d(....)(?:\xc7\x05.{8})?\xe8", re.DOTALL)
 _START_UP_CODE = 4096
-_MOST_IMPORTS = 1 << 16
+_MAX_IMPORTS = 1 << 16
 
 
 class PeCode(Code):
@@ -100,7 +100,7 @@ class PeCode(Code):
         found: dict[int, int] = {}
         for _, names, slots in self._image.libraries:
             while (
-                len(found) < _MOST_IMPORTS
+                len(found) < _MAX_IMPORTS
                 and (entry := int.from_bytes(self.read(names, 8), "little"))
                 and slots not in found
             ):

@@ -39,7 +39,7 @@ _FAMILY = (
     r"|core ?(?:2|duo|ultra|i[3579])|i[3579](?=[- ]?\d{3})|fx(?=[- ]?\d{4}))"
 )
 _FEATURE = r"(?:avx[-_ ]?512\w{0,9}|avx2?|s?sse ?[34](?:[._][12])?|fma3?|f16c|bmi2|popcnt)\b"
-_LONGEST_NAME = 8
+_MAX_NAME = 8
 
 
 def read_cpu(reader: Reader) -> Cpu:
@@ -47,7 +47,7 @@ def read_cpu(reader: Reader) -> Cpu:
     flags = best(_flags(reader))
     cpu = from_name.value if from_name else Cpu()
     if flags:
-        from willrun._knowledge.cpus import identify
+        from willrun._knowledge.cpus.names import identify
 
         # A hypervisor may hide what the named model has, so the list decides.
         listed = identify(flags.value, cpu.name, "", 0, 0)
@@ -62,7 +62,7 @@ def read_cpu(reader: Reader) -> Cpu:
 
 
 def _lookup(name: str) -> Cpu | None:
-    from willrun._knowledge.cpus import lookup_cpu
+    from willrun._knowledge.cpus.names import lookup_cpu
 
     try:
         return lookup_cpu(name)
@@ -72,7 +72,7 @@ def _lookup(name: str) -> Cpu | None:
 
 def _is_retail(name: str) -> bool:
     """Asked first, as `lookup_cpu` searches for suggestions when it fails."""
-    from willrun._knowledge.cpus_retail import retail_recipe
+    from willrun._knowledge.cpus.retail import retail_recipe
 
     try:
         return retail_recipe(name) is not None
@@ -92,7 +92,7 @@ def _retail(reader: Reader) -> Iterator[Claim[Cpu]]:
         if (index, match.start()) < done:
             continue
         rest = re.split(r"[,;|/]|\. | \((?!R\)|TM\))", reader.text(index)[match.start() : match.start() + 90])[0]
-        words = re.sub(r"(?i)(?<=[nm])(?=ii\b)", " ", rest).split()[:_LONGEST_NAME]
+        words = re.sub(r"(?i)(?<=[nm])(?=ii\b)", " ", rest).split()[:_MAX_NAME]
         for size in range(len(words), 0, -1):
             name = " ".join(words[:size]).rstrip(".:)*`\"'?!")
             # A family alone is too vague, and "Intel Atom" or "AMD" may be anything.
@@ -166,7 +166,7 @@ def _arm_machines(reader: Reader) -> Iterator[Claim[Cpu]]:
 def _flags(reader: Reader) -> Iterator[Claim[frozenset[str]]]:
     """A complete list, as in /proc/cpuinfo or from sysctl, which terminals and mail break over lines."""
     for index in reader.holding("fpu ")[:5]:
-        from willrun._knowledge.cpus_features import feature_named
+        from willrun._knowledge.cpus.features import feature_named
 
         words = reader.text(index).lower().rpartition(":")[2].split()
         for below in range(index + 1, index + 40):
@@ -224,7 +224,7 @@ def read_extensions(reader: Reader) -> tuple[frozenset[str], frozenset[str]]:
     words = ("avx", "sse3", "sse4", "sse 4", "fma", "f16c", "bmi2", "popcnt")
     if not reader.has(*words):
         return frozenset(), frozenset()
-    from willrun._knowledge.cpus_features import X86_FEATURES, without
+    from willrun._knowledge.cpus.features import X86_FEATURES, without
 
     owner = r"\b(?:cpus?|processors?|machine|computer|pc|laptop|server|vm|host|hardware|mine|which|that|it|i)"
     listed = rf"((?:{_FEATURE}(?:, | or | and | nor |/| )?){{1,12}})"
@@ -255,7 +255,7 @@ def read_extensions(reader: Reader) -> tuple[frozenset[str], frozenset[str]]:
 
 
 def _features(text: str) -> set[str]:
-    from willrun._knowledge.cpus_features import feature_named
+    from willrun._knowledge.cpus.features import feature_named
 
     written = (re.sub(r"[-_. ]", "", name.lower()) for name in re.findall(f"(?i){_FEATURE}", text))
     usual = {"avx512": "avx512f", "sse4": "sse41", "fma3": "fma"}

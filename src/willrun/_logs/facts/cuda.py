@@ -29,7 +29,7 @@ def parsed(claims: Iterable[Claim[str]], parse: Callable[[str], str | None]) -> 
 
 
 def cuda_version(text: str) -> str | None:
-    from willrun._knowledge.toolkits import parse_cuda
+    from willrun._knowledge.cuda.toolkits import parse_cuda
 
     try:
         version = parse_cuda(text)
@@ -40,7 +40,7 @@ def cuda_version(text: str) -> str | None:
 
 
 def _driver_version(text: str) -> str | None:
-    from willrun._knowledge.toolkits import parse_driver
+    from willrun._knowledge.cuda.toolkits import parse_driver
 
     try:
         version = parse_driver(text)

@@ -33,9 +33,9 @@ _CAPABILITY = (
     r"|major[:=] ?(\d{1,2}),? minor[:=] ?(\d)|unsupported sm: 0x([1-9a-c])0(\d)"
 )
 _NEARBY = 40
-_MOST_LINES = 400
-_MOST_NAMES = 200
-_MOST_NAMES_IN_A_LINE = 12
+_MAX_LINES = 400
+_MAX_NAMES = 200
+_MAX_NAMES_IN_A_LINE = 12
 
 
 def read_gpus(reader: Reader) -> tuple[Gpu, ...] | None:
@@ -76,10 +76,10 @@ def _with_number(gpus: list[Gpu], claim: Claim[Gpu], beside: list[Gpu], *, overr
 
 def _names(reader: Reader) -> Iterator[Claim[Gpu]]:
     # Brands are looked for everywhere, bare models only where a writer would introduce the machine.
-    count, allowance = len(reader.lines), _MOST_NAMES
-    for index in sorted({*range(min(count, _MOST_LINES)), *reader.holding(*_BRANDS)[:_MOST_LINES]}):
+    count, allowance = len(reader.lines), _MAX_NAMES
+    for index in sorted({*range(min(count, _MAX_LINES)), *reader.holding(*_BRANDS)[:_MAX_LINES]}):
         text = _mended(reader.text(index)[:2000])
-        candidates = list(islice(re.finditer(_MAY_NAME, text), _MOST_NAMES_IN_A_LINE + 1))
+        candidates = list(islice(re.finditer(_MAY_NAME, text), _MAX_NAMES_IN_A_LINE + 1))
         if not candidates:
             continue
         from willrun._knowledge.gpus import find_gpus
@@ -88,7 +88,7 @@ def _names(reader: Reader) -> Iterator[Claim[Gpu]]:
         allowance -= len(candidates)
         if allowance < 0:
             return
-        if len(candidates) > _MOST_NAMES_IN_A_LINE:
+        if len(candidates) > _MAX_NAMES_IN_A_LINE:
             text = text[: candidates[-1].start()]
         for start, end, gpu in find_gpus(text) or _listed_bare(text):
             listed = re.search(_LISTING, text[:400]) or "name" in reader.text(index - 1).split(", ")

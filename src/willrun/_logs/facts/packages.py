@@ -23,7 +23,7 @@ _AFTER_NAME = (
     rf"(?: \([a-z ]{{1,30}}\))?| is| to| LLM engine| API server version)?"
     rf"[\s:=*`(|'\"-]{{0,80}}+v?({_VERSION})(?:\+([\w.]{{0,30}}\w))?(?!\d))?"
 )
-_MOST_PER_NAME = 60
+_MAX_PER_NAME = 60
 
 
 class _Seen(NamedTuple):
@@ -98,7 +98,7 @@ def _named(reader: Reader) -> Iterator[Claim[_Seen]]:
 
 def _unlisted(reader: Reader, names: set[str]) -> Iterator[Claim[_Seen]]:
     """The versions of packages that are in the traceback but not in the table."""
-    for name in sorted(names)[:_MOST_PER_NAME]:
+    for name in sorted(names)[:_MAX_PER_NAME]:
         for spelling in dict.fromkeys((name, name.replace("-", "_"))):
             yield from (claim for claim in _occurrences(reader, spelling, name) if claim.value.version)
 
@@ -106,7 +106,7 @@ def _unlisted(reader: Reader, names: set[str]) -> Iterator[Claim[_Seen]]:
 def _occurrences(reader: Reader, spelling: str, family: str) -> Iterator[Claim[_Seen]]:
     indexes = reader.holding(spelling)
     # The list of versions often comes after a long traceback.
-    for index in [at for at in indexes if not reader.text(at).startswith("File ")][: _MOST_PER_NAME * 3]:
+    for index in [at for at in indexes if not reader.text(at).startswith("File ")][: _MAX_PER_NAME * 3]:
         text = reader.text(index)
         lowered, start = text.lower(), -1
         for _ in range(8):

@@ -20,9 +20,9 @@ _LATER = 1.5
 """Added to the rank of what was written after the question: in a reply, or once the machine was changed."""
 _CONTEXT = 160
 # A fact is stated early or not at all, and these keep the work on a log that repeats itself bounded.
-_MOST_LINES = 1000
-_MOST_MATCHES = 300
-_LONGEST_LINE = 20_000
+_MAX_LINES = 1000
+_MAX_MATCHES = 300
+_MAX_LINE = 20_000
 _FAILURES = (
     "error", "traceback", "failed", "illegal instruction", "exit code", "segmentation", "aborted", "fatal", "warning",
 )  # fmt: skip
@@ -52,7 +52,7 @@ class Reader:
         self.log = log
         self.lines = log.lines
         self.sources: dict[str, Line] = {}
-        lowered = [line.text[:_LONGEST_LINE].lower() for line in self.lines]
+        lowered = [line.text[:_MAX_LINE].lower() for line in self.lines]
         self._text = "\n".join(lowered)
         self._starts = [0, *accumulate(len(text) + 1 for text in lowered)]
 
@@ -63,7 +63,7 @@ class Reader:
         """The indexes of the lines with one of these lower-case words, each text once."""
         found: dict[str, int] = {}
         for keyword in keywords:
-            at, most = self._text.find(keyword), len(found) + _MOST_LINES
+            at, most = self._text.find(keyword), len(found) + _MAX_LINES
             while at >= 0 and len(found) < most:
                 index = bisect_right(self._starts, at) - 1
                 found.setdefault(self.lines[index].text, index)
@@ -71,7 +71,7 @@ class Reader:
         return sorted(found.values())
 
     def text(self, index: int) -> str:
-        return self.lines[index].text[:_LONGEST_LINE] if 0 <= index < len(self.lines) else ""
+        return self.lines[index].text[:_MAX_LINE] if 0 <= index < len(self.lines) else ""
 
     def matches(self, pattern: str, *keywords: str) -> Iterator[tuple[int, re.Match[str]]]:
         """Matches within the lines that hold a keyword. Without such a line the pattern is never compiled.
@@ -81,7 +81,7 @@ class Reader:
         found = (
             (at, match) for at in self.holding(*keywords) for match in re.finditer(pattern, self.text(at), re.ASCII)
         )
-        return islice(found, _MOST_MATCHES)
+        return islice(found, _MAX_MATCHES)
 
     def claim(self, value: T, index: int, rank: float) -> Claim[T]:
         """A reply, and what follows a change to the machine, yield to the question, even to its prose."""
@@ -97,7 +97,7 @@ class Reader:
     def wrapped(self, pattern: str, keyword: str) -> Iterator[Claim[str]]:
         """As `printed`, for a message that is long enough to be broken across lines."""
         if self.log.has(keyword):
-            for hit in islice(self.log.search(re.compile(pattern), [keyword]), _MOST_MATCHES):
+            for hit in islice(self.log.search(re.compile(pattern), [keyword]), _MAX_MATCHES):
                 index = bisect_right(self.lines, hit.lines[0].number, key=lambda line: line.number) - 1
                 yield self.claim(captured(hit.match), index, TOOL)
 

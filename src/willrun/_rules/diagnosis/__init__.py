@@ -3,7 +3,7 @@
 from dataclasses import replace
 from importlib import import_module
 
-from willrun._knowledge.cuda_errors import symptom_of_error
+from willrun._knowledge.cuda.errors import symptom_of_error
 from willrun._logs.log import Log
 from willrun._logs.symptoms import Symptom, find_symptoms
 from willrun._model.findings import Finding

@@ -12,7 +12,7 @@ from willrun._model.environment import Package
 from willrun._model.findings import Confidence, Finding, Fix, Severity
 from willrun._model.logs import LogFacts, Mention
 from willrun._model.machine import Machine
-from willrun._model.usage import Setting
+from willrun._model.usage import RuleContext
 from willrun._model.versions import numbers
 from willrun._rules.wording import is_symptom
 
@@ -30,8 +30,8 @@ class Case:
         return self.facts.machine
 
     @cached_property
-    def setting(self) -> Setting:
-        return Setting(machine=self.machine, manager="conda" if self.shows_path("conda") else "pip")
+    def context(self) -> RuleContext:
+        return RuleContext(machine=self.machine, manager="conda" if self.shows_path("conda") else "pip")
 
     @cached_property
     def suspect(self) -> Mention | None:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from willrun._knowledge.cpus import feature_label
+from willrun._knowledge.cpus.names import feature_label
 from willrun._knowledge.release_hints import CpuHint, cpu_hint
 from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Confidence, Fix
 from willrun._model.logs import Mention
 from willrun._model.versions import dotted, numbers
 from willrun._remedy.commands import install_fix
-from willrun._remedy.cpu import cpu_fixes
-from willrun._rules.cpu import cpu_name
+from willrun._rules.cpu.advice import cpu_fixes
+from willrun._rules.cpu.rule import cpu_name
 from willrun._rules.diagnosis.case import Case, Claim, as_package, settle, value
 
 # What builds commonly assume, oldest first.
@@ -70,7 +70,7 @@ def illegal_instruction(symptoms: Sequence[Symptom], case: Case) -> Iterator[Cla
         if hint.instead:
             pin = hint.instead.format(name=package.name if package.name.endswith("-gpu") else "tensorflow")
             old = " It has wheels for Python 3.6 and older only." if hint.since else ""
-            older = install_fix(f"Install {pin}, which does not need {label}.{old}", case.setting, pin)
+            older = install_fix(f"Install {pin}, which does not need {label}.{old}", case.context, pin)
             fixes.insert(len(fixes) if old and (case.facts.python or ()) >= (3, 7) else bool(cpu.hypervisor), older)
     if not cpu.march:
         fixes.insert(

@@ -231,9 +231,9 @@ def numpy(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
         )
         fixes = [
             Fix(summary="Upgrade the package that fails to import."),
-            *numpy_too_new_fixes(None, "<2", case.setting),
+            *numpy_too_new_fixes(None, "<2", case.context),
         ]
     else:
         summary = f"A module is built for {'a later' if newer else 'another'} NumPy than {has}."
-        fixes = numpy_too_old_fixes("", case.setting)
+        fixes = numpy_too_old_fixes("", case.context)
     yield _doubted(Claim("numpy-abi-mismatch", summary, symptoms, [*fixes, _WHICH], used=("numpy",)))

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from willrun._knowledge.cuda.ranges import cards
 from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Fix
 from willrun._model.gpu import Driver, DriverState
 from willrun._model.versions import cuda_number, dotted, numbers
-from willrun._remedy.driver import broken_driver_fixes, install_driver_fix, newer_driver_fixes
-from willrun._remedy.ranges import cards
 from willrun._rules.diagnosis.case import Case, Claim, adopt, settle, value
 from willrun._rules.diagnosis.gpu import cpu_build
-from willrun._rules.driver import floor_for, judge_driver, shortfall, too_old_for
-from willrun._rules.gpu_wording import card_limits
+from willrun._rules.driver.advice import broken_driver_fixes, install_driver_fix, newer_driver_fixes
+from willrun._rules.driver.rule import floor_for, judge_driver, shortfall, too_old_for
+from willrun._rules.gpu.wording import card_limits
 
 _WHICH = settle("the driver's state and version", "willrun machine")
 _STATES: dict[str, tuple[DriverState, str]] = {

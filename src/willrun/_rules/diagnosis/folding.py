@@ -8,7 +8,7 @@ from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding
 from willrun._rules.diagnosis.case import Case, Claim
 from willrun._rules.wording import counted, listing
 
-_MOST_QUOTED, _LONGEST_QUOTE, _LEAD = 5, 200, 60
+_MAX_QUOTED, _MAX_QUOTE, _LEAD = 5, 200, 60
 # A cause, and those whose symptoms it brings about.
 _LEADS_TO = {
     "driver-library-mismatch": ("driver-unavailable", "driver-too-old"),
@@ -67,13 +67,13 @@ def _quotes(symptoms: Sequence[Symptom]) -> list[str]:
     seen, numbers = set[str](), set[int]()
     for symptom in symptoms:
         numbers.update(line.number for line in symptom.lines)
-        if symptom.text in seen or len(quotes) >= _MOST_QUOTED:
+        if symptom.text in seen or len(quotes) >= _MAX_QUOTED:
             continue
         seen.add(symptom.text)
         for line in symptom.lines[:3]:
             text = line.text.strip()
-            start = max(text.find(symptom.text[:40]) - _LEAD, 0) if len(text) > _LONGEST_QUOTE else 0
-            end = start + _LONGEST_QUOTE
+            start = max(text.find(symptom.text[:40]) - _LEAD, 0) if len(text) > _MAX_QUOTE else 0
+            end = start + _MAX_QUOTE
             quotes.setdefault(line.number, f"{'...' * bool(start)}{text[start:end]}{'...' * (end < len(text))}")
     more = len(numbers) - len(quotes)
     lines = [f"line {number}: {text}" for number, text in sorted(quotes.items())]

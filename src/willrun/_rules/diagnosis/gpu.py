@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from willrun._knowledge.gpus_limits import known_limits
+from willrun._knowledge.cuda.ranges import cards, driver_cuda, range_of
+from willrun._knowledge.cuda.toolkits import cuda_of_ptx, release
+from willrun._knowledge.gpus.compatibility import arch_cause, fit
+from willrun._knowledge.gpus.limits import known_limits
 from willrun._knowledge.release_hints import default_cuda, wheel_targets
-from willrun._knowledge.toolkits import cuda_of_ptx, release
 from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Confidence, Fix
 from willrun._model.gpu import Capability, Gpu, GpuTarget
 from willrun._model.versions import dotted, numbers
-from willrun._remedy.driver import newer_driver_fixes
-from willrun._remedy.gpu import arch_fixes, cpu_fix, host_compiler_command, rocm_fixes
-from willrun._remedy.ranges import cards, driver_cuda, range_of
-from willrun._rules.coverage import arch_cause, fit
 from willrun._rules.diagnosis.case import Case, Claim, adopt, settle, value
-from willrun._rules.gpu_wording import capability_text, card_limits, targets_text, the_gpu
-from willrun._rules.toolkit import Compilation, judge_host_compiler, judge_toolkit
+from willrun._rules.driver.advice import newer_driver_fixes
+from willrun._rules.gpu.advice import arch_fixes, cpu_fix, host_compiler_command, rocm_fixes
+from willrun._rules.gpu.wording import capability_text, card_limits, targets_text, the_gpu
+from willrun._rules.toolkit.rule import Compilation, judge_host_compiler, judge_toolkit
 
 _WHICH_CODE = settle("what the card is and what the build has code for")
 # With nothing known of the build: few have code for cards before Maxwell, and many predate Blackwell.

@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from willrun._knowledge.cuda_libraries import cuda_release_of, is_driver_library, toolkit_part
+from willrun._knowledge.cuda.libraries import cuda_release_of, is_driver_library, toolkit_part
+from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.toolchains import gcc_of, glibc_release
 from willrun._logs.symptoms import Symptom
 from willrun._model.faults import MissingLibrary, Provider
 from willrun._model.findings import Fix
-from willrun._model.usage import Place
+from willrun._model.usage import FileRef
 from willrun._model.versions import dotted, numbers
-from willrun._remedy import libraries as remedy
 from willrun._remedy.cuda_libraries import driver_library_fixes, toolkit_library_fixes
-from willrun._remedy.ranges import cards
-from willrun._rules.cuda_libraries import is_cuda_library
 from willrun._rules.diagnosis.case import Case, Claim, as_package, grouped, settle, value
 from willrun._rules.diagnosis.direct import direct_claim
-from willrun._rules.symbol_versions import version_cause
+from willrun._rules.libraries import advice as remedy
+from willrun._rules.libraries.cuda import is_cuda_library
+from willrun._rules.libraries.versions import version_cause
 from willrun._rules.wording import listing
 
 _OPTIONAL = re.compile(
@@ -93,7 +93,7 @@ def absent(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
 
 def _absent(cause: str, symptoms: Sequence[Symptom], case: Case) -> Claim:
     names = list(dict.fromkeys(filter(None, map(_name, symptoms))))
-    faults = [MissingLibrary(file=Place("", ""), name=name) for name in names]
+    faults = [MissingLibrary(file=FileRef("", ""), name=name) for name in names]
     what, package = listing(names, most=2) or "a shared library", case.package
     if cause in ("libc-musl-mismatch", "os-too-old", "python-abi-mismatch"):
         kind = {"libc-musl-mismatch": "musl", "os-too-old": "old-os"}.get(cause, "other-python")
@@ -112,14 +112,14 @@ def _absent(cause: str, symptoms: Sequence[Symptom], case: Case) -> Claim:
         libraries = f"the CUDA {release} libraries" if release else what
         fixes = [Fix(summary=f"Install {libraries}, and add their `bin` folder to PATH.")]
     elif parts:
-        fixes = toolkit_library_fixes(parts, release, package, case.setting)
+        fixes = toolkit_library_fixes(parts, release, package, case.context)
     elif windows:
         fixes = [Fix(summary=f"Install what provides {what}; most often, the Microsoft Visual C++ Redistributable.")]
     elif not names or case.machine.system.os == "macos" or names[0].endswith(".dylib"):
         fixes = [Fix(summary=f"Install {what}, or reinstall the package that needs it."), settle("where it is sought")]
     else:
         user = as_package(next((p for p in case.facts.packages if p.in_traceback), None))
-        fixes = remedy.missing_library_fixes(faults, user, case.setting)
+        fixes = remedy.missing_library_fixes(faults, user, case.context)
     if cause == "library-missing":
         summary = f"{what if names else 'A shared library'} cannot be found."
         if any("dependencies" in case.near(symptom, 0, 0) for symptom in symptoms[:1]):
@@ -145,17 +145,17 @@ def old_versions(symptoms: Sequence[Symptom], case: Case) -> Iterator[Claim]:
         if cause == "glibc-too-old":
             needed, has = dotted(glibc_release(version)), case.machine.system.libc_version
             summary = f"{who} needs glibc {needed}, and this system has {has or 'an older one'}."
-            fixes = remedy.glibc_fixes(None, needed, case.setting)
+            fixes = remedy.glibc_fixes(None, needed, case.context)
             if numbers(has or "") >= numbers(needed):
                 summary = f"{who} needs glibc {needed}. The system has {has}, so an older copy was loaded instead."
                 fixes = [Fix(summary="Run it outside the snap, container or library path that brings the old glibc.")]
         elif cause == "libstdcxx-too-old":
             source = f"from GCC {gcc} or later" if gcc else "that is newer"
             summary = f"{who} needs a C++ runtime {source} ({version}), and the one that loads is older."
-            fixes = remedy.libstdcxx_fixes(Provider(name=library, place=None), gcc, None, case.setting)
+            fixes = remedy.libstdcxx_fixes(Provider(name=library, ref=None), gcc, None, case.context)
         else:
             summary = f"{who} needs another version of {library} ({version}) than the one that loads."
-            fixes = [*remedy.other_version_fixes(library, None, None, case.setting), settle("which copy loads")]
+            fixes = [*remedy.other_version_fixes(library, None, None, case.context), settle("which copy loads")]
         used = ("glibc",) if cause == "glibc-too-old" else ()
         yield Claim(cause, summary, group, fixes, used=used, file=asker[1] if asker else None)
 

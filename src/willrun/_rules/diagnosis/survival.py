@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from willrun._remedy.ranges import cards
+from willrun._knowledge.cuda.ranges import cards
 from willrun._rules.diagnosis.case import Case, Claim
 
 _WENT_ON = re.compile(

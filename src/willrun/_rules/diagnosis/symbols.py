@@ -9,13 +9,13 @@ from willrun._knowledge.marker_symbols import needs_string_abi, release_named_by
 from willrun._logs.symptoms import Symptom
 from willrun._model.faults import Provider, is_python_symbol
 from willrun._model.findings import Fix
-from willrun._remedy.libraries import glibc_fixes, libstdcxx_fixes
 from willrun._remedy.symbols import rebuild_tree_fixes
 from willrun._rules.diagnosis.case import Case, Claim, grouped, settle, value
 from willrun._rules.diagnosis.direct import direct_claim
 from willrun._rules.diagnosis.libraries import only_warned
-from willrun._rules.symbol_versions import version_cause
-from willrun._rules.symbols import GLIBC_ONLY, NVIDIA_SYMBOL
+from willrun._rules.libraries.advice import glibc_fixes, libstdcxx_fixes
+from willrun._rules.libraries.symbols import GLIBC_ONLY, NVIDIA_SYMBOL
+from willrun._rules.libraries.versions import version_cause
 from willrun._rules.wording import listing, shortened
 
 _OWNERS = {
@@ -105,10 +105,10 @@ def _claim(cause: str, symptoms: Sequence[Symptom], case: Case) -> Claim:
         fixes = [rebuild, Fix(summary=f"To build it, pass -D_GLIBCXX_USE_CXX11_ABI={int(not new)}."), which]
         reasons.append("A release in which that function changed would give the same error.")
     elif cause == "glibc-too-old":
-        summary, fixes = f"{who} needs a glibc that has {names}.", glibc_fixes(None, "a later release", case.setting)
+        summary, fixes = f"{who} needs a glibc that has {names}.", glibc_fixes(None, "a later release", case.context)
     elif cause == "libstdcxx-too-old":
         summary = f"The C++ runtime lacks {names}: it is older than the compiler's, or was left out of the link."
-        fixes = libstdcxx_fixes(Provider(name="libstdc++", place=None), None, None, case.setting)
+        fixes = libstdcxx_fixes(Provider(name="libstdc++", ref=None), None, None, case.context)
     elif cause == "gpu-build-missing":
         summary = f"The CPU build of a library, {who}, was loaded, and it lacks the GPU function {names}."
         fixes = [Fix(summary="Install its GPU build, and check that it finds the driver and the CUDA libraries.")]
@@ -123,7 +123,7 @@ def _claim(cause: str, symptoms: Sequence[Symptom], case: Case) -> Claim:
         if release:
             verb = "linked against" if linking else "loaded with"
             summary = f"{who} was compiled with {release} headers, but is {verb} another major version."
-        fixes = rebuild_tree_fixes(Provider(name=library, place=None)) if linking else [rebuild, which]
+        fixes = rebuild_tree_fixes(Provider(name=library, ref=None)) if linking else [rebuild, which]
         if linking and not release:
             fixes.append(Fix(summary=f"Check too that every part of {library} that it uses is on the link line."))
     return Claim(cause, summary, symptoms, fixes, reasons, "likely")

@@ -1,0 +1,1 @@
+"""One target on one machine: which files get loaded, and what stops the loader."""

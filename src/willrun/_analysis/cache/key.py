@@ -1,0 +1,61 @@
+"""A digest of all that decides a report, apart from the files and variables that are read on the way to it."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
+from hashlib import sha256
+from importlib.util import find_spec
+
+from willrun import _version
+from willrun._model.machine import Machine
+from willrun._model.options import Options
+from willrun._target.base import Target
+from willrun._tree import HostTree, RootTree
+from willrun._tree.observations import stamp_of
+
+_LIBRARIES = ("archspec", "capstone", "iced_x86", "multi_demangle", "packaging", "zstandard")
+"""The dependencies that take part in judging."""
+
+
+def cache_key(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str | None:
+    """None if willrun has been upgraded under the running process."""
+    code = sorted(_code())
+    if any(stamp is None or stamp[-1] > _version.LOADED_AT for _, stamp in code):
+        return None
+    bare = replace(target, imports=replace(target.imports, variables={}))
+    asked = [(machine, replace(options, variables={})) for machine, options in machines]
+    try:
+        folder = os.getcwd()
+    except OSError:
+        folder = None
+    user = os.geteuid(), os.getegid(), sorted(os.getgroups())
+    return sha256(ascii((_plain((bare, asked)), folder, user, sys.version, code)).encode()).hexdigest()
+
+
+def _plain(value: object) -> object:
+    """The value in a form that every process prints alike. A set's own order changes from run to run."""
+    if isinstance(value, tuple | list):
+        return [each if type(each) is str else _plain(each) for each in value]
+    if is_dataclass(value):
+        return [_plain(getattr(value, field.name)) for field in fields(value)]
+    if isinstance(value, frozenset | set):
+        return sorted(ascii(_plain(each)) for each in value)
+    if isinstance(value, Mapping):
+        return _plain(list(value.items()))
+    if isinstance(value, HostTree):
+        return value.root if isinstance(value, RootTree) else None
+    return value
+
+
+def _code() -> Iterator[tuple[str, tuple[int, ...] | None]]:
+    """Every file of willrun, since a version number does not change with each commit, and its libraries' first ones."""
+    paths = [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
+    for folder, below, names in os.walk(os.path.dirname(_version.__file__)):
+        below[:] = [name for name in below if name != "__pycache__"]
+        paths += [f"{folder}/{name}" for name in names]
+    for path in paths:
+        try:
+            yield path, stamp_of(os.stat(path))
+        except OSError:
+            yield path, None

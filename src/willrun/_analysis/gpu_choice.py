@@ -1,0 +1,67 @@
+"""Which of several builds of a library a package would pick for the machine's GPU."""
+
+import re
+from typing import Literal
+
+from willrun._analysis.analysis import Analysis
+from willrun._binary.gpu import gpu_needs
+from willrun._knowledge.cuda.libraries import toolkit_part
+from willrun._knowledge.cuda.ranges import cards
+from willrun._knowledge.gpus.compatibility import fit, gfx_runs, promised
+from willrun._loader.process import Process
+from willrun._model.errors import UnreadableError
+from willrun._model.gpu import GpuNeeds
+from willrun._model.versions import numbers
+
+_CODE_SECTIONS = {".nv_fatbin": "CUDA", ".nv_fatb": "CUDA", "__nv_relfatbin": "CUDA", ".hip_fatbin": "ROCm"}
+_NAMED_RELEASE = re.compile(r"cu(?:da)?(\d\d)(\d)(?!\d)[^/]*$")
+
+
+def has_gpu_code(analysis: Analysis, path: str) -> Literal["CUDA", "ROCm"] | None:
+    """From the file's headers alone."""
+    file = analysis.store.find(path)
+    if file is None:
+        return None
+    try:
+        marks = {_CODE_SECTIONS.get(section.name) for section in file.image.sections()}
+    except UnreadableError:
+        marks = set()
+    needed = file.linkage.needed
+    if "ROCm" in marks or any(name.startswith("libamdhip64") for name in needed):
+        return "ROCm"
+    return "CUDA" if "CUDA" in marks or any(map(toolkit_part, needed)) else None
+
+
+def gpu_misfit(analysis: Analysis, process: Process, path: str) -> tuple[int, ...]:
+    """Lowest for the build that would be picked.
+
+    That is the one for the CUDA release which is already loaded, else the nearest below it, else the nearest above.
+    With none loaded there is no telling, so a build that suits the card gets the benefit of the doubt.
+    """
+    nvidia, amd = cards(analysis.machine), cards(analysis.machine, "amd")
+    platform = has_gpu_code(analysis, path)
+    if platform != ("CUDA" if nvidia else "ROCm" if amd else None):
+        return (1 if platform is None else 2), 0, 0, 0
+    if platform is None:
+        return 0, 0, 0, 0
+    runtimes = (m.ref.path for m in process.loaded() if m.ref and toolkit_part(m.ref.base) == "cudart")
+    loaded = next((numbers(_needs(analysis, runtime).runtime or "") for runtime in runtimes), ())
+    if len(loaded) > 1 and (named := _NAMED_RELEASE.search(path)):
+        major, minor = int(named[1]), int(named[2])
+        return 0, major != loaded[0], minor > loaded[1], abs(minor - loaded[1])
+    needs = _needs(analysis, path)
+    fits = [fit(promised(needs.groups), capability) for gpu in nvidia for capability in gpu.capabilities]
+    unserved = [gpu for gpu in amd if gpu.gfx and not any(gfx_runs(target, gpu.gfx) for target in needs.gfx)]
+    return (
+        0,
+        fits.count(None) if nvidia else len(unserved),
+        fits.count("ptx"),
+        needs.groups[0].zstd if needs.groups else 0,
+    )
+
+
+def _needs(analysis: Analysis, path: str) -> GpuNeeds:
+    try:
+        return analysis.store.get(path).fact(gpu_needs)
+    except UnreadableError:
+        return GpuNeeds()

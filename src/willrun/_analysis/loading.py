@@ -1,0 +1,163 @@
+"""Puts one request for a native file through the loader model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.gpu_choice import gpu_misfit
+from willrun._analysis.processes import new_process
+from willrun._binary.store import NativeFile
+from willrun._loader.binding import bind_ahead
+from willrun._loader.process import Opening, Process
+from willrun._loader.search import Loaded
+from willrun._model.faults import (
+    Fault,
+    Foreign,
+    MissingLibrary,
+    MissingSymbols,
+    OtherPython,
+    UnknownLibrary,
+    Unreadable,
+)
+from willrun._model.loads import Load, Reach
+from willrun._model.usage import FileRef, Use
+
+_NO_FALLBACK = 32 << 20
+"""A package may survive the failed import of an extension this large, but no Python code can stand in for it."""
+
+
+class Loading:
+    def __init__(self, analysis: Analysis, report: Callable[[Opening, Use], None]) -> None:
+        """`report` is told the outcome of each load."""
+        self._analysis = analysis
+        self._report = report
+        self.seen: set[NativeFile | None] = set()
+        """The files that were judged, or passed over for another build of themselves."""
+        self.unreadable: set[str] = set()
+        self._started = cache(self._start)
+
+    @cached_property
+    def _interpreter(self) -> NativeFile | None:
+        executable = self._analysis.target.imports.interpreter.executable
+        return self._analysis.store.find(executable) if executable else None
+
+    @cached_property
+    def python(self) -> Process:
+        """The interpreter as it starts. Fork it before loading anything."""
+        analysis = self._analysis
+        executable = analysis.target.imports.interpreter.executable
+        process = new_process(analysis, self._interpreter)
+        opening = process.start(executable)
+        if executable and analysis.target.kind == "environment":
+            ref = analysis.ref(analysis.tree.resolve(executable))
+            # On a machine that is only described, the interpreter would be that machine's own.
+            elsewhere = analysis.described or process.search.replaced_glibc
+            self._note(process, opening, Use(file=ref, root=ref, reach=Reach.UNUSED if elsewhere else Reach.REQUIRED))
+        return process
+
+    @cached_property
+    def _ctypes(self) -> Loaded | None:
+        """The caller of `dlopen` for libraries that are opened by name: its search path counts."""
+        analysis = self._analysis
+        for folder in analysis.target.imports.interpreter.stdlib:
+            for name in analysis.tree.entries(folder):
+                if name.startswith("_ctypes.") and (file := analysis.store.find(path := f"{folder}/{name}")):
+                    return Loaded(name, analysis.ref(path), file)
+        return None
+
+    def start(self, program: NativeFile, path: str, reach: Reach) -> None:
+        ref = self._analysis.ref(path)
+        self._record(self._started(program, path), Use(file=ref, root=ref, reach=reach))
+
+    def _start(self, program: NativeFile, path: str) -> Opening:
+        process = new_process(self._analysis, program)
+        process.check(opening := process.start(path))
+        return opening
+
+    def prepare(self, paths: Sequence[str]) -> Iterator[None]:
+        """Read ahead what judging these files will need, with a pause after each. Nothing is reported."""
+        analysis = self._analysis
+        if analysis.machine.system.os != "linux":
+            return
+        process = Process(analysis.search(self._interpreter))
+        process.start(analysis.target.imports.interpreter.executable)
+        for path in paths:
+            file = analysis.store.find(path)
+            if file and file.header.kind == "program":
+                self._started(file, path)
+            elif file and file.header.kind == "library":
+                bind_ahead(process, process.open(path))
+            yield
+
+    def open_library(self, home: Process | None, path: str, reach: Reach, alternatives: tuple[str, ...] = ()) -> None:
+        """Open a file that no import asks for, in a copy of `home` or else of a fresh interpreter."""
+        load = Load(kind="library", path=path, name=path, reach=reach, alternatives=alternatives)
+        self.load((home or self.python).fork(), load, None)
+
+    def load(self, process: Process, load: Load, module: str | None) -> Process:
+        """Returns the process in which the import goes on."""
+        analysis = self._analysis
+        if load.alternatives:
+            load = replace(load, path=self._choose(process, load.alternatives))
+            self.seen.update(map(analysis.store.find, load.alternatives))
+        if load.kind == "extension" and load.reach is Reach.GUARDED and analysis.size(load.path or "") > _NO_FALLBACK:
+            load = replace(load, reach=Reach.REQUIRED)
+        last = load.site
+        site = f"{analysis.ref(last.path).name}:{last.line}" if last and last.line else None
+        root = analysis.ref(load.path or load.name)
+        use = Use(file=root, root=root, reach=load.reach, module=module, site=site)
+        if load.foreign:
+            self._note(process, Opening(faults=[self._foreign(process, root, load.name)]), use)
+            return process
+        # What only may be loaded still supplies names, but what fails under a handler is unloaded again.
+        trial = process if load.reach is Reach.REQUIRED else process.fork()
+        caller = None if load.path else self._ctypes
+        opening = trial.open(load.path or load.name, caller=caller, global_scope=load.global_scope, lazy=load.lazy)
+        if load.path is None and last:
+            use = replace(use, root=analysis.ref(last.path))
+            if opening.root is None or opening.root.ref is None:
+                if load.reach is not Reach.REQUIRED:
+                    return process  # Python code often tries several names, or does without.
+                opening.faults = self._blamed_on(use.root, load.name, opening.faults)
+        self._note(trial, opening, use)
+        return trial if all(isinstance(f, MissingSymbols) and f.lazy for f in opening.faults) else process
+
+    def _blamed_on(self, asker: FileRef, name: str, faults: list[Fault]) -> list[Fault]:
+        """A library that Python code asks for by name is that code's need, not ctypes'."""
+        if name.startswith("/") and self._analysis.tree.stat(name) is None:
+            return [MissingLibrary(file=asker, name=name)]
+        return [replace(f, file=asker) if isinstance(f, MissingLibrary | UnknownLibrary) else f for f in faults]
+
+    def _foreign(self, process: Process, ref: FileRef, module: str) -> Fault:
+        file, arch = self._analysis.store.find(ref.path), process.search.platform.arch
+        self.seen.add(file)
+        if file is not None and (
+            file.header.os != (self._analysis.machine.system.os or "linux") or arch not in file.header.archs
+        ):
+            return Foreign(file=ref, header=file.header, expected=arch)
+        return OtherPython(file=ref, module=module)
+
+    def _choose(self, process: Process, paths: Sequence[str]) -> str:
+        """The build that suits this machine best, as the package's own choice would."""
+        analysis = self._analysis
+        present, analysis.chose_build = analysis.machine.cpu.features, True
+
+        def trouble(path: str) -> tuple[int, ...]:
+            trial = process.fork()
+            trial.check(opening := trial.open(path))
+            needs = analysis.cpu_needs(analysis.ref(path), blocking=False) if present is not None else None
+            lacking = {need.feature for need in needs.requires} - (present or set()) if needs else ()
+            return *gpu_misfit(analysis, process, path), len(opening.faults), len(lacking)
+
+        return min(paths, key=trouble)
+
+    def _note(self, process: Process, opening: Opening, use: Use) -> None:
+        process.check(opening)
+        self._record(opening, use)
+
+    def _record(self, opening: Opening, use: Use) -> None:
+        self.seen.update(member.file for member in opening.fresh if member.ref)
+        self.seen.update(self._analysis.store.find(fault.file.path) for fault in opening.faults)
+        self.unreadable.update(fault.file.path for fault in opening.faults if isinstance(fault, Unreadable))
+        self._report(opening, use)

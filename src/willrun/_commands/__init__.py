@@ -1,0 +1,1 @@
+"""One short recipe for each command, with fleets and project settings."""

@@ -1,0 +1,86 @@
+"""`willrun check`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from willrun._analysis.cache import cached_reports
+from willrun._commands.fix_hint import pointing_to_fix
+from willrun._machine.resolve import resolve_machine
+from willrun._model.coverage import united
+from willrun._model.errors import WillrunError
+from willrun._model.findings import Group, Report, ranked
+from willrun._model.machine import Machine
+from willrun._model.options import Options
+from willrun._target.base import Target
+from willrun._target.opening import Progress, opened
+from willrun._target.specs import sort_specs
+
+if TYPE_CHECKING:
+    from willrun._rules.judging import Revise
+
+
+def check(
+    specs: Sequence[str], options: Options, progress: Progress = lambda _: None, revise: "Revise | None" = None
+) -> Report:
+    if revise and sort_specs(specs, options.requirements, options.root, options.variables).planned:
+        raise WillrunError("--verify imports what is installed; install the requirements, or check them without it")
+    if options.machines and not revise:
+        from willrun._machine.cluster.fleets import read_fleet
+
+        if fleet := read_fleet(options.machines):
+            from willrun._commands.fleet import check_fleet
+
+            return check_fleet(specs, options, fleet, progress)
+    machine = resolve_machine(options)
+    judge = partial(_judge, machine=machine, options=options, progress=progress, revise=revise)
+    with opened(specs, options, machine, progress) as targets:
+        reports = [
+            (judge(each) if revise else cached_reports(each, [(machine, options)], judge))[0] for each in targets
+        ]
+    only_images = all(target.container for target in targets)
+    report = merged(reports[0].machine if reports and only_images else machine, reports)
+    imported = tuple(name for part in reports for name in part.imported or ()) if revise else None
+    findings = report.findings if only_images else pointing_to_fix(report.findings, specs, options)
+    return replace(report, findings=findings, imported=imported)
+
+
+def _judge(
+    target: Target, *, machine: Machine, options: Options, progress: Progress, revise: "Revise | None"
+) -> list[Report]:
+    from willrun._analysis.analysis import new_analysis
+
+    with closing(new_analysis(target, machine, options)) as analysis:
+        analysis.read_ahead(options.imports)  # The helper is at work while the rules are imported.
+        from willrun._rules.judging import judge_analysis
+
+        return [judge_analysis(analysis, options.imports, progress, revise)]
+
+
+def merged(machine: Machine, reports: Sequence[Report]) -> Report:
+    return Report(
+        machine=machine,
+        findings=ranked(found for report in reports for found in report.findings),
+        skipped=tuple(dict.fromkeys(item for report in reports for item in report.skipped)),
+        packages=tuple(dict.fromkeys(name for report in reports for name in report.packages)),
+        affected=tuple(dict.fromkeys(name for report in reports for name in report.affected)),
+        binaries=sum(report.binaries for report in reports),
+        coverage=united(part for report in reports for part in report.coverage),
+    )
+
+
+def worst_first(groups: Sequence[Group]) -> tuple[Group, ...]:
+    """Among groups with one verdict, the largest comes first."""
+    verdicts = ("fails", "unknown", "runs")
+    return tuple(sorted(groups, key=lambda group: (verdicts.index(group.report.verdict), -len(group.names))))
+
+
+def of_groups(groups: Sequence[Group]) -> Report:
+    """The report on many machines. Equal findings keep the order of the groups as they are given."""
+    return replace(
+        merged(Machine(), [group.report for group in groups]),
+        binaries=max(group.report.binaries for group in groups),
+        groups=worst_first(groups),
+    )

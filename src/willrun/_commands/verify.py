@@ -1,0 +1,160 @@
+"""`willrun check --verify`: chooses the imports that would test a report, runs them, and revises it."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.survey import Survey
+from willrun._commands.check import check
+from willrun._machine.probe import probe_cpu, probe_system
+from willrun._machine.resolve import resolve_machine
+from willrun._model.errors import WillrunError
+from willrun._model.findings import Report
+from willrun._model.machine import Cpu, runs_on
+from willrun._model.options import Options
+from willrun._model.trials import Trial
+from willrun._rules.judging import affected_by
+from willrun._target.base import Target
+from willrun._target.opening import Progress
+from willrun._target.system import is_below
+from willrun._tree import HostTree
+from willrun._tree.writing import scratch_folder
+from willrun._verify.predictions import Predictions
+from willrun._verify.revision import CPU_CAUSES, LIBC_CAUSES, SYSTEM_CAUSES, VerificationHost, settle
+from willrun._verify.trials import TIMEOUT, import_outcome, require_runnable
+
+_PIECE = 1 << 20
+
+
+def verify(
+    specs: Sequence[str], options: Options, timeout: float | None = None, progress: Progress = lambda _: None
+) -> Report:
+    timeout = TIMEOUT if timeout is None else timeout
+    if not 0 < timeout < math.inf:
+        raise WillrunError(f"--timeout {timeout:g}: give a number of seconds above 0")
+    machine = resolve_machine(options, gpus=False)
+    if machine.system.os not in (None, probe_system().os):
+        raise WillrunError(f"--verify cannot run code for {machine.system.os} here; run it on that system")
+    cpu = emulated_cpu(machine.cpu)
+    require_runnable(cpu)
+    revise = partial(_revise, options, cpu, verification_host(options, machine.cpu, cpu), timeout, progress)
+    return check(specs, options, progress, revise)
+
+
+def emulated_cpu(cpu: Cpu) -> Cpu | None:
+    """The CPU to emulate; None if it is this one, or nothing is known of it."""
+    here = probe_cpu()
+    same = cpu.arch in (None, here.arch) and cpu.features in (None, here.features)
+    return None if same else replace(cpu, arch=cpu.arch or here.arch)
+
+
+def verification_host(options: Options, named: Cpu, emulated: Cpu | None) -> VerificationHost:
+    unreal = CPU_CAUSES if named.features is None and options.machine else frozenset()
+    if any(flag is not None for flag in (options.machine, options.root, options.os)):
+        unreal |= SYSTEM_CAUSES
+    if options.glibc is not None:
+        unreal |= LIBC_CAUSES
+    return VerificationHost(
+        where=f"under qemu as {emulated.name or emulated.generation or 'that CPU'}" if emulated else "here",
+        unreal=unreal,
+        real_gpus=not (options.machine or options.root or options.gpu or options.driver or options.cuda or emulated),
+    )
+
+
+def _revise(
+    options: Options,
+    cpu: Cpu | None,
+    host: VerificationHost,
+    timeout: float,
+    progress: Progress,
+    analysis: Analysis,
+    survey: Survey,
+    report: Report,
+) -> Report:
+    target, python = analysis.target, _python(analysis.target)
+    predictions = Predictions(analysis, survey, options.imports)
+    claims = [(finding, predictions.claim(finding)) for finding in report.findings]
+    modules = options.imports or predictions.suspects(claims, report, host, all_native=cpu is not None)
+    trials: list[Trial] = []
+    with _import_folders(target, needed=bool(modules)) as folders:
+        for module in dict.fromkeys(modules):
+            progress(f"{module}, by importing it")
+            # `--import` asks about one process, in which an earlier import can break or mend a later one.
+            after = [trial.module for trial in trials if options.imports and trial.result == "imported"]
+            trial = import_outcome(python, module, cpu, target.imports.variables, timeout, after=after, folders=folders)
+            trials.append(_in_wheel(trial, folders[0], target) if target.kind == "wheel" else trial)
+    findings, unclear = settle(claims, trials, predictions.owners, host)
+    imported = [trial.module for trial in trials if trial.result == "imported"]
+    answered = {name for name, askers in predictions.source_doubts().items() if askers <= set(imported)}
+    owners = predictions.owners
+    broken = {owners[t.module].name for t in trials if t.module in owners and any(map(host.shows, t.findings))}
+    blamed = {finding.package for finding in findings if finding.severity == "error"}
+    return replace(
+        report,
+        findings=tuple(findings),
+        skipped=(*(item for item in report.skipped if item.file not in answered), *unclear),
+        affected=tuple(sorted({*affected_by(survey, findings), *(broken - blamed)})),
+        imported=tuple(imported),
+    )
+
+
+def _python(target: Target) -> str:
+    """The interpreter to run, or an error that says why there is none."""
+    interpreter = target.imports.interpreter
+    if target.container:
+        raise WillrunError(f"{target.label}: nothing in an image is run; use --verify inside a container of it")
+    if target.kind == "binary" or (target.kind == "folder" and target.loose and not interpreter.executable):
+        raise WillrunError(
+            f"{target.label}: --verify imports Python packages, with the interpreter that --python names; "
+            "`willrun run` starts a program"
+        )
+    if interpreter.executable is None:
+        raise WillrunError(f"{target.label}: --verify needs an interpreter to import it; name one with --python")
+    host = HostTree()
+    for path in (interpreter.executable, *([target.label] if target.kind == "folder" else [])):
+        if target.tree.stat(path) != host.stat(path):
+            raise WillrunError(f"{path}: --verify cannot run what is inside --root; run willrun in that system instead")
+    arch = probe_cpu().arch
+    if interpreter.cpu_arch and arch and not runs_on(interpreter.cpu_arch, arch):
+        raise WillrunError(f"{interpreter.executable}: --verify cannot run a Python for {interpreter.arch} on {arch}")
+    entry = interpreter.entry or interpreter.executable
+    # A wrapper would start the real one with exec, which leaves the emulator.
+    return interpreter.executable if host.head(entry, 2) == b"#!" else entry
+
+
+@contextmanager
+def _import_folders(target: Target, *, needed: bool) -> Iterator[list[str]]:
+    """What to put before the interpreter's own path. A wheel is unpacked as an installer would lay it out."""
+    if target.kind != "wheel" or not needed:
+        locations = {package.location for package in target.packages}
+        own = [folder for folder in target.imports.folders if folder in locations or is_below(folder, target.label)]
+        yield own if target.kind == "folder" else []
+        return
+    wheel = target.packages[0].location
+    with scratch_folder() as scratch:
+        try:
+            for path in target.tree.walk(wheel):
+                copy = os.path.join(scratch, os.path.relpath(path, wheel))
+                os.makedirs(os.path.dirname(copy), exist_ok=True)
+                with target.tree.open(path) as blob, open(copy, "wb") as file:
+                    file.writelines(blob.read(at, _PIECE) for at in range(0, blob.size, _PIECE))
+                os.chmod(copy, 0o700)
+        except OSError as error:
+            raise WillrunError(f"cannot unpack {target.label} in {scratch}: {error.strerror}") from error
+        yield [os.path.realpath(scratch)]
+
+
+def _in_wheel(trial: Trial, scratch: str, target: Target) -> Trial:
+    """Name files as they are in the wheel, since the unpacked copy will be gone."""
+
+    def moved(text: str) -> str:
+        return text.replace(scratch, target.tree.resolve(target.packages[0].location))
+
+    findings = tuple(
+        replace(f, summary=moved(f.summary), evidence=tuple(map(moved, f.evidence))) for f in trial.findings
+    )
+    return replace(trial, detail=moved(trial.detail), loaded=frozenset(map(moved, trial.loaded)), findings=findings)

@@ -1,1 +1,0 @@
-"""Runs the layers in order: opens targets, gathers facts, applies the rules and attaches fixes."""

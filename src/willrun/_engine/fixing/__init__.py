@@ -1,5 +1,0 @@
-"""`willrun fix`: the search for a remedy that has been checked."""
-
-from willrun._engine.fixing.find import find_fixes
-
-__all__ = ["find_fixes"]

@@ -1,0 +1,1 @@
+"""Finds a change that passes the checks, makes it, and undoes it."""

@@ -1,0 +1,1 @@
+"""Tries a change in a scratch copy, or makes it and can undo it."""

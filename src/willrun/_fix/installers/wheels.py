@@ -1,0 +1,116 @@
+"""Gets all of a plan's wheels first, then installs them without the network."""
+
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+
+from packaging.version import Version
+
+from willrun._fix.installers.layout import Layout
+from willrun._fix.installers.programs import InstallError, require
+from willrun._index import Index, IndexUnreachable, WheelPlatform
+from willrun._index.settings import Settings
+from willrun._model.environment import canonical
+from willrun._model.plans import Plan
+
+_OLDEST_PIP = (20, 3)
+"""Older ones refuse today's manylinux tags."""
+# Each would send files elsewhere than the backup covers, or change which are installed.
+_REDIRECTING = re.compile(r"PIP_|UV_(?!CACHE_DIR)|PYTHON(PATH|HOME)$|VIRTUAL_ENV$")
+# `-m pip`, without the current folder on the import path.
+_RUN_PIP = "import runpy, sys; del sys.path[0]; runpy.run_module('pip', run_name='__main__', alter_sys=True)"
+
+
+def _uv(verb: str, layout: Layout) -> list[str]:
+    from uv import find_uv_bin
+
+    flags = ["--no-config", "--no-python-downloads", "--python", layout.python]
+    return [find_uv_bin(), *verb.split(), *flags]
+
+
+def _plain(layout: Layout) -> dict[str, str]:
+    kept = {name: value for name, value in layout.variables.items() if not _REDIRECTING.match(name)}
+    return {**kept, "PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+def _index_variables(settings: Settings) -> dict[str, str]:
+    """The user's settings for pip and uv, as uv reads them. In variables, credentials stay out of process lists."""
+    values = {
+        "UV_DEFAULT_INDEX": settings.index,
+        "UV_INDEX": " ".join((*settings.ahead, *settings.extra)),
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if settings.extra and not settings.ahead else None,
+        "UV_FIND_LINKS": ",".join(settings.find_links),
+        "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
+        "UV_OFFLINE": "1" * settings.offline,
+        "SSL_CERT_FILE": settings.certificates,
+        "SSL_CLIENT_CERT": settings.client_certificate,
+        "HTTPS_PROXY": settings.proxy,
+        "HTTP_PROXY": settings.proxy,
+    }
+    return {name: value for name, value in values.items() if value}
+
+
+def _build(source: str, layout: Layout, settings: Settings, folder: str) -> str:
+    """uv builds in an environment of its own, so the user's is not touched."""
+    out = tempfile.mkdtemp(dir=folder)
+    words = [*_uv("build", layout), "--wheel", "--out-dir", out, *["--no-index"] * settings.no_index, source]
+    require(f"{os.path.basename(source)} could not be built", words, _plain(layout) | _index_variables(settings))
+    return glob.glob(os.path.join(glob.escape(out), "*.whl"))[0]
+
+
+def pinned_name(pin: str) -> str:
+    return canonical(re.split(r"[^\w.-]", pin)[0])
+
+
+def gather(
+    plan: Plan, layout: Layout, platform: WheelPlatform, folder: str, progress: Callable[[str], None]
+) -> list[str]:
+    """A local wheel for each pin, with its hash checked. A source-only package is built below `folder`."""
+    own = Index.from_settings(layout.variables)
+    indexes = [own.at(plan.index), own] if plan.index else [own]
+    return [_wheel(pin, indexes, layout, platform, folder, progress) for pin in plan.install]
+
+
+def _wheel(
+    pin: str,
+    indexes: Sequence[Index],
+    layout: Layout,
+    platform: WheelPlatform,
+    folder: str,
+    progress: Callable[[str], None],
+) -> str:
+    name, version = pinned_name(pin), Version(pin.rpartition("==")[2])
+    unreachable = None
+    for index in indexes:
+        try:
+            release = next((found for found in index.releases(name) if Version(found.version) == version), None)
+        except IndexUnreachable as problem:  # Some indexes answer 403 for a project that they do not have.
+            unreachable = problem
+            continue
+        if release and (wheel := platform.best(release.files)):
+            return index.fetch(wheel, progress)
+    if source := indexes[-1].source(name, version):
+        progress(f"{name} {version}, to build it")
+        return _build(indexes[-1].fetch(source, progress), layout, indexes[-1].settings, folder)
+    raise unreachable or InstallError(f"the index has neither a wheel of {pin} for this Python nor its source")
+
+
+def _has_pip(layout: Layout) -> bool:
+    found = (re.match(r"pip-(\d+)\.(\d+).*\.dist-info", name) for name in glob.glob("pip-*", root_dir=layout.site))
+    return any(pip and (int(pip[1]), int(pip[2])) >= _OLDEST_PIP for pip in found)
+
+
+def install(layout: Layout, wheels: Sequence[str], uninstall: Sequence[str] = (), *, quick: bool = False) -> None:
+    """With the environment's pip; with uv if that manages it, if it has no usable pip, or if `quick`."""
+    if quick or layout.manager == "uv" or not _has_pip(layout):
+        name, remove = "uv", _uv("pip uninstall", layout)
+        add = [*_uv("pip install", layout), "--no-cache", "--link-mode=copy", "--reinstall"]
+    else:
+        pip = [layout.python, "-E", "-B", "-c", _RUN_PIP]
+        name, remove, add = "pip", [*pip, "uninstall", "--yes"], [*pip, "install", "--force-reinstall"]
+    if uninstall:
+        require(f"{name} could not uninstall", [*remove, "--", *uninstall], _plain(layout))
+    if wheels:
+        require(f"{name} could not install", [*add, "--no-index", "--no-deps", "--", *wheels], _plain(layout))

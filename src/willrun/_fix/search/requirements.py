@@ -1,0 +1,95 @@
+"""What the packages of an environment require of each other, before and after a change."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from willrun._index.files import parse_version
+from willrun._model.environment import canonical
+
+
+@dataclass(frozen=True)
+class Member:
+    """A distribution that is installed, or would be."""
+
+    name: str
+    version: Version | None
+    requires: tuple[Requirement, ...] = ()
+    """Those that apply to this platform."""
+
+
+Members = Mapping[str, Member]
+"""By canonical name."""
+
+
+@cache
+def _parse(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except InvalidRequirement:
+        return None
+
+
+def applicable(lines: Iterable[object], markers: Mapping[str, str], extra: str = "") -> tuple[Requirement, ...]:
+    """The `Requires-Dist` lines whose markers hold. One that cannot be read is ignored."""
+    found = []
+    for wanted in filter(None, (_parse(str(line)) for line in lines)):
+        try:
+            if wanted.marker is None or wanted.marker.evaluate({**markers, "extra": extra}):
+                found.append(wanted)
+        except (ValueError, KeyError):
+            continue
+    return tuple(found)
+
+
+def bare(wanted: Requirement) -> str:
+    """Without its marker."""
+    extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+    return f"{wanted.name}{extras}{wanted.specifier}"
+
+
+def is_met(wanted: Requirement, members: Members) -> bool:
+    member = members.get(canonical(wanted.name))
+    return member is not None and (member.version is None or wanted.specifier.contains(member.version, True))
+
+
+def new_conflicts(before: Members, after: Members) -> list[tuple[Member, Requirement]]:
+    """Requirements that a change breaks. One that was broken already is not its doing."""
+    return [
+        (member, wanted)
+        for key, member in after.items()
+        for wanted in member.requires
+        if canonical(wanted.name) in after
+        and not is_met(wanted, after)
+        and (before.get(key) != member or is_met(wanted, before) or canonical(wanted.name) not in before)
+    ]
+
+
+def constraints(members: Members, leaving: Iterable[str]) -> list[str]:
+    """What the packages that stay ask for, where that holds today."""
+    gone = set(leaving)
+    return [
+        f"{wanted.name}{wanted.specifier}"
+        for key, member in members.items()
+        if key not in gone
+        for wanted in member.requires
+        if wanted.specifier and (is_met(wanted, members) or canonical(wanted.name) not in members)
+    ]
+
+
+def cuda_required(requires: Iterable[Requirement]) -> tuple[int, ...]:
+    """The CUDA release that NVIDIA's wheels among the requirements belong to; empty if there are none."""
+    found: list[tuple[int, ...]] = [()]
+    for wanted in requires:
+        name = canonical(wanted.name)
+        stem, _, major = name.rpartition("-cu")
+        if name.startswith("nvidia-") and major.isdigit():
+            found.append((int(major),))
+            name = stem
+        if name in ("cuda-toolkit", "nvidia-cuda-runtime"):
+            exact = (parse_version(s.version.removesuffix(".*")) for s in wanted.specifier if s.operator == "==")
+            found += [version.release[:2] for version in exact if version]
+    return max(found)

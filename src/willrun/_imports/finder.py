@@ -1,0 +1,117 @@
+"""Python's rules for finding the file of a module."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from willrun._knowledge.import_quirks import BUILT_IN_MODULES, FORMER_STDLIB, WINDOWS_MODULES
+from willrun._target.base import ImportPath
+from willrun._tree import Kind
+
+_EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|cpython-|cp\d|pypy|graalpy)[\w-]*)?\.(?:so|pyd)")
+
+
+class Spec(NamedTuple):
+    """What the finder says about a name."""
+
+    kind: Literal["source", "extension", "foreign", "bytecode", "namespace", "stdlib", "opaque", "absent"]
+    """`opaque` is a module that may well exist at run time, although no file shows it."""
+    path: str = ""
+    folders: tuple[str, ...] = ()
+    """A package's `__path__`."""
+
+
+ABSENT = Spec("absent")
+OPAQUE = Spec("opaque")
+STDLIB = Spec("stdlib")
+
+
+class Finder:
+    def __init__(self, path: ImportPath) -> None:
+        self._path = path
+        self._tree = path.tree
+        self._extensions: dict[str, dict[str, list[str]]] = {}
+        listed = {name.partition(".")[0] for folder in path.interpreter.stdlib for name in path.tree.entries(folder)}
+        version = path.interpreter.version
+        if listed:
+            self._stdlib = listed | BUILT_IN_MODULES
+        elif version and version < (3, 8):
+            # Backports such as `dataclasses` and `enum` must be found on the path there.
+            self._stdlib = set(BUILT_IN_MODULES)
+        else:
+            self._stdlib = set(sys.stdlib_module_names)
+        if path.interpreter.platform != "win32":
+            self._stdlib -= WINDOWS_MODULES
+        self._listed = bool(listed)
+
+    def top_level(self, name: str, extra: Iterable[str] = ()) -> Spec:
+        if name in self._stdlib:
+            return STDLIB
+        spec = self.below(name, (*self._path.folders, *extra))
+        if spec.kind == "absent" and (name in sys.stdlib_module_names or name in FORMER_STDLIB):
+            unlisted = not self._listed and name in sys.stdlib_module_names and name not in WINDOWS_MODULES
+            return STDLIB if unlisted else OPAQUE
+        return spec
+
+    def below(self, name: str, folders: Iterable[str]) -> Spec:
+        """Find a dotted name in its parent's folders, or where an editable install points."""
+        spec = self.search(name.rpartition(".")[2], folders)
+        if spec.kind in ("absent", "namespace"):
+            if target := self._path.redirects.get(name):
+                folder, _, last = target.rstrip("/").rpartition("/")
+                return self.search(last, (folder,))
+            if spec.kind == "absent" and any(key.startswith(f"{name}.") for key in self._path.redirects):
+                return Spec("namespace")
+        return spec
+
+    def search(self, name: str, folders: Iterable[str]) -> Spec:
+        portions = []
+        foreign = None
+        for folder in folders:
+            folder = folder.rstrip("/")
+            inner = f"{folder}/{name}"
+            kind = self._tree.entries(folder or "/").get(name)
+            if kind is Kind.DIRECTORY or (kind is Kind.LINK and self._tree.is_dir(inner)):
+                if self._tree.listing_error(inner):  # Reading this fails too, and is reported.
+                    return Spec("source", f"{inner}/__init__.py", (inner,))
+                if spec := self._file(inner, "__init__"):
+                    if spec.kind != "foreign":
+                        return Spec(spec.kind, spec.path, (inner,))
+                    foreign = foreign or spec
+                portions.append(inner)
+            if spec := self._file(folder, name):
+                if spec.kind != "foreign":
+                    return spec
+                foreign = foreign or spec
+        version = self._path.interpreter.version
+        if portions and not (version and version < (3, 3)):
+            return Spec("namespace", "", tuple(portions))
+        return foreign or ABSENT
+
+    def _file(self, folder: str, name: str) -> Spec | None:
+        entries = self._tree.entries(folder or "/")
+        built = self.extensions(folder).get(name)
+        if built:
+            for suffix in self._path.interpreter.suffixes:
+                if name + suffix in built:
+                    return Spec("extension", f"{folder}/{name}{suffix}")
+            if not self._path.interpreter.suffixes:
+                return Spec("extension", f"{folder}/{built[0]}")
+        if entries.get(f"{name}.py", Kind.DIRECTORY) is not Kind.DIRECTORY:
+            return Spec("source", f"{folder}/{name}.py")
+        if f"{name}.pyc" in entries:
+            return Spec("bytecode", f"{folder}/{name}.pyc")
+        return Spec("foreign", f"{folder}/{built[0]}") if built else None
+
+    def extensions(self, folder: str) -> dict[str, list[str]]:
+        """List the files in a folder that are named like extension modules of any Python, by module name."""
+        found = self._extensions.get(folder)
+        if found is None:
+            found = self._extensions[folder] = {}
+            for file in sorted(name for name in self._tree.entries(folder or "/") if name.endswith((".so", ".pyd"))):
+                if named := _EXTENSION.fullmatch(file):
+                    found.setdefault(named[1], []).append(file)
+                if file.endswith("module.so") and "module.so" in self._path.interpreter.suffixes:
+                    found.setdefault(file.removesuffix("module.so"), []).append(file)
+        return found

@@ -1,0 +1,157 @@
+"""The modules of an environment: each is found, read and run once."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+from willrun._imports.cython import imported_names
+from willrun._imports.finder import ABSENT, OPAQUE, Finder, Spec
+from willrun._imports.scanner import Outline, decode, line_at, scan
+from willrun._imports.steps import NOT_FOUND, Group, Import, Module
+from willrun._model.errors import UnreadableError
+from willrun._model.loads import Site
+from willrun._target.base import ImportPath
+
+MAX_DEPTH = 400
+"""Imports within imports. CPython's own stack gives out at about 200."""
+
+
+class Modules:
+    def __init__(self, path: ImportPath, run: Callable[[Module, Outline], None]) -> None:
+        self.tree = path.tree
+        self.finder = Finder(path)
+        self.unreadable: dict[str, str] = {}
+        self.added_folders: dict[Module, list[str]] = {}
+        """What each top-level package has put on `sys.path`. Only its own imports search there."""
+        self.provided: dict[str, object] = {}
+        """What code has put into `sys.modules`."""
+        self.text = lru_cache(maxsize=128)(self._read)
+        self.site = cache(self._site)
+        self._path = path
+        self._run = run
+        self._known: dict[str, Module] = {}
+        self._depth = 0
+
+    def _read(self, path: str) -> str:
+        try:
+            return decode(self.tree.read_bytes(path))
+        except UnreadableError as error:
+            self.unreadable[path] = error.reason
+            return ""
+
+    def _site(self, path: str, offset: int) -> Site:
+        """Name the line of a statement. The imports that an extension makes have the offset 0, and no line."""
+        return Site(path, line_at(self.text(path), offset) if offset else 0)
+
+    def find(self, name: str, importer: Module | None = None) -> Module:
+        """Find a module, which runs its parents but not itself."""
+        module = self._known.get(name)
+        if module is None:
+            parent_name = name.rpartition(".")[0]
+            parent = self.load(parent_name, importer) if parent_name else None
+            spec = self._below(parent, name) if parent else self.finder.top_level(name)
+            module = self._known.setdefault(name, Module(name, spec, parent))
+        if module.spec.kind == "absent":
+            return self._second_chance(module, importer)
+        return module
+
+    def _second_chance(self, module: Module, importer: Module | None) -> Module:
+        """Look again, since code may have extended a search path or `sys.modules` by now."""
+        name, parent = module.name, module.parent
+        if name in self.provided:
+            spec = OPAQUE
+        elif parent:
+            parent = self.load(parent.name, importer)
+            spec = self._below(parent, name)
+        else:
+            added = self.added_folders.get(importer.top, []) if importer else []
+            spec = self.finder.search(name, added)
+            if spec is not ABSENT:
+                found = self._known.setdefault(f"{name}:{spec.path}", Module(name, spec))
+                self.added_folders.setdefault(found, list(added))
+            elif "" in added:
+                spec = OPAQUE
+        if spec is ABSENT:
+            return module
+        return self._known.setdefault(f"{name}:{spec.path}", Module(name, spec, parent))
+
+    def _below(self, parent: Module, name: str) -> Spec:
+        if parent.spec.kind in ("stdlib", "absent", "opaque"):
+            return parent.spec
+        spec = self.finder.below(name, parent.spec.folders)
+        if spec is ABSENT:
+            # Extensions and modules such as `six` register submodules that have no file.
+            outer: Module | None = parent
+            while outer:
+                if outer.spec.kind in ("extension", "foreign", "bytecode") or self.is_pliable(outer):
+                    return OPAQUE
+                outer = outer.parent
+        return OPAQUE if spec.folders and spec.path and self._is_inside_itself(spec, parent) else spec
+
+    def _is_inside_itself(self, package: Spec, outer: Module | None) -> bool:
+        """A link or a `__path__` that leads back up gives a package endless copies of itself."""
+        file = self.tree.resolve(package.path)
+        while outer and not (outer.spec.path and self.tree.resolve(outer.spec.path) == file):
+            outer = outer.parent
+        return outer is not None
+
+    def is_pliable(self, module: Module) -> bool:
+        """Say whether a module's code may provide submodules that are no files."""
+        if module.pliable is None:
+            text = self.text(module.spec.path) if module.spec.kind == "source" else ""
+            module.pliable = (
+                "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or _registers(text)
+            )
+        return module.pliable
+
+    def at(self, name: str, spec: Spec) -> Module:
+        """Load a file that code names by its path."""
+        return self.start(self._known.setdefault(f"{name}:{spec.path}", Module(name, spec)))
+
+    def load(self, name: str, importer: Module | None = None) -> Module:
+        return self.start(self.find(name, importer))
+
+    def start(self, module: Module) -> Module:
+        if module.started or self._depth > MAX_DEPTH:
+            return module
+        module.started = True
+        kind, path, folders = module.spec
+        self._depth += 1
+        try:
+            if kind in ("absent", "foreign"):
+                module.fails = NOT_FOUND
+            elif kind == "source":
+                text = self.text(path)
+                if folders and ("extend_path" in text or "declare_namespace" in text):
+                    self._widen(module)
+                self._run(module, scan(text))
+            elif kind == "extension":
+                self._initialize(module)
+        finally:
+            self._depth -= 1
+        return module
+
+    def _widen(self, module: Module) -> None:
+        """Give a `pkgutil` or `pkg_resources` namespace its other portions."""
+        last = module.name.rpartition(".")[2]
+        outer = module.parent.spec.folders if module.parent else self._path.folders
+        portions = [f"{folder}/{last}" for folder in outer if last in self.tree.entries(folder)]
+        module.spec = module.spec._replace(folders=tuple(dict.fromkeys([*module.spec.folders, *portions])))
+
+    def _initialize(self, module: Module) -> None:
+        """Record what an extension imports while it initializes."""
+        for name, sure in imported_names(self.tree, module, self._exists):
+            step = Import(self.load(name), module.spec.path, 0)
+            module.steps.append(step if sure else Group([step], conditional=True))
+
+    def _exists(self, name: str) -> Spec:
+        """Find a module without running anything."""
+        first, *rest = name.split(".")
+        spec = self.finder.top_level(first)
+        for part in rest:
+            spec = self.finder.search(part, spec.folders)
+        return spec
+
+
+def _registers(text: str) -> bool:
+    lines = text.split("\n") if "sys.modules" in text else ()
+    return any("sys.modules" in line and ("] =" in line or ".setdefault" in line) for line in lines)

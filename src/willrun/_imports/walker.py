@@ -1,0 +1,104 @@
+"""The entry point of the import walk."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+
+from willrun._imports.control import Runner
+from willrun._imports.replay import Replay
+from willrun._model.loads import ImportTrace, Reach
+from willrun._target.base import ImportPath
+
+_STACK = 50_000
+_ROOM = 1 << 17
+"""Words of frame stack to reserve."""
+_WALKING = threading.RLock()
+"""A walk changes settings of the whole process, which threads must not put back out of turn."""
+_NOT_PUBLIC = frozenset({"test", "tests", "testing", "conftest", "setup", "examples", "benchmarks"})
+
+
+def _on_deep_stack(work: Callable[[], ImportTrace]) -> ImportTrace:
+    """The walk nests as the imports do, with a dozen frames for each."""
+    # The parser warns of escapes in the packages' strings.
+    with _WALKING, warnings.catch_warnings(action="ignore"):
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _STACK))
+        try:
+            return work()
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+# CPython maps its frame stack in chunks of 16 KB, and unmaps each on the way back: thousands of times in one walk. For
+# an oversized frame it maps the next power of two, and the frames above share the spare half.
+_on_deep_stack.__code__ = _on_deep_stack.__code__.replace(co_stacksize=_ROOM)
+
+
+def _needs(trace: ImportTrace) -> set[str]:
+    """Name the absent modules and the system's libraries without which an import fails."""
+    libraries = {load.name for load in trace.loads if load.path is None and load.reach is Reach.REQUIRED}
+    return libraries | {absence.module for absence in trace.absent}
+
+
+class ImportWalker:
+    """Answers for one import path. Each file is scanned and resolved once, however many imports reach it."""
+
+    def __init__(self, path: ImportPath) -> None:
+        self._tree = path.tree
+        self._runner = Runner(path)
+        self._traces: dict[str, ImportTrace] = {}
+
+    def trace(self, module: str) -> ImportTrace:
+        """Say what `import module` would load in a fresh interpreter, in order."""
+        if module not in self._traces:
+            if not all(module.split(".")):
+                return ImportTrace(module=module, found=False)
+            self._traces[module] = _on_deep_stack(lambda: self._walk(module))
+        return self._traces[module]
+
+    def _walk(self, module: str) -> ImportTrace:
+        modules = self._runner.modules
+        return Replay(modules, self._runner.vital).trace(module, modules.load(module))
+
+    def default_imports(self, module: str) -> tuple[str, ...]:
+        """Return the module and, if it leaves all of its own native files unloaded, public submodules that load some.
+
+        A submodule that needs something more than the package does is for an extra, and is left out.
+        """
+        trace = self.trace(module)
+        if not trace.found:
+            return (module,)
+        package = self._runner.modules.find(module)
+        inside = tuple(f"{folder}/" for folder in package.spec.folders)
+
+        def own(name: str) -> set[Reach]:
+            return {load.reach for load in self.trace(name).loads if load.path and load.path.startswith(inside)}
+
+        sure = {Reach.REQUIRED, Reach.GUARDED}
+        if not inside or own(module) & sure or not self._runner.libraries.of(package):
+            return (module,)
+        needs = _needs(trace)
+        found = [module]
+        level = [module]
+        # Go down only until something native appears: `cryptography.hazmat` itself is empty.
+        while level:
+            children = (child for name in level if name.count(".") < 8 for child in self._public_children(name))
+            level = [child for child in children if _needs(self.trace(child)) <= needs]
+            found += filter(own, level)
+            if any(own(name) & sure for name in level):
+                return tuple(found)
+        return (module,)
+
+    def _public_children(self, name: str) -> list[str]:
+        modules = self._runner.modules
+        folders = modules.find(name).spec.folders
+        stems = {entry.partition(".")[0] for folder in folders for entry in self._tree.entries(folder)}
+        return [
+            f"{name}.{stem}"
+            for stem in sorted(stems - _NOT_PUBLIC)
+            if stem.isidentifier()
+            and not stem.startswith(("_", "test_"))
+            and (spec := modules.finder.search(stem, folders)).kind != "absent"
+            and not (stem.startswith("lib") and spec.path.endswith(f"/{stem}.so"))
+        ]

@@ -1,0 +1,1 @@
+"""CPUs: their names and their instruction-set extensions."""

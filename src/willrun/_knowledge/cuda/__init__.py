@@ -1,0 +1,1 @@
+"""CUDA: its releases, drivers, libraries and error numbers."""

@@ -1,0 +1,1 @@
+"""Many machines: profiles, Slurm and Kubernetes."""

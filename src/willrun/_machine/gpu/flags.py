@@ -1,0 +1,79 @@
+"""A machine with the GPUs, driver or toolkit that someone names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
+from willrun._knowledge.gpus import limits, lookup_gpu
+from willrun._model.errors import WillrunError
+from willrun._model.gpu import Driver, Gpu, Toolkit
+from willrun._model.machine import Machine
+from willrun._model.versions import dotted, numbers
+
+_ABSENT = Driver(state="absent")
+
+
+def _is_none(text: str) -> bool:
+    return text.strip().lower() == "none"
+
+
+def named_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
+    gpus = tuple(lookup_gpu(name) for name in names if not _is_none(name))
+    if gpus and len(gpus) < len(names):
+        raise WillrunError("--gpu none cannot be given together with a GPU")
+    return gpus
+
+
+def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
+    """Naming a GPU implies a working driver for it, which is the machine's own only if that would do."""
+    cards = [gpu for gpu in gpus if gpu.vendor == "nvidia"]
+    driver = machine.driver
+    if not cards:
+        driver = _ABSENT
+    elif driver is None or driver.state != "working" or not all(_drives(driver, card) for card in cards):
+        driver = Driver(numbering=_numbering(machine, gpus))
+    return replace(machine, gpus=gpus, driver=driver)
+
+
+def with_driver(machine: Machine, text: str) -> Machine:
+    if _is_none(text):
+        return replace(machine, driver=_ABSENT)
+    version = parse_driver(text)
+    numbering = _numbering(machine, machine.gpus or ())
+    # Beyond the tables only a lower bound is known, and that would be taken for the driver's limit.
+    cuda = None if is_past_tables(numbers(version)) else cuda_of_driver(numbers(version), numbering)
+    driver = Driver(version=version, cuda=dotted(cuda) if cuda else None, numbering=numbering)
+    # A driver is there for some GPU, though the machine does not say which.
+    return replace(machine, driver=driver, gpus=machine.gpus or None)
+
+
+def with_toolkit(machine: Machine, text: str) -> Machine:
+    return replace(machine, toolkits=() if _is_none(text) else (Toolkit(version=parse_cuda(text)),))
+
+
+def _is_tegra(gpu: Gpu) -> bool:
+    return any(span is not None and span.tegra for span in map(limits, gpu.capabilities))
+
+
+def _numbering(machine: Machine, gpus: Sequence[Gpu]) -> Literal["linux", "windows", "tegra"]:
+    if gpus and all(map(_is_tegra, gpus)):
+        return "tegra"
+    windows = machine.system.os == "windows" or (machine.driver is not None and machine.driver.numbering == "windows")
+    return "windows" if windows else "linux"
+
+
+def _drives(driver: Driver, card: Gpu) -> bool:
+    """Whether it is certain to: for a name that was sold with unlike chips, it must drive them all."""
+    if _is_tegra(card) or driver.numbering == "tegra":
+        return _is_tegra(card) and driver.numbering == "tegra"
+    # Under forward compatibility the older kernel module is what drives the card.
+    version = numbers((driver.compat and driver.kernel_version) or driver.version or "")
+    if not version or not card.capabilities or (driver.compat and not card.datacenter):
+        return False
+    return all(
+        span is not None
+        and (span.first_driver or 0) <= version[0]
+        and (span.last_driver is None or version[0] < span.last_driver + BRANCH_WIDTH)
+        for span in map(limits, card.capabilities)
+    )

@@ -1,0 +1,99 @@
+"""What the kernel says of NVIDIA's hardware and module. It answers also when the driver is dead or ancient."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from willrun._machine.gpu.files import kernel_text, one_line
+from willrun._model.gpu import Capability
+from willrun._tree import Tree
+
+NVIDIA = 0x10DE
+_PCI = "/sys/bus/pci/devices"
+_PROC = "/proc/driver/nvidia"
+_GPU_CLASSES = ("0x0300", "0x0302")
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container", "/.singularity.d")
+
+Address = tuple[int, int, int]
+"""PCI domain, bus and device."""
+
+
+class Card(NamedTuple):
+    """What one source knows of one NVIDIA GPU."""
+
+    address: Address | None = None
+    name: str | None = None
+    capability: Capability | None = None
+    pci_device: int | None = None
+    uuid: str | None = None
+    """Only for matching `CUDA_VISIBLE_DEVICES`. It is never saved."""
+    minor: int | None = None
+    """The N of its `/dev/nvidiaN`."""
+    bound: str | None = None
+    """The kernel driver that holds it."""
+
+    def completed_by(self, other: "Card") -> "Card":
+        return Card._make(theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True))
+
+
+def bus_address(text: str) -> Address | None:
+    """Sources differ in case and in the width of the domain."""
+    found = re.match(r"([0-9a-f]{1,8}):([0-9a-f]{1,2})[:.]([0-9a-f]{1,2})", text.lower())
+    return (int(found[1], 16), int(found[2], 16), int(found[3], 16)) if found else None
+
+
+def pci_cards(tree: Tree) -> list[Card]:
+    # One file lists the whole bus, which spares a server without GPUs some hundreds of reads.
+    listing = kernel_text(tree, "/proc/bus/pci/devices")
+    if listing and f"\t{NVIDIA:x}" not in listing:
+        return []
+    cards = []
+    for name in sorted(tree.entries(_PCI)):
+        folder = f"{_PCI}/{name}"
+        if kernel_text(tree, f"{folder}/vendor") != hex(NVIDIA):
+            continue
+        device = re.fullmatch(r"0x[0-9a-f]{4}", kernel_text(tree, f"{folder}/device"))
+        if device and kernel_text(tree, f"{folder}/class").startswith(_GPU_CLASSES):
+            bound = one_line(posixpath.basename(tree.link_target(f"{tree.resolve(folder)}/driver") or ""))
+            cards.append(Card(bus_address(name), pci_device=int(device[0], 16), bound=bound or None))
+    return cards
+
+
+def has_module(tree: Tree) -> bool:
+    return tree.is_file(f"{_PROC}/version") or tree.is_dir("/sys/module/nvidia")
+
+
+def module_version(tree: Tree) -> str | None:
+    found = re.search(r"Kernel Module(?: for \S+)? +(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, f"{_PROC}/version"))
+    found = found or re.fullmatch(r"(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, "/sys/module/nvidia/version"))
+    return found[1] if found else None
+
+
+def module_cards(tree: Tree, *, responsive: bool) -> list[Card]:
+    """The GPUs that the module drives. Their files are written by the driver, so a hung one is not asked for them."""
+    cards = []
+    for name in sorted(tree.entries(f"{_PROC}/gpus")):
+        text = kernel_text(tree, f"{_PROC}/gpus/{name}/information") if responsive else ""
+        fields = dict(re.findall(r"(?m)^([\w ]+):[ \t]*(\S.*)", text))
+        model, minor = one_line(fields.get("Model", "")), fields.get("Device Minor", "").strip()
+        # Old drivers number the folders, and give the address only inside.
+        if address := bus_address(name) or bus_address(fields.get("Bus Location", "")):
+            cards.append(
+                Card(
+                    address,
+                    name=None if model in ("", "Unknown") else model,
+                    uuid=None if "?" in (uuid := fields.get("GPU UUID", "?").strip()) else uuid,
+                    minor=int(minor) if re.fullmatch("[0-9]{1,3}", minor) else None,
+                )
+            )
+    return cards
+
+
+def in_container(tree: Tree, variables: Mapping[str, str]) -> bool:
+    named = "container" in variables or "KUBERNETES_SERVICE_HOST" in variables
+    return named or any(tree.stat(path) for path in _CONTAINER_FILES)
+
+
+def device_minors(tree: Tree) -> set[int]:
+    return {int(found[1]) for name in tree.entries("/dev") if (found := re.fullmatch(r"nvidia([0-9]+)", name))}

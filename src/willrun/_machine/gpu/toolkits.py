@@ -1,0 +1,174 @@
+"""The CUDA toolkits that a build could use, and the host compiler that nvcc would call."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from willrun._machine.gpu.files import shareable
+from willrun._model.errors import UnreadableError
+from willrun._model.gpu import Toolkit
+from willrun._model.machine import Machine
+from willrun._model.versions import cuda_number, numbers
+from willrun._tree import Tree
+
+_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
+# Debian spreads one toolkit over these, with the real nvcc in the first.
+_DEBIAN = ("/usr/lib/nvidia-cuda-toolkit", "/usr/lib/cuda", "/usr")
+_RELEASE = r"([0-9]{1,2}\.[0-9]{1,2})"
+_BANNER = rf"Cuda compilation tools, release {_RELEASE}"
+_HEAD = 64 << 10
+_MAX_NVCC = 256 << 20
+_TIMEOUT_SECONDS = 10
+
+
+def probe_toolkits(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> Machine:
+    """The machine with its toolkits and, if it has one, the host compiler."""
+    found: dict[str, Toolkit] = {}
+    for prefix in dict.fromkeys(filter(None, (_home(tree, place) for place in _places(tree, variables)))):
+        if version := _version(tree, prefix) or _asked_version(tree, prefix, variables):
+            found[prefix] = Toolkit(version=version, path=shareable(prefix, variables))
+    gcc = host_compiler(tree, variables, next(iter(found))) if found else None
+    return replace(machine, toolkits=tuple(found.values()), gcc=gcc)
+
+
+def toolkit_at(tree: Tree, prefix: str) -> Toolkit | None:
+    """The toolkit whose `bin/nvcc` is under a folder. Nothing is run."""
+    home = _home(tree, prefix)
+    version = _version(tree, home) if home else None
+    return Toolkit(version=version, path=shareable(home, os.environ)) if home and version else None
+
+
+def _places(tree: Tree, variables: Mapping[str, str]) -> Iterator[str]:
+    if nvcc := _which(tree, "nvcc", variables):
+        yield posixpath.dirname(posixpath.dirname(_unwrapped(tree, nvcc)))
+    yield from (variables[name].replace("\\", "/") for name in _VARIABLES if variables.get(name))
+    for folder in ("/usr/local", "/opt"):
+        names = sorted((name for name in tree.entries(folder) if name.startswith("cuda")), key=numbers, reverse=True)
+        yield from (f"{folder}/{name}" for name in sorted(names, key=lambda name: name != "cuda"))
+    yield _DEBIAN[0]
+
+
+def _program(tree: Tree, path: str) -> str | None:
+    return next((spelling for spelling in (path, f"{path}.exe") if tree.is_file(spelling)), None)
+
+
+def _which(tree: Tree, name: str, variables: Mapping[str, str]) -> str | None:
+    if "/" in name:
+        return _program(tree, name)
+    folders = filter(os.path.isabs, variables.get("PATH", os.defpath).replace("\\", "/").split(os.pathsep))
+    return next(filter(None, (_program(tree, posixpath.join(folder, name)) for folder in folders)), None)
+
+
+def _resolve(tree: Tree, path: str) -> str:
+    """A Windows path stays as it is, since it is shown and run."""
+    return tree.resolve(path) if path.startswith("/") else path.rstrip("/")
+
+
+def _head(tree: Tree, path: str) -> str:
+    try:
+        return tree.head(path, _HEAD).decode(errors="replace")
+    except UnreadableError:
+        return ""
+
+
+def _unwrapped(tree: Tree, nvcc: str) -> str:
+    """The real nvcc behind a link, or behind a script that only starts it."""
+    path = _resolve(tree, nvcc)
+    text = _head(tree, path)
+    wrapped = re.search(r"""(?m)^\s*(?:exec\s+)?["']?(/[^\s"'$]+/nvcc)\b""", text) if text.startswith("#!") else None
+    if wrapped and tree.is_file(wrapped[1]):
+        return tree.resolve(wrapped[1])
+    return path if posixpath.basename(path).startswith("nvcc") else nvcc  # Otherwise it is a link to ccache.
+
+
+def _home(tree: Tree, prefix: str) -> str | None:
+    """The one name of the toolkit that a folder stands for. Without nvcc it is only a runtime."""
+    prefix = _resolve(tree, prefix)
+    if prefix in _DEBIAN and tree.is_file(f"{_DEBIAN[0]}/bin/nvcc"):
+        return _DEBIAN[0]
+    nvcc = _program(tree, f"{prefix}/bin/nvcc")
+    if nvcc is None:
+        return None
+    real = posixpath.dirname(posixpath.dirname(_unwrapped(tree, nvcc)))
+    # conda links between `bin` and `targets/*/bin`.
+    return re.sub(r"/targets/[\w-]+$", "", real) if _program(tree, f"{real}/bin/nvcc") else prefix
+
+
+def _version(tree: Tree, prefix: str) -> str | None:
+    # conda and pip install nvcc apart from the headers, which may then be of another release.
+    site = posixpath.dirname(posixpath.dirname(prefix)) if "/nvidia/" in prefix else None
+    installed = " ".join([*tree.entries(f"{prefix}/conda-meta"), *(tree.entries(site) if site else ())])
+    if found := re.search(rf"(?:\bcuda-nvcc(?:-tools)?|\bnvidia_cuda_nvcc)-{_RELEASE}", installed):
+        return found[1]
+    for folder in _DEBIAN if prefix == _DEBIAN[0] else (prefix,):
+        listed = _head(tree, f"{folder}/version.json")
+        for part in ("cuda_nvcc", "cuda"):
+            if found := re.search(rf'"{part}"\s*:\s*\{{[^{{}}]*"version"\s*:\s*"{_RELEASE}', listed):
+                return found[1]
+        if found := re.search(rf"CUDA Version {_RELEASE}", _head(tree, f"{folder}/version.txt")):
+            return found[1]
+        for base in (folder, *(f"{folder}/targets/{name}" for name in sorted(tree.entries(f"{folder}/targets")))):
+            if found := re.search(r"#define\s+CUDA_VERSION\s+([0-9]{4,5})\b", _head(tree, f"{base}/include/cuda.h")):
+                return cuda_number(int(found[1]))
+    with suppress(UnreadableError):
+        nvcc = tree.read_bytes(_program(tree, f"{prefix}/bin/nvcc") or "", _MAX_NVCC)
+        if banner := re.search(_BANNER.encode(), nvcc):
+            return banner[1].decode()
+    return None
+
+
+def _asked_version(tree: Tree, prefix: str, variables: Mapping[str, str]) -> str | None:
+    found = re.search(_BANNER, _output([f"{prefix}/bin/nvcc", "--version"], variables)) if tree.is_host else None
+    return found[1] if found else None
+
+
+def host_compiler(tree: Tree, variables: Mapping[str, str], prefix: str | None = None) -> str | None:
+    """The version of the gcc that the nvcc under `prefix` would call. None also if that is another compiler."""
+    flags = f"{variables.get('NVCC_PREPEND_FLAGS', '')} {variables.get('NVCC_APPEND_FLAGS', '')}"
+    flagged = re.findall(r"""(?:-ccbin|--compiler-bindir)[= ]+["']?([^\s"']+)""", flags)
+    name = flagged[-1] if flagged else variables.get("NVCC_CCBIN") or variables.get("CUDAHOSTCXX")
+    if not name:
+        # nvcc puts its own folder first on PATH.
+        name = f"{prefix}/bin/gcc" if prefix and tree.is_file(f"{prefix}/bin/gcc") else "gcc"
+    path = _which(tree, f"{name}/gcc" if "/" in name and tree.is_dir(name) else name, variables)
+    if path is None:
+        return None
+    if tree.is_host:
+        found = re.search(r"(?m)^gcc version ([0-9]{1,2}(?:\.[0-9]{1,2}){0,2})", _output([path, "-v"], variables))
+        return found[1] if found else None
+    return _compiler_by_files(tree, tree.resolve(path))
+
+
+def _compiler_by_files(tree: Tree, path: str) -> str | None:
+    """Programs in another root are not run, so the version comes from gcc's name or from its only folder."""
+    named = re.search(r"(?:^|-)g(?:cc|\+\+)(?:-([0-9]{1,2}(?:\.[0-9]{1,2}){0,2}))?$", posixpath.basename(path))
+    if named is None or named[1] or _head(tree, path).startswith("#!"):
+        return named[1] if named else None
+    base = posixpath.dirname(posixpath.dirname(path))
+    folders = [f"{base}/{lib}/gcc/{arch}" for lib in ("lib", "lib64") for arch in tree.entries(f"{base}/{lib}/gcc")]
+    versions = {
+        version
+        for folder in folders
+        for name in tree.entries(folder)
+        if re.fullmatch(r"[0-9]{1,2}(?:\.[0-9]{1,2}){0,2}", version := tree.resolve(f"{folder}/{name}").split("/")[-1])
+    }
+    return versions.pop() if len(versions) == 1 else None
+
+
+def _output(command: list[str], variables: Mapping[str, str]) -> str:
+    import subprocess
+
+    try:
+        return subprocess.run(
+            command,
+            env={**variables, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_TIMEOUT_SECONDS,
+        ).stdout.decode(errors="replace")
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return ""

@@ -1,0 +1,1 @@
+"""The cpu family of causes."""

@@ -1,0 +1,243 @@
+"""Compares the native files that a target loads with the records of their installation."""
+
+import posixpath
+from base64 import urlsafe_b64encode
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.survey import Survey
+from willrun._binary.elf import ElfImage
+from willrun._binary.store import NativeFile
+from willrun._model.damage import Damage
+from willrun._model.environment import Package, RecordedFile
+from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.faults import Fault, Foreign, MissingLibrary, MissingSymbols, MissingVersions, Unreadable
+from willrun._model.findings import Finding
+from willrun._model.loads import Absence, Reach
+from willrun._model.usage import Use
+from willrun._rules.damage.rule import judge_damage
+from willrun._target.records import MAX_GONE
+
+_SMALL = 256 << 10
+"""Files up to this size are hashed although nothing points at them."""
+_CHUNK = 1 << 20
+_BLANK_PAGE = bytes(4096)
+
+
+def damage_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
+    audit = _Audit(analysis)
+    found: list[Damage] = []
+    suspects: set[str] = set()
+    for fault, use in list(survey.faults.items()):
+        if damage := audit.explain(fault, use):
+            found.append(damage)
+            del survey.faults[fault]
+        else:
+            suspects.update(_suppliers(fault, analysis))
+    modules = {
+        analysis.ref(load.path) for t in survey.traces for load in t.loads if load.path and load.kind == "extension"
+    }
+    for ref, use in survey.uses.items():
+        if damage := audit.inspect(use, is_module=ref in modules, suspect=ref.base in suspects):
+            found.append(damage)
+    for trace in survey.traces:
+        for absence in (*trace.absent, *(() if trace.found else (Absence(module=trace.module, reach=Reach.REQUIRED),))):
+            found += islice(audit.absent(absence, trace.module), MAX_GONE)
+    # Symbols that a ruined library should have supplied are no cause of their own.
+    ruined = {damage.use.file.base for damage in found if damage.failure and damage.size is not None}
+    for fault in list(survey.faults) if ruined else ():
+        file = analysis.store.find(fault.file.path)
+        if isinstance(fault, MissingSymbols | MissingVersions) and file and ruined.intersection(file.linkage.needed):
+            del survey.faults[fault]
+    # Without its extension, a package's libraries were judged alone, and lacked the search path that it lends them.
+    broken = {damage.use.file.package for damage in found if damage.failure and damage.use.reach is Reach.REQUIRED}
+    for fault, use in list(survey.faults.items()):
+        if isinstance(fault, MissingLibrary) and use.module is None and use.package in broken:
+            del survey.faults[fault]
+    return judge_damage(found, analysis.context)
+
+
+def _suppliers(fault: Fault, analysis: Analysis) -> Iterator[str]:
+    """The names of the libraries that should have met a demand: any that the file needs, if none stands out."""
+    if isinstance(fault, MissingVersions) and fault.provider.ref:
+        yield fault.provider.ref.base
+    elif isinstance(fault, MissingSymbols):
+        named = [symbol.supplier.ref.base for symbol in fault.symbols if symbol.supplier and symbol.supplier.ref]
+        file = analysis.store.find(fault.file.path)
+        yield from named or (file.linkage.needed if file else ())
+
+
+class _Audit:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._tree = analysis.tree
+        self._records: dict[Package, dict[str, RecordedFile]] = {}
+        self._texts: dict[Package, str] = {}
+        self._hashes: dict[str, str | None] = {}
+
+    def explain(self, fault: Fault, use: Use) -> Damage | None:
+        """The damage that is the cause of a loader's fault."""
+        if isinstance(fault, MissingLibrary):
+            return self._lost_library(fault, use)
+        if isinstance(fault, Unreadable) and self._tree.stat(fault.file.path) is None:
+            return self._gone(fault.file.path, use)
+        if (
+            isinstance(fault, Unreadable)
+            and issubclass(fault.error, DamagedError)
+            and (damage := self._changed(use, hashing=True))
+        ):
+            # The loader maps a cut file once it has read the headers, and then touches pages that are not there.
+            return replace(damage, failure=fault.reason, crashes="its code and data" in fault.reason)
+        if isinstance(fault, Foreign) and (damage := self._changed(use, hashing=True)):
+            return replace(damage, failure="it is now a file for another kind of machine")
+        return None
+
+    def inspect(self, use: Use, *, is_module: bool, suspect: bool) -> Damage | None:
+        """How a file that the loader accepts differs from its record."""
+        file = self._analysis.store.find(use.file.path) if use.file.package else None
+        if file is None:
+            return None
+        flaw = None
+        if is_module and not file.is_extension:
+            flaw = "it no longer has the function through which Python imports it"
+        elif file.header.kind == "library" and file.header.format == "elf" and _is_hollow(file):
+            flaw = "it no longer has the table through which the loader links it"
+        damage = self._changed(use, hashing=suspect or flaw is not None)
+        if damage is None:
+            return None
+        if damage.rival and suspect:
+            flaw = flaw or "it lacks what other files need from it"
+        elif damage.size == damage.recorded and not damage.rival and _has_blank_code(file):
+            flaw = flaw or "part of its code is now zeros"
+        package = damage.use.file.package
+        if package and package.conda_record and not (flaw or damage.rival):
+            return None  # Conda writes the environment's path into files as it installs them.
+        return replace(damage, failure=flaw, suspect=suspect)
+
+    def absent(self, absence: Absence, module: str) -> Iterator[Damage]:
+        """The extension that an import does not find, or those of a package whose whole folder is gone."""
+        last = absence.site
+        site = f"{self._analysis.ref(last.path).name}:{last.line}" if last and last.line else None
+        below = absence.module.replace(".", "/")
+        for path in (path for path in self._claims if below in path):
+            stem = posixpath.join(self._claims[path][0].location, below)
+            if path.startswith((f"{stem}.", f"{stem}/")) and "/" not in path[len(stem) :].partition(".")[2]:
+                ref = self._analysis.ref(path)
+                use = Use(file=ref, root=ref, reach=absence.reach, module=module, site=site)
+                if damage := self._gone(path, use):
+                    yield damage
+
+    def _lost_library(self, fault: MissingLibrary, use: Use) -> Damage | None:
+        name = posixpath.basename(fault.name)
+        folders = {self._tree.resolve(look.folder) for look in fault.looked}
+        for path in self._by_name.get(name, ()):
+            # A package may open its own libraries by path, ahead of the files that need them.
+            in_reach = use.package in self._claims[path] or self._tree.resolve(posixpath.dirname(path)) in folders
+            if in_reach and (damage := self._gone(path, use)):
+                return damage
+        return None
+
+    def _gone(self, path: str, use: Use) -> Damage | None:
+        packages = self._claims.get(path)
+        if not packages or self._tree.stat(path) is not None:
+            return None
+        if self._tree.is_forbidden(path):  # It may well be there.
+            self._analysis.skip(self._analysis.ref(path), "permission denied", blocking=True)
+            return None
+        if not (packages[0].metadata or packages[0].conda_record):
+            return None  # A broken link among loose modules: no record says that anything was there.
+        ref = replace(self._analysis.ref(path), package=packages[0])
+        recorded = self._record(packages[0], path).size
+        rival = next(iter(packages[1:]), None)
+        return Damage(use=replace(use, file=ref), recorded=recorded, size=None, failure="it is gone", rival=rival)
+
+    def _changed(self, use: Use, *, hashing: bool) -> Damage | None:
+        path = use.file.path if use.file.path in self._claims else self._tree.resolve(use.file.path)
+        packages, stat = self._claims.get(path, []), self._tree.stat(path)
+        if stat is None or not packages:
+            return None
+        hashing = hashing or stat.size <= _SMALL or len(packages) > 1
+        if all(self._plainly_intact(package, path, stat.size, hashing=hashing) for package in packages):
+            return None
+        records = {package: record for package in packages if (record := self._record(package, path)).size is not None}
+        matching = [
+            package
+            for package, record in records.items()
+            if record.size == stat.size
+            and not (hashing and record.sha256 and self._hash(path) not in (None, record.sha256))
+        ]
+        loser = next((package for package in records if package not in matching), None)
+        if loser is None:
+            return None
+        use = replace(use, file=replace(use.file, package=loser))
+        return Damage(use=use, recorded=records[loser].size, size=stat.size, rival=next(iter(matching), None))
+
+    def _plainly_intact(self, package: Package, path: str, size: int, *, hashing: bool) -> bool:
+        """Finds the file's row as installers write it, which spares parsing thousands of others."""
+        if package not in self._texts:
+            text = None if package.conda_record else self._tree.read_text(f"{package.metadata}/RECORD")
+            self._texts[package] = f"\n{text}\n"
+        text, start = self._texts[package], f"\n{path.removeprefix(f'{package.location}/')},sha256="
+        if (at := text.find(start)) < 0:
+            return False
+        digest, _, recorded = text[at + len(start) : text.index("\n", at + len(start))].strip().partition(",")
+        if recorded != str(size) or not hashing:
+            return recorded == str(size)
+        return urlsafe_b64encode(bytes.fromhex(self._hash(path) or "")).decode().rstrip("=") == digest
+
+    def _record(self, package: Package, path: str) -> RecordedFile:
+        if package not in self._records:
+            self._records[package] = {file.path: file for file in self._analysis.records.files(package)}
+        return self._records[package].get(path) or RecordedFile(path=path)
+
+    @cached_property
+    def _claims(self) -> dict[str, list[Package]]:
+        """The packages whose records list each native file."""
+        claims: dict[str, list[Package]] = {}
+        for package in dict.fromkeys(self._analysis.context.packages):
+            for path in self._analysis.records.recorded_native_files(package):
+                claims.setdefault(path, []).append(package)
+        return claims
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self._claims:
+            found.setdefault(posixpath.basename(path), []).append(path)
+        return found
+
+    def _hash(self, path: str) -> str | None:
+        from hashlib import sha256
+
+        if path not in self._hashes:
+            digest = sha256()
+            try:
+                blob = self._analysis.store.blob(path)
+                for offset in range(0, blob.size, _CHUNK):
+                    digest.update(blob.read(offset, _CHUNK))
+            except UnreadableError:
+                return None
+            self._hashes[path] = digest.hexdigest()
+        return self._hashes[path]
+
+
+def _is_hollow(file: NativeFile) -> bool:
+    """A download that stopped after its space was set aside leaves a sound header and zeros for the rest."""
+    return isinstance(file.image, ElfImage) and not file.image.file.dynamic
+
+
+def _has_blank_code(file: NativeFile) -> bool:
+    """Compilers pad code with traps or no-ops, never with whole pages of zeros."""
+    try:
+        spans = [(s.offset, s.size) for s in file.image.sections() if s.name == ".text"][:1]
+        reader = file.image.reader
+        return any(
+            _BLANK_PAGE in reader.at_most(at, min(_CHUNK, offset + size - at))
+            for offset, size in spans
+            for at in range(offset, min(offset + size, reader.size), _CHUNK)
+        )
+    except UnreadableError:
+        return False

@@ -1,0 +1,1 @@
+"""The driver family of causes."""

@@ -1,0 +1,1 @@
+"""The gpu family of causes."""

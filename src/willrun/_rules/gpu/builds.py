@@ -1,0 +1,102 @@
+"""Which of a target's files hold GPU code, and which of those is each package's main code."""
+
+from dataclasses import replace
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.gpu_choice import has_gpu_code
+from willrun._analysis.survey import Survey
+from willrun._binary.gpu import gpu_needs
+from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
+from willrun._knowledge.cuda.toolkits import cuda_of_ptx
+from willrun._knowledge.gpus.compatibility import promised
+from willrun._model.builds import GpuBuild
+from willrun._model.errors import UnreadableError
+from willrun._model.findings import Severity
+from willrun._model.gpu import GpuNeeds
+from willrun._model.loads import Reach
+from willrun._model.usage import Use
+from willrun._model.versions import numbers
+
+_ESSENTIAL_PARTS = ("cublas", "cudnn")
+"""NVIDIA's libraries that ordinary models call. The others, such as cuSPARSELt, often support fewer cards."""
+
+
+def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> list[GpuBuild]:
+    """Main code first. Unless `thorough`, only say which files have any: there is no GPU to compare them with."""
+    target = analysis.target
+    uses = {
+        use.file: use
+        for use in (*survey.faults.values(), *survey.uses.values())
+        if use.file.package or use.module is None
+    }
+    for path in target.loose:
+        uses.setdefault(ref := analysis.ref(path), Use(file=ref, root=ref, reach=Reach.REQUIRED))
+    found = {use: needs for use in uses.values() if (needs := _needs(analysis, use, thorough=thorough))}
+    # NVIDIA's libraries are judged as parts of what loads them, unless they are what the user asked about.
+    own = [use for use in found if not toolkit_part(use.file.base) or use.file.path in target.loose]
+    own = own or (list(found) if target.kind != "environment" else [])
+    groups: dict[object, list[Use]] = {}
+    for use in own:
+        groups.setdefault(use.file if use.file.path in target.loose else use.package or use.root, []).append(use)
+    builds = []
+    for members in groups.values():
+        main = max(members, key=lambda use: _weight(use, found[use]))
+        runtime = max((_runtime(analysis, use, found[use]) for use in members if use.reach <= main.reach), default=())
+        for use in members:
+            severity: Severity = "error" if use is main else "note" if use.reach is Reach.UNUSED else "warning"
+            build = _build(analysis, use, found[use], severity)
+            builds.append(replace(build, runtime=build.runtime or runtime) if use is main else build)
+    for use in found.keys() - set(own):
+        if use.reach <= Reach.GUARDED and use.root.package in groups:
+            part = replace(use, file=replace(use.file, package=use.root.package))
+            builds.append(
+                _build(
+                    analysis, part, found[use], "warning" if toolkit_part(use.file.base) in _ESSENTIAL_PARTS else "note"
+                )
+            )
+    size = {use.file: _weight(use, needs)[-1] for use, needs in found.items()}
+    return sorted(builds, key=lambda build: (build.severity != "error", -size[build.use.file], build.use.file.name))
+
+
+def _needs(analysis: Analysis, use: Use, *, thorough: bool) -> GpuNeeds | None:
+    file = analysis.store.find(use.file.path)
+    if file is None or file.header.kind == "archive":
+        return None
+    if not thorough:
+        return GpuNeeds(static_runtime=True) if has_gpu_code(analysis, use.file.path) == "CUDA" else None
+    try:
+        return file.fact(gpu_needs)
+    except UnreadableError as error:
+        analysis.skip(use.file, error.reason, blocking=use.reach <= Reach.GUARDED)
+        return None
+
+
+def _weight(use: Use, needs: GpuNeeds) -> tuple[bool, bool, int]:
+    """Kernels come before a mere link to the runtime, and what an import loads before the rest."""
+    size = sum(group.size for group in needs.groups if not group.stub) or len(needs.gfx)
+    return size > 0, use.reach <= Reach.GUARDED, size
+
+
+def _runtime(analysis: Analysis, use: Use, needs: GpuNeeds) -> tuple[int, ...]:
+    """A file that opens the runtime later still shows its major, by what else it links or by its PTX."""
+    linked = filter(None, map(cuda_release_of, analysis.store.get(use.file.path).linkage.needed))
+    if named := needs.runtime or max(linked, key=numbers, default=None):
+        return numbers(named)
+    ptx = max(filter(None, (group.ptx_version for group in needs.groups)), default=None)
+    return (cuda_of_ptx(ptx) or ())[:1] if ptx else ()
+
+
+def _build(analysis: Analysis, use: Use, needs: GpuNeeds, severity: Severity) -> GpuBuild:
+    targets, real = promised(needs.groups), [group for group in needs.groups if not group.stub]
+    return GpuBuild(
+        use=use,
+        severity=severity,
+        targets=targets,
+        rare_targets=frozenset(target for group in real for target in group.targets) - targets,
+        ptx_version=max(filter(None, (group.ptx_version for group in real)), default=None),
+        zstd=any(group.zstd for group in real),
+        runtime=_runtime(analysis, use, needs),
+        gfx=needs.gfx,
+        libraries=analysis.store.get(use.file.path).linkage.needed,
+        cached=use.file.path in analysis.cached,
+    )

@@ -1,0 +1,1 @@
+"""The libraries family of causes."""

@@ -1,0 +1,110 @@
+"""Gathers what surrounds each loader fault, and has the rules judge it."""
+
+import posixpath
+import re
+from dataclasses import replace
+from functools import cached_property
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.survey import Survey
+from willrun._knowledge.windows import visual_runtime
+from willrun._loader.platform import is_system_path
+from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreadable
+from willrun._model.findings import Finding
+from willrun._model.loads import Reach
+from willrun._model.usage import FileRef, Use
+from willrun._rules.libraries.cuda import cpu_counterpart
+from willrun._rules.loading import judge_faults
+
+_USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64", "/opt/rocm/lib")
+_MAX_NAMED = 4
+
+
+def library_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
+    stock = _Stock(analysis)
+    faults: list[tuple[Fault, Use]] = []
+    for fault, use in survey.faults.items():
+        if isinstance(fault, Unreadable):
+            analysis.skip(fault.file, fault.reason, blocking=use.reach is Reach.REQUIRED)
+        elif isinstance(fault, UnknownLibrary) and not visual_runtime(fault.name):
+            reason = f"it needs {fault.name}, and the machine's libraries are not known"
+            analysis.skip(fault.file, reason, blocking=use.reach is Reach.REQUIRED)
+        elif isinstance(fault, MissingLibrary):
+            surrounded = stock.surround(fault)
+            # Whatever loads an unused library would load its neighbours first.
+            if use.reach is not Reach.UNUSED or not any(ref.package for ref in surrounded.elsewhere):
+                faults.append((surrounded, use))
+        else:
+            faults.append((fault, use))
+    return judge_faults(faults, analysis.context)
+
+
+def library_stem(name: str) -> str:
+    """A library's name without its version, and without the hash that wheel builders add."""
+    stem = re.sub(r"[-.][0-9a-f]{8}(?=[-.])", "", posixpath.basename(name)).partition(".so")[0]
+    return re.sub(r"(?<=[a-z])-?\d+(?:\.\d+)+[a-z]?$", "", stem)
+
+
+class _Stock:
+    """The libraries that are at hand, on the loader's path or off it."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._folders: dict[str, dict[str, list[str]]] = {}
+
+    def _in_folder(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._folders:
+            self._folders[folder] = _by_stem(
+                [f"{folder}/{n}" for n in self._analysis.tree.entries(folder) if ".so" in n]
+            )
+        return self._folders[folder]
+
+    @cached_property
+    def _installed(self) -> dict[str, list[str]]:
+        analysis = self._analysis
+        paths = [*analysis.target.loose]
+        paths += [p for package in analysis.context.packages for p in analysis.records.native_files(package)]
+        return _by_stem([path for path in paths if ".so" in path])
+
+    def surround(self, fault: MissingLibrary) -> MissingLibrary:
+        analysis, stem = self._analysis, library_stem(fault.name)
+        folders = [look.folder for look in fault.looked if look.source not in ("cache", "profile")]
+        home = posixpath.dirname(analysis.tree.resolve(fault.file.path))
+        # A program may be shipped with its libraries and no RPATH.
+        nearby = (home, posixpath.join(posixpath.dirname(home), "lib"))
+        folders += [folder for folder in nearby if not is_system_path(f"{folder}/")]
+        paths = list(self._installed.get(stem, ()))
+        if not analysis.described:
+            cache = analysis.search(None).platform.cache
+            paths += [path for name, files in cache.items() if name.startswith(stem) for path in files]
+            folders += _USUAL_FOLDERS
+            folders += [f"/usr/local/{name}/lib64" for name in analysis.tree.entries("/usr/local") if "cuda" in name]
+        if prefix := analysis.target.imports.interpreter.prefix:
+            folders.append(f"{prefix}/lib")
+        paths += [path for folder in dict.fromkeys(folders) for path in self._in_folder(folder).get(stem, ())]
+        passed_over = {ref.path for ref, _ in fault.foreign}
+        same: dict[object, FileRef] = {}
+        other: dict[object, FileRef] = {}
+        for path in sorted(dict.fromkeys(paths), key=lambda path: posixpath.basename(path) != fault.name):
+            file = analysis.store.find(path) if library_stem(path) == stem and path not in passed_over else None
+            if file is None or file.header.archs != (analysis.search(None).platform.arch,) or "/stubs/" in path:
+                continue
+            if posixpath.basename(path) == fault.name or file.linkage.soname == fault.name:
+                same.setdefault(file, analysis.ref(path))
+            else:
+                soname = posixpath.join(posixpath.dirname(path), file.linkage.soname or "")
+                other.setdefault(file, analysis.ref(soname if analysis.tree.is_file(soname) else path))
+        halves = self._installed.get(cpu_counterpart(fault.name) or "", [])
+        return replace(
+            fault,
+            counterpart=analysis.ref(halves[0]) if halves else None,
+            elsewhere=tuple(same.values())[:_MAX_NAMED],
+            relatives=tuple(other.values())[:_MAX_NAMED],
+        )
+
+
+def _by_stem(paths: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        found.setdefault(library_stem(path), []).append(path)
+    return found

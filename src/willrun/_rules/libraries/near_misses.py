@@ -1,0 +1,83 @@
+"""Phrases about missing symbols, for the loader's failures and the linker's."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from willrun._model.environment import Package
+from willrun._model.faults import MissingSymbol, Nearness, Provider
+from willrun._rules.wording import counted, listing, owner, shortened
+
+_TELLING_FIRST: tuple[Nearness, ...] = ("elsewhere", "string-abi", "parameters", "version", "member", "namespace")
+_TALLIES = {
+    "elsewhere": "in a library that is not used",
+    "string-abi": "there with the other std::string",
+    "parameters": "there with other parameters",
+    "version": "there under another symbol version",
+    "member": "absent from a class that is there",
+}
+_STRING = re.compile(r"std::(\w+::)?basic_string<char, std::(?:__1::)?char_traits<char>, std::[\w:]+<char> ?>")
+_MAX_LISTED = 200
+
+
+def main_supplier(symbols: Sequence[MissingSymbol]) -> Provider | None:
+    """The library that should have most of the symbols. A near miss counts for more than a shared namespace."""
+    telling = [symbol for symbol in symbols if symbol.supplier and (symbol.near or symbol.copy)] or symbols
+    votes = Counter(symbol.supplier for symbol in telling if symbol.supplier)
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def supplier_name(supplier: Provider, asker: Package | None) -> str:
+    """ "torch 2.13.0", or the library's own name where no other package owns it."""
+    ref = supplier.ref
+    return owner(ref) if ref and ref.package not in (None, asker) else supplier.name.rpartition("/")[2]
+
+
+def string_flag(symbols: Sequence[MissingSymbol]) -> tuple[str, str]:
+    """Which `std::string` the asking file has, and the compiler flag that gives the library's."""
+    example = next((symbol for symbol in symbols if symbol.nearness == "string-abi"), symbols[0])
+    if "std::__1::" in example.readable:
+        return "the std::string of libc++", "-stdlib=libstdc++"
+    if "std::__1::" in (example.near or ""):
+        return "the std::string of libstdc++", "-stdlib=libc++"
+    if "cxx11" in example.symbol:
+        return "the C++11 std::string", "-D_GLIBCXX_USE_CXX11_ABI=0"
+    return "the old std::string (before C++11)", "-D_GLIBCXX_USE_CXX11_ABI=1"
+
+
+def _brief(text: str) -> str:
+    return shortened(_STRING.sub(r"std::\1string", text), 200)
+
+
+def _sentence(symbol: MissingSymbol) -> str:
+    wants = _brief(symbol.readable) + (f"@{symbol.version}" if symbol.version else "")
+    library = symbol.supplier.name.rpartition("/")[2] if symbol.supplier else None
+    if symbol.copy:
+        return f"{wants}, which {symbol.copy.ref.name if symbol.copy.ref else symbol.copy.name} has."
+    if symbol.near:
+        return f"{wants}; {library} has {_brief(symbol.near)}."
+    if symbol.nearness == "version":
+        return f"{wants}; {library} has no symbol versions."
+    if symbol.nearness == "member":
+        return f"{wants}; {library} has the class, but not this."
+    return f"{wants}, which {library} does not have." if library else f"{wants}, which nothing defines."
+
+
+def near_misses(asker: str, symbols: Sequence[MissingSymbol]) -> list[str]:
+    """A count, and the most readable example of the two most telling kinds."""
+    kinds = {kind: found for kind in _TELLING_FIRST if (found := [s for s in symbols if s.nearness == kind])}
+    groups = list(kinds.values())[:2] or [list(symbols)]
+    examples = [
+        min(group, key=lambda s: (s.near is not None and "[abi:" in s.near, len(s.readable))) for group in groups
+    ]
+    lines = [f"{'It' if at or len(symbols) > 1 else asker} needs {_sentence(s)}" for at, s in enumerate(examples)]
+    if len(symbols) == 1:
+        return lines
+    counts = {kind: "all" if len(found) == len(symbols) else len(found) for kind, found in kinds.items()}
+    tally = listing(f"{count} {_TALLIES[kind]}" for kind, count in counts.items() if kind in _TALLIES)
+    return [f"{asker} misses {counted(len(symbols), 'symbol')}{f': {tally}' if tally else ''}.", *lines]
+
+
+def symbol_lines(symbols: Sequence[MissingSymbol]) -> list[str]:
+    lines = [f"Missing {symbol.symbol}: {_sentence(symbol)}" for symbol in symbols[:_MAX_LISTED]]
+    return lines + [f"And {len(symbols) - _MAX_LISTED:,} more."] * (len(symbols) > _MAX_LISTED)

@@ -1,0 +1,1 @@
+"""The openmp family of causes."""

@@ -1,0 +1,79 @@
+"""The toolkit with which each package would compile GPU code at run time."""
+
+import re
+
+from willrun._analysis.analysis import Analysis
+from willrun._analysis.survey import Survey
+from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
+from willrun._knowledge.frameworks import Compiler, framework_of
+from willrun._machine.gpu.toolkits import toolkit_at
+from willrun._model.environment import Package, canonical
+from willrun._model.errors import UnreadableError
+from willrun._model.versions import numbers
+from willrun._rules.toolkit.rule import Compilation
+
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
+_CHUNK = 4 << 20
+_NVCC = Compiler(tool="nvcc", essential=False)
+
+
+def compilations(analysis: Analysis, survey: Survey) -> list[Compilation]:
+    modules = {trace.module.partition(".")[0] for trace in survey.traces}
+    loaded = {use.file.package for use in survey.uses.values()}
+    builders = {analysis.ref(path).package for path in analysis.cached}
+    found = []
+    for package in analysis.target.packages:
+        row = framework_of(canonical(package.name))
+        # A package that has compiled extensions here will do so again.
+        compiler = row.compiler or (_NVCC if package in builders else None)
+        if compiler is None or not (package in loaded or modules.intersection(package.modules)):
+            continue
+        if cuda := _version(analysis, package, compiler):
+            flags = analysis.context.variable(row.cache.variable) if row.cache else None
+            version, until = numbers(package.version or ""), compiler.default_target_until
+            untargeted = until and version < until and "-arch" not in (flags or "")
+            found.append(
+                Compilation(
+                    cuda=cuda,
+                    package=package,
+                    framework=row,
+                    severity="error" if compiler.essential else "warning",
+                    nvcc=compiler.tool == "nvcc",
+                    host_compiler=compiler.nvrtc_from is None or version < compiler.nvrtc_from,
+                    default_target="error" if untargeted else None,
+                )
+            )
+    return found
+
+
+def _version(analysis: Analysis, package: Package, compiler: Compiler) -> tuple[int, ...]:
+    files = analysis.records.native_files(package)
+    if compiler.tool == "ptxas":
+        return min((_tool_release(analysis, path) for path in files if path.endswith("/ptxas")), default=())
+    if compiler.tool == "nvrtc":
+        needed = {name for file in map(analysis.store.find, files) if file for name in file.linkage.needed}
+        linked = [cuda_release_of(name) for name in needed if toolkit_part(name) in ("nvrtc", "cudart")]
+        if named := max(filter(None, linked), key=numbers, default=None):
+            return numbers(named)
+        if suffix := re.search(r"cuda(\d{1,2})(\d|x)$", package.name):
+            return numbers(f"{suffix[1]}.{suffix[2]}")
+    if compiler.tool == "nvvm":
+        for name in ("nvidia-nvvm", "nvidia-cuda-nvcc-cu12", "cuda-nvvm-impl", "cudatoolkit"):
+            if (holder := analysis.context.package(name)) and holder.version:
+                return numbers(holder.version)[:2]
+    prefix = analysis.target.imports.interpreter.prefix
+    toolkit = toolkit_at(analysis.tree, prefix) if prefix and analysis.target.manager == "conda" else None
+    toolkit = toolkit or next(iter(analysis.machine.toolkits or ()), None)
+    return numbers(toolkit.version)[:2] if toolkit else ()
+
+
+def _tool_release(analysis: Analysis, path: str) -> tuple[int, ...]:
+    """The release that one of NVIDIA's programs prints for `--version`."""
+    try:
+        with analysis.tree.open(path) as blob:
+            for offset in range(0, blob.size, _CHUNK):
+                if found := _RELEASE.search(blob.read(offset, _CHUNK + 64)):
+                    return numbers(found[1].decode())
+    except UnreadableError as error:
+        analysis.skip(analysis.ref(path), error.reason, blocking=False)
+    return ()

@@ -1,0 +1,1 @@
+"""Installed Python environments as targets."""

@@ -1,0 +1,116 @@
+"""An image archive or layout folder, opened: its manifests, and a tree for each."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from willrun._model.errors import UnreadableError, WillrunError
+from willrun._target.image.manifests import Catalogue, Manifest, choose
+from willrun._tree import Blob, HostTree, RootTree, Tree
+from willrun._tree.layers import LayerTree
+from willrun._tree.tar import EntryBudget
+from willrun._tree.tar_spool import Spool
+
+MAX_LAYERS = 500
+MAX_IMAGES = 32
+
+
+def _one_line(words: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in words[:300])
+
+
+def _answers_to(manifest: Manifest, wanted: str) -> bool:
+    """A name may be given without its registry, and without the tag `latest`."""
+    return any(f"/{name}".endswith((f"/{wanted}", f"/{wanted}:latest", f":{wanted}")) for name in manifest.names)
+
+
+class ImageArchive:
+    """`label` is the host's `path` as it was typed. Closing any of its trees closes the archive."""
+
+    def __init__(self, path: str, label: str) -> None:
+        self._label = label
+        self._open = ExitStack()
+        self._budget, self._spool = EntryBudget(label), Spool()
+        self._open.callback(self._spool.close)
+        self._layers: dict[tuple[int | str, ...], Blob] = {}
+        self._unpacked = False
+        with self._refusing():
+            self._files = self._read_files(path)
+        self._catalogue = Catalogue(self._files)
+
+    def close(self) -> None:
+        self._open.close()
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableError as error:
+            self.close()
+            part = "" if error.path == self._label else f"{_one_line(error.path).lstrip('/')}: "
+            raise type(error)(self._label, part + error.reason) from error
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_files(self, path: str) -> Tree:
+        host = HostTree()
+        if host.is_dir(path):
+            return RootTree(path)
+        try:
+            blob = self._open.enter_context(host.open(path))
+        except UnreadableError as error:
+            raise UnreadableError(self._label, error.reason) from error
+        blob.path = self._label
+        plain = self._spool.plain(blob)
+        self._unpacked = plain is not blob
+        files, stat = LayerTree(self._budget), host.stat(path)
+        self._budget.foresee([plain])
+        files.add(plain, stat.stamp if stat else (path,), needs_end=True)
+        return files
+
+    def manifests(self, arch: str | None, wanted: str | None) -> list[Manifest]:
+        """The images of that name, or all, each for the platform that suits. Their layers are all there."""
+        with self._refusing():
+            every = [choose(platforms, arch) for platforms in self._catalogue.images()]
+            if not every:
+                raise WillrunError(
+                    f"{self._label}: no manifest.json or index.json in it lists an image; "
+                    "make one with `docker save`, or unpack a root file system and name it with --root"
+                )
+            chosen = [manifest for manifest in every if wanted is None or _answers_to(manifest, wanted)]
+            if not chosen:
+                names = _one_line(", ".join(name for manifest in every for name in manifest.names[:1]))
+                raise WillrunError(f"{self._label}: no image in it is named {wanted}; it has {names or 'no names'}")
+            if len(chosen) > MAX_IMAGES:
+                raise WillrunError(
+                    f"{self._label}: past the limit of {MAX_IMAGES} images; name one as {self._label}:NAME"
+                )
+            for manifest in chosen:
+                if manifest.os != "linux":
+                    raise WillrunError(
+                        f"{self._label}: an image for {_one_line(manifest.os)}; only Linux ones are read"
+                    )
+                if len(manifest.layers) > MAX_LAYERS:
+                    raise UnreadableError(self._label, f"past the limit of {MAX_LAYERS} layers")
+                for layer in manifest.layers:
+                    self._catalogue.require(layer, "layer")
+            return chosen
+
+    def tree(self, manifest: Manifest) -> Tree:
+        tree = LayerTree(self._budget, self.close)
+        stamps = []
+        with self._refusing():
+            for layer in manifest.layers:
+                stat = self._files.stat(layer.path)
+                stamp = stat.stamp if stat else (layer.path,)
+                if stamp not in self._layers:
+                    blob = self._open.enter_context(self._files.open(layer.path))
+                    self._layers[stamp] = self._spool.plain(blob, nested=self._unpacked)
+                stamps.append(stamp)
+            self._budget.foresee([self._layers[stamp] for stamp in stamps])
+            for stamp in stamps:
+                tree.add(self._layers[stamp], stamp)
+        return tree
+
+    def label_of(self, manifest: Manifest, number: int) -> str:
+        return f"{self._label}:{_one_line(manifest.names[0])}" if manifest.names else f"{self._label} (image {number})"

@@ -1,5 +1,0 @@
-"""Which native files an `import` loads, found without running any of the code."""
-
-from willrun._target.imports.walker import ImportWalker
-
-__all__ = ["ImportWalker"]

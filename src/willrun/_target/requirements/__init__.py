@@ -1,0 +1,1 @@
+"""Requirements and lock files as targets."""

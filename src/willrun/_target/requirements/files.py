@@ -1,0 +1,238 @@
+"""Requirements files, as pip reads them."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from willrun._index import IndexProblem, WheelPlatform
+from willrun._index.files import Link, as_url, local_path
+from willrun._index.problems import redact
+from willrun._index.settings import Settings
+from willrun._model.documents import within_limits
+from willrun._model.environment import canonical
+from willrun._model.errors import UnreadableError
+from willrun._model.findings import Skipped
+from willrun._target.system import host_path
+from willrun._tree.drives import native_path
+from willrun._tree.inputs import STANDARD_INPUT, read_input
+
+_SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
+_IGNORED_SWITCHES = ("--prefer-binary", "--require-hashes", "--pre")
+_IGNORED_VALUES = ("--no-binary", "--only-binary", "--use-feature", "--config-settings", "--global-option")
+MAX_LIST = 8 << 20
+"""Bytes of a requirements or project file, and of those that it includes, together."""
+MAX_REQUIREMENTS = 10_000
+_DEEPEST = 50
+_MAX_FILES = 2000
+_MAX_SOURCES = 100
+"""Of each kind: further indexes, places with wheels, and trusted hosts."""
+_MAX_FILE_NAME = 255
+
+
+@dataclass
+class Wanted:
+    """What is to be installed together, and from where."""
+
+    settings: Settings
+    platform: WheelPlatform
+    requirements: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    hashes: dict[str, set[str]] = field(default_factory=dict)
+    """The SHA-256 values that are allowed for a project's files."""
+    skipped: list[Skipped] = field(default_factory=list)
+    _open: list[str] = field(default_factory=list, init=False)
+    _files: int = field(default=0, init=False)
+    _size: int = field(default=0, init=False)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[str]:
+        """The text of a file that may include others. Files that include one twice double the work at each level."""
+        text = read_text(path, MAX_LIST, named=not self._open)
+        real = os.path.realpath(host_path(path))
+        self._files += 1
+        self._size += len(text)
+        if real in self._open:
+            raise IndexProblem(f"{path}: it includes itself")
+        if len(self._open) >= _DEEPEST:
+            raise IndexProblem(f"{path}: it is included past the limit of {_DEEPEST} levels")
+        if self._files > _MAX_FILES or self._size > MAX_LIST:
+            raise IndexProblem(f"{path}: past the limit of {_MAX_FILES:,} included files or {MAX_LIST >> 20} MB in all")
+        self._open.append(real)
+        try:
+            yield text
+        finally:
+            self._open.pop()
+
+    def add(self, requirement: str, *, constraint: bool = False) -> None:
+        """Raises ValueError unless the resolver can take it."""
+        if len(self.requirements) + len(self.constraints) >= MAX_REQUIREMENTS:
+            raise ValueError(f"past the limit of {MAX_REQUIREMENTS:,} requirements")
+        url = parse_requirement(requirement).url
+        if url:
+            require_file_name(Link.to(url).filename)
+        (self.constraints if constraint else self.requirements).append(requirement)
+
+
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement(within_limits(text))
+    except InvalidRequirement:
+        raise ValueError(f"not a requirement: {redact(text)[:80]}") from None
+
+
+def require_file_name(name: str) -> str:
+    """A wheel's name stands for every combination of the tags in it, so a long one could stand for billions."""
+    if len(name) > _MAX_FILE_NAME:
+        raise ValueError(f"a file's name is past the limit of {_MAX_FILE_NAME} characters")
+    return name
+
+
+def read_text(path: str, largest: int, *, named: bool = True) -> str:
+    """Only what the user has `named` may be a pipe: an included one could keep us waiting."""
+    if "://" in path:
+        raise IndexProblem(f"{path}: a list of requirements must be a local file; download it first")
+    try:
+        text = read_input(path if path == STANDARD_INPUT else native_path(host_path(path)), largest, pipes=named)
+    except UnreadableError as error:
+        raise UnreadableError(path, error.reason) from None
+    if "\0" in text:
+        raise UnreadableError(path, "not a text file")
+    return text
+
+
+def source_tree(location: str) -> Skipped:
+    return Skipped(file=redact(location), reason="it is given as source, and willrun builds nothing", blocking=True)
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Logical lines without comments, each with the number of its first line."""
+    start = 0
+    parts: list[str] = []
+    for number, line in enumerate([*text.splitlines(), ""], 1):
+        start = start if parts else number
+        if not parts and line[:1] in ("", "#"):
+            continue
+        continued = line.endswith("\\") and not line.lstrip().startswith("#")
+        parts.append(re.sub(r"(^|\s)#.*", "", line[:-1] if continued else line))
+        if not continued:
+            if whole := "".join(parts).strip():
+                yield start, whole
+            parts = []
+
+
+def _options(text: str) -> Iterator[tuple[str, str]]:
+    # shlex is slow, and the hashes that make up most of a long file need no unquoting.
+    is_plain = not re.search(r"""["'\\]""", text)
+    words = iter(text.split() if is_plain else shlex.split(text.replace("\\", "\\\\") if os.sep == "\\" else text))
+    for word in words:
+        name, value = (_SHORT[word[:2]], word[2:]) if word[:2] in _SHORT else word.partition("=")[::2]
+        if not name.startswith("-"):
+            raise ValueError("an option has more than one value")
+        if name not in ("--no-index", *_IGNORED_SWITCHES) and not (value := value or next(words, "")):
+            raise ValueError(f"{name} needs a value")
+        yield name, value
+
+
+def _parts(item: str) -> tuple[str, str, str]:
+    """Split `place[extras]; marker`."""
+    place, semicolon, marker = item.partition(";")
+    place = place.rstrip()
+    start = place.rfind("[") if place.endswith("]") else -1
+    return (place[:start], place[start:], semicolon + marker) if start > 0 else (place, "", semicolon + marker)
+
+
+def _with(sources: tuple[str, ...], source: str) -> tuple[str, ...]:
+    if source in sources:
+        return sources
+    if len(sources) >= _MAX_SOURCES:
+        raise ValueError(f"past the limit of {_MAX_SOURCES} places to look for packages")
+    return (*sources, source)
+
+
+class RequirementsReader:
+    def __init__(self, wanted: Wanted) -> None:
+        self._wanted = wanted
+
+    def read(self, path: str, *, constraints: bool = False) -> None:
+        with self._wanted.reading(path) as text:
+            for number, line in _lines(text):
+                try:
+                    self._read_line(within_limits(line), path, constraints=constraints)
+                except ValueError as error:
+                    raise IndexProblem(f"{path}, line {number}: {error}") from None
+
+    def _read_line(self, line: str, path: str, *, constraints: bool) -> None:
+        variables = self._wanted.settings.variables
+        line = within_limits(re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: variables.get(name[1]) or name[0], line))
+        item, options = (*re.split(r"(?:^|\s)(?=-)", line, maxsplit=1), "")[:2]
+        name = self._add(item.strip(), path, constraints=constraints) if item.strip() else None
+        for option, value in _options(options):
+            self._apply(option, value, path, name)
+
+    def _add(self, item: str, path: str, *, constraints: bool) -> str | None:
+        place, extras, marker = _parts(item)
+        if named := re.match(r"([\w.-]++(?:\s*+\[[^\]]*+\])?)\s*+@\s*+(?=\S)", item):
+            # An address may hold a semicolon, so only one with a space beside it starts a marker.
+            address, *markers = re.split(r"\s;|;\s", item[named.end() :], maxsplit=1)
+            url = as_url(_locate(address.rstrip(), path, here_first=True))
+            item = " ; ".join([f"{named[1]} @ {url}", *map(str.strip, markers)])
+        elif re.search(r"[/\\]|^\.|\.(whl|zip|tar\.gz)$", place):
+            location = _locate(place, path, here_first=True)
+            wheel, egg = Link.to(location).wheel(), re.search(r"\begg=([\w.-]+)", location.partition("#")[2])
+            name = wheel.name if wheel else egg and egg[1]
+            if not name:
+                self._add_source(place, location, extras)
+                return None
+            item = f"{name}{extras} @ {as_url(location)} {marker}"
+        self._wanted.add(item, constraint=constraints)
+        return canonical(re.split(r"[^\w.-]", item.lstrip(), maxsplit=1)[0])
+
+    def _add_source(self, typed: str, location: str, extras: str) -> None:
+        """A project's folder is not built, but what it declares is required."""
+        from willrun._target.requirements.project import read_project
+
+        folder = local_path(as_url(location))
+        if folder and not os.path.exists(folder):
+            raise ValueError(f"{typed}: no such file or folder")
+        project = os.path.join(folder or "", "pyproject.toml")
+        if not (folder and os.path.isfile(project)):
+            self._wanted.skipped.append(source_tree(typed))
+            return
+        read_project(project, self._wanted, re.findall(r"[\w.-]+", extras))
+        self._wanted.skipped.append(replace(source_tree(typed), blocking=False))
+
+    def _apply(self, option: str, value: str, path: str, project: str | None) -> None:
+        wanted, settings = self._wanted, self._wanted.settings
+        if option in ("--requirement", "--constraint"):
+            included = value if "://" in value else os.path.join(os.path.dirname(path), value)
+            self.read(included, constraints=option == "--constraint")
+        elif option == "--editable":
+            self._add(value, path, constraints=False)
+        elif option == "--hash":
+            if project and value.startswith("sha256:"):
+                wanted.hashes.setdefault(project, set()).add(value.removeprefix("sha256:").lower())
+        elif option == "--index-url":
+            wanted.settings = replace(settings, index=_locate(value, path), extra=(), ahead=())
+        elif option == "--extra-index-url":
+            wanted.settings = replace(settings, extra=_with(settings.extra, _locate(value, path)))
+        elif option == "--find-links":
+            wanted.settings = replace(settings, find_links=_with(settings.find_links, _locate(value, path)))
+        elif option == "--trusted-host":
+            wanted.settings = replace(settings, trusted_hosts=_with(settings.trusted_hosts, value))
+        elif option == "--no-index":
+            wanted.settings = replace(settings, no_index=True)
+        elif option not in (*_IGNORED_SWITCHES, *_IGNORED_VALUES):
+            raise ValueError(f"{option} is not an option of requirements files")
+
+
+def _locate(location: str, path: str, *, here_first: bool = False) -> str:
+    """pip looks for a wheel from the current folder, and for a folder of wheels from the file's. Both are tried."""
+    if re.match(r"[a-z+]{3,}:", location):
+        return location
+    places = [os.path.join(os.path.dirname(path), os.path.expanduser(location)), location]
+    return next(filter(os.path.exists, places[::-1] if here_first else places), location)

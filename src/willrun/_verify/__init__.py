@@ -1,0 +1,1 @@
+"""Real imports, and how they confirm or withdraw findings."""
