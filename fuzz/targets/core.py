@@ -11,8 +11,8 @@ from fuzz import binaries
 from fuzz.driving import lasting_folder
 from fuzz.gpu_samples import zstd_compress
 from willrun._commands.explain_core import judge_core
-from willrun._crash.core import read_core
-from willrun._crash.core_files import is_core_file, open_core
+from willrun._crash.core.death import read_core
+from willrun._crash.core.files import is_core_file, open_core
 from willrun._model.options import Options
 from willrun._tree import RootTree
 

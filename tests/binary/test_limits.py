@@ -22,8 +22,8 @@ from willrun._binary.openmp import openmp_calls
 from willrun._binary.reader import Reader
 from willrun._binary.store import Store
 from willrun._binary.x86 import x86_decoder
-from willrun._crash import core_files
-from willrun._crash.core import read_core
+from willrun._crash.core import files as core_files
+from willrun._crash.core.death import read_core
 from willrun._loader.ldcache import read_cache
 from willrun._model.errors import DamagedError, UnreadableError
 from willrun._tree import HostTree, RootTree

@@ -16,7 +16,7 @@ from tests.support.emulation import emulated, x86_linux
 from tests.support.tools import compile_native, tool
 from willrun._binary.reader import Reader
 from willrun._commands.explain_core import explain_core
-from willrun._crash.core import read_core
+from willrun._crash.core.death import read_core
 from willrun._model.errors import WillrunError
 from willrun._model.options import Options
 from willrun._tree import BytesBlob, HostTree

@@ -9,7 +9,8 @@ from willrun._analysis.gpu_choice import gpu_misfit
 from willrun._analysis.processes import new_process
 from willrun._binary.store import NativeFile
 from willrun._loader.binding import bind_ahead
-from willrun._loader.process import Opening, Process
+from willrun._loader.link_map import Opening
+from willrun._loader.process import Process
 from willrun._loader.search import Loaded
 from willrun._model.faults import (
     Fault,

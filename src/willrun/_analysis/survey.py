@@ -9,7 +9,8 @@ from willrun._analysis.loading import Loading
 from willrun._analysis.unimported import Unimported, without_test_programs
 from willrun._analysis.walks import Walks
 from willrun._binary.numpy_abi import numpy_build
-from willrun._loader.process import Opening, Process
+from willrun._loader.link_map import Opening
+from willrun._loader.process import Process
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.faults import Fault

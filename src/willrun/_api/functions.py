@@ -135,7 +135,7 @@ def explain(
     from willrun._commands import explain as engine
 
     if isinstance(text, PathLike):
-        from willrun._crash.core_files import is_core_file
+        from willrun._crash.core.files import is_core_file
 
         if is_core_file(path := expanduser(fspath(text))):
             from willrun._commands.explain_core import explain_core

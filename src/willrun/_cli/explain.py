@@ -38,7 +38,7 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
         text = cause_page(cause)
         output.emit(text, _write_page, lambda page: {"schema": 1, "cause": cause_id(cause), "page": page})
         return 0
-    from willrun._crash.core_files import is_core_file
+    from willrun._crash.core.files import is_core_file
 
     if file not in (None, "-") and is_core_file(path := os.path.expanduser(str(file))):
         from willrun._commands.explain_core import explain_core

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from willrun._crash.core import Core, read_core
-from willrun._crash.core_files import open_core
+from willrun._crash.core.death import Core, read_core
+from willrun._crash.core.files import open_core
 from willrun._crash.instruction import examine
 from willrun._knowledge.cpus.names import lookup_cpu
 from willrun._machine.resolve import resolve_machine

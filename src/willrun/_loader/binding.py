@@ -9,9 +9,9 @@ from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
-from willrun._loader.near_scope import Surroundings, defines, is_runtime
+from willrun._loader.link_map import LinkMap, Opening
+from willrun._loader.near.scope import Surroundings, defines, is_runtime
 from willrun._loader.platform import GLIBC_PARTS
-from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.errors import UnreadableError
 from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, is_python_symbol
@@ -31,7 +31,7 @@ class _Memory:
 _MEMORIES: WeakKeyDictionary[Search, _Memory] = WeakKeyDictionary()
 
 
-def unbound(process: Process, opening: Opening) -> list[Fault]:
+def unbound(process: LinkMap, opening: Opening) -> list[Fault]:
     search = process.search
     if not opening.fresh or (opening is process.startup and process.program is None):
         return []
@@ -47,7 +47,7 @@ def unbound(process: Process, opening: Opening) -> list[Fault]:
     return faults
 
 
-def bind_ahead(process: Process, opening: Opening) -> None:
+def bind_ahead(process: LinkMap, opening: Opening) -> None:
     """Find the definitions that `unbound` will ask for, in this process or in another with the same libraries."""
     binder = _Binder(process, opening)
     for member in opening.fresh:
@@ -57,7 +57,7 @@ def bind_ahead(process: Process, opening: Opening) -> None:
 
 
 class _Binder:
-    def __init__(self, process: Process, opening: Opening) -> None:
+    def __init__(self, process: LinkMap, opening: Opening) -> None:
         self._process, self._opening, self._search = process, opening, process.search
         self._memory = _MEMORIES.setdefault(process.search, _Memory())
         self._scope = list(dict.fromkeys([*process.global_scope, *opening.scope]))

@@ -15,9 +15,9 @@ from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings
-from willrun._loader.near import Exports, clues, explain, related
-from willrun._loader.near_names import c_prefix, is_mangled, parse
-from willrun._loader.near_scope import is_runtime
+from willrun._loader.near.exports import Exports, clues, explain, related
+from willrun._loader.near.names import c_prefix, is_mangled, parse
+from willrun._loader.near.scope import is_runtime
 from willrun._loader.process import Process
 from willrun._loader.search import Search
 from willrun._model.errors import UnreadableError

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from willrun._knowledge.cuda.libraries import is_driver_library
 from willrun._knowledge.windows import is_system_dll, ships_with_python, visual_runtime
-from willrun._loader.process import Opening, Process
+from willrun._loader.link_map import Opening
+from willrun._loader.process import Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.environment import Interpreter
 from willrun._model.faults import Fault, Look, MissingLibrary, OldSystem, UnknownLibrary

@@ -3,12 +3,12 @@
 import posixpath
 import re
 from copy import copy
-from dataclasses import dataclass, field
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cuda.libraries import is_driver_library
+from willrun._loader.link_map import LinkMap, Opening
 from willrun._loader.platform import GLIBC_PARTS
-from willrun._loader.search import Loaded, Search
+from willrun._loader.search import Loaded
 from willrun._model.errors import DamagedError, UnreadableError
 from willrun._model.faults import Fault, Foreign, Look, MissingLibrary, UnknownLibrary, Unreadable
 from willrun._model.needs import Header
@@ -19,53 +19,13 @@ _PYTHON_NEEDS = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "lib
 """What every Python links, for extensions that are judged without one."""
 
 
-@dataclass
-class Opening:
-    """The outcome of starting a program or of one `dlopen`."""
-
-    root: Loaded | None = None
-    scope: list[Loaded] = field(default_factory=list)
-    """The root and all that it needs, breadth first."""
-    fresh: list[Loaded] = field(default_factory=list)
-    """Those of them that were not in the process before."""
-    faults: list[Fault] = field(default_factory=list)
-    lazy: bool = False
-    """Whether functions are bound at their first call."""
-
-    def in_initializer_order(self) -> list[Loaded]:
-        """The fresh objects, each after those that it needs."""
-        order: list[Loaded] = []
-        waiting = set(self.fresh)
-        stack = [(member, False) for member in reversed(self.fresh)]
-        while stack:
-            member, expanded = stack.pop()
-            if expanded:
-                order.append(member)
-            elif member in waiting:
-                waiting.remove(member)
-                stack += [(member, True), *((need, False) for need in member.needs.values())]
-        return order
-
-
-class Process:
-    def __init__(self, search: Search) -> None:
-        self.search = search
-        self.program: Loaded | None = None
-        self.startup = Opening(lazy=True)
-        self.global_scope: list[Loaded] = []
-        self._by_name: dict[str, Loaded] = {}
-        self._by_file: dict[NativeFile, Loaded] = {}
+class Process(LinkMap):
+    """A link map that grows as the loader would make it grow, by starting a program and opening libraries."""
 
     def fork(self) -> "Process":
         twin = copy(self)
         twin.global_scope, twin._by_name, twin._by_file = [*self.global_scope], {**self._by_name}, {**self._by_file}
         return twin
-
-    def loaded(self) -> list[Loaded]:
-        return list(self._by_file.values())
-
-    def named(self, name: str) -> Loaded | None:
-        return self._by_name.get(name)
 
     def start(self, path: str | None) -> Opening:
         """Load a program, `LD_PRELOAD` and their needs. With no path, stand in for some Python."""

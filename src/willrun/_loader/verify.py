@@ -4,8 +4,8 @@ import re
 
 from willrun._knowledge.toolchains import glibc_release
 from willrun._loader.binding import unbound
+from willrun._loader.link_map import LinkMap, Opening
 from willrun._loader.platform import GLIBC_PARTS
-from willrun._loader.process import Opening, Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.faults import ExecutableStack, MissingVersions, Provider
 from willrun._model.versions import dotted
@@ -14,7 +14,7 @@ _FIRST_TO_REFUSE_STACKS = (2, 41)
 _STACK_TUNABLE = re.compile(r"(?:^|:)glibc\.rtld\.execstack=(\d)")
 
 
-def verify(process: Process, opening: Opening) -> None:
+def verify(process: LinkMap, opening: Opening) -> None:
     """Add to an opening the faults that come after the search."""
     search = process.search
     for member in () if search.musl else opening.fresh:
@@ -40,7 +40,7 @@ def _missing(search: Search, name: str, provider: Loaded, versions: tuple[str, .
 
 
 def _hidden_copy(
-    process: Process, member: Loaded, chosen: Loaded, name: str, versions: tuple[str, ...]
+    process: LinkMap, member: Loaded, chosen: Loaded, name: str, versions: tuple[str, ...]
 ) -> Provider | None:
     search = process.search
     for look in search.looks(member, process.program):
@@ -52,7 +52,7 @@ def _hidden_copy(
     return None
 
 
-def _refuses_stack(process: Process, opening: Opening) -> bool:
+def _refuses_stack(process: LinkMap, opening: Opening) -> bool:
     """From 2.41, glibc makes the stack executable at start-up only."""
     search = process.search
     if search.glibc < _FIRST_TO_REFUSE_STACKS:

@@ -10,10 +10,10 @@ from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
-from willrun._loader.near import Exports, clues, explain, related
-from willrun._loader.near_names import is_mangled, parse, readable
+from willrun._loader.link_map import LinkMap
+from willrun._loader.near.exports import Exports, clues, explain, related
+from willrun._loader.near.names import is_mangled, parse, readable
 from willrun._loader.platform import GLIBC_PARTS, is_system_path
-from willrun._loader.process import Process
 from willrun._loader.search import Loaded
 from willrun._model.errors import UnreadableError
 from willrun._model.faults import MissingSymbol, Provider, is_python_symbol
@@ -35,7 +35,7 @@ def defines(file: NativeFile, reference: Reference, hashed: int, *, musl: bool) 
 
 
 class Surroundings:
-    def __init__(self, process: Process, member: Loaded, scope: Sequence[Loaded], absent: set[str]) -> None:
+    def __init__(self, process: LinkMap, member: Loaded, scope: Sequence[Loaded], absent: set[str]) -> None:
         """`absent` names the libraries that belong in the scope and whose symbols are not known."""
         self._process, self._search = process, process.search
         self._member, self._scope, self._absent = member, scope, absent

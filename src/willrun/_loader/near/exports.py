@@ -8,7 +8,7 @@ from willrun._binary.image import Image
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings
-from willrun._loader.near_names import bare_name, c_prefix, is_mangled, parse, readable, sort_key, without_string_abi
+from willrun._loader.near.names import bare_name, c_prefix, is_mangled, parse, readable, sort_key, without_string_abi
 from willrun._model.errors import UnreadableError
 from willrun._model.faults import MissingSymbol, Nearness, Provider
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from willrun._binary.elf.file import ElfFile
 from willrun._binary.reader import Reader, decode
-from willrun._crash.core_memory import Memory
+from willrun._crash.core.memory import Memory
 from willrun._model.crashes import Death
 from willrun._model.errors import UnreadableError
 from willrun._tree import Tree

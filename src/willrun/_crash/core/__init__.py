@@ -1,0 +1,1 @@
+"""Linux core files: opening them, reading their memory, and finding the death that they record."""

@@ -1,0 +1,1 @@
+"""Explains a missing symbol by the nearest thing that some library defines."""
