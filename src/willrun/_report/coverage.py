@@ -1,8 +1,8 @@
-"""Pictures of the CPUs and GPUs that each package serves. They are tables, so that they read without colour too."""
+"""Which CPUs and GPUs each package runs on, as tables for the HTML report. Each cell has a sign as well as a colour."""
 
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Collection, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from willrun._knowledge.cpus.names import feature_label, level_of, lookup_cpu
 from willrun._knowledge.cuda.ranges import cards
@@ -12,51 +12,79 @@ from willrun._model.coverage import Coverage
 from willrun._model.gpu import Capability
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted
-from willrun._report.page import printable
 from willrun._rules.wording import counted, listing
 
-Named = Sequence[tuple[str, Machine]]
-"""Machines, each with the markup that stands for it."""
+
+class Cell(NamedTuple):
+    """How one package does on one kind of hardware."""
+
+    style: str
+    sign: str
+    meaning: str
+
+
+class Column(NamedTuple):
+    """One kind of hardware, with the numbers of the machines that have it."""
+
+    name: str
+    machines: Sequence[int]
+    note: str = ""
+
+
+class PackageRow(NamedTuple):
+    """One package, with a cell for each column."""
+
+    name: str
+    cells: Sequence[Cell]
+    note: str = ""
+
+
+class CoverageTable(NamedTuple):
+    """Packages by kinds of hardware."""
+
+    title: str
+    axis: str
+    columns: Sequence[Column]
+    rows: Sequence[PackageRow]
+    key: Sequence[Cell]
+    generations: Sequence[tuple[str, int]] = ()
+    """Headings above the columns, each with the number of columns that it spans."""
+    baseline_only: Sequence[str] = ()
+    """The packages that share one row, because they run on every CPU."""
+
 
 _LEVELS = {"x86-64": "SSE2", "x86-64-v2": "SSE4.2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX-512"}
 _OLDEST_SHOWN = (5, 0)
-_MAX_PLAIN_ROWS = 6
-_GPU_CELLS = {"sass": ("good", "●", "machine code"), "ptx": ("part", "◐", "PTX only"), None: ("none", "○", "no code")}
-_RUNS, _PARTLY = ("good", "●", "runs"), ("part", "◐", "imports, but a file that it may load later crashes")
-_CRASHES, _UNREAD = ("none", "○", "crashes"), ("", "?", "not analysed")
-Cell = tuple[str, str, str]
+_MAX_BASELINE_ROWS = 6
+_MACHINE_CODE, _NO_CODE = Cell("good", "●", "machine code"), Cell("none", "○", "no code")
+_GPU_CELLS = {"sass": _MACHINE_CODE, "ptx": Cell("part", "◐", "PTX only"), None: _NO_CODE}
+_RUNS, _PARTLY = Cell("good", "●", "runs"), Cell("part", "◐", "imports, but a file that it may load later crashes")
+_CRASHES, _NOT_ANALYSED = Cell("none", "○", "crashes"), Cell("", "?", "not analysed")
 
 
-def text(value: str) -> str:
-    return escape(printable(value))
-
-
-def _cell(cell: Cell) -> str:
-    return f'<td class="cell {cell[0]}" title="{cell[2]}">{cell[1]}</td>'
-
-
-def _picture(title: str, head: str, rows: Sequence[str], marks: Sequence[Sequence[str]], key: Sequence[Cell]) -> str:
-    marked = "".join(f"<td>{' '.join(dict.fromkeys(mark))}</td>" for mark in marks)
-    foot = f'<tfoot><tr><th scope="row">Machines</th>{marked}</tr></tfoot>' if any(marks) else ""
-    legend = "".join(f'<span><span class="cell {kind}">{sign}</span> {meaning}</span>' for kind, sign, meaning in key)
-    return (
-        f'<h2>{title}</h2><div class="wide"><table class="picture"><thead>{head}</thead>'
-        f'<tbody>{"".join(rows)}</tbody>{foot}</table></div><p class="key">{legend}</p>'
-    )
-
-
-def _row(name: str, cells: Sequence[Cell], note: str = "") -> str:
-    return f'<tr><th scope="row">{text(name)}<small>{text(note)}</small></th>{"".join(map(_cell, cells))}</tr>'
-
-
-def pictures(coverage: Sequence[Coverage], machines: Named) -> str:
+def coverage_tables(coverage: Sequence[Coverage], machines: Sequence[Machine]) -> list[CoverageTable]:
+    """A table each for NVIDIA GPUs, AMD GPUs and x86-64 CPUs, where some package has code for them."""
     ordered = sorted(coverage, key=lambda package: package.name.lower())
-    return (
-        _cuda([package for package in ordered if package.targets], machines)
-        + _rocm([package for package in ordered if package.gfx], machines)
-        + _x86([package for package in ordered if package.arch == "x86_64"], machines)
-        + _other_cpus([package for package in ordered if package.arch != "x86_64"])
+    kinds = (
+        (_cuda_table, [package for package in ordered if package.targets]),
+        (_rocm_table, [package for package in ordered if package.gfx]),
+        (_x86_table, [package for package in ordered if package.arch == "x86_64"]),
     )
+    return [table(packages, machines) for table, packages in kinds if packages]
+
+
+def other_cpu_needs(coverage: Sequence[Coverage]) -> list[str]:
+    """A line for each package of another architecture than x86-64. Those have no levels to make columns of."""
+    lines = []
+    for package in sorted(coverage, key=lambda package: package.name.lower()):
+        if package.arch != "x86_64":
+            no_needs = "needs only the baseline" if package.analysed else "not analysed"
+            lines.append(f"{package.name} ({package.arch or 'architecture not known'}): {_needs(package) or no_needs}")
+    return lines
+
+
+def _machines_with(hardware: object, installed: Sequence[Collection[object]]) -> list[int]:
+    return [number for number, own in enumerate(installed, 1) if hardware in own]
 
 
 def _generation(capability: Capability) -> str:
@@ -64,44 +92,31 @@ def _generation(capability: Capability) -> str:
     return known.generation if known else "Newer"
 
 
-def _cuda(packages: Sequence[Coverage], machines: Named) -> str:
-    if not packages:
-        return ""
-    had = [(mark, each) for mark, machine in machines for gpu in cards(machine) for each in gpu.capabilities]
-    columns = sorted(
-        {each for each, known in known_limits().items() if each >= _OLDEST_SHOWN and not known.tegra}
-        | {target.capability for package in packages for target in package.targets}
-        | {each for _, each in had}
-    )
-    spans = "".join(f'<th colspan="{len(list(run))}">{name}</th>' for name, run in groupby(columns, _generation))
-    numbers = "".join(f'<th scope="col">{dotted(each)}</th>' for each in columns)
-    rows = [
-        _row(
-            package.name,
-            [_GPU_CELLS[fit(package.targets, each, package.runtime)] for each in columns],
-            f"CUDA {dotted(package.runtime)}" if package.runtime else "",
-        )
-        for package in packages
-    ]
-    head = f'<tr class="eras"><td></td>{spans}</tr><tr><th>Compute capability</th>{numbers}</tr>'
-    marks = [[mark for mark, each in had if each == column] for column in columns]
-    return _picture("NVIDIA GPU coverage", head, rows, marks, list(_GPU_CELLS.values()))
+def _cuda_table(packages: Sequence[Coverage], machines: Sequence[Machine]) -> CoverageTable:
+    installed = [{each for gpu in cards(machine) for each in gpu.capabilities} for machine in machines]
+    common = {each for each, known in known_limits().items() if each >= _OLDEST_SHOWN and not known.tegra}
+    built = {target.capability for package in packages for target in package.targets}
+    shown = sorted(common.union(built, *installed))
+    rows = []
+    for package in packages:
+        cells = [_GPU_CELLS[fit(package.targets, each, package.runtime)] for each in shown]
+        rows.append(PackageRow(package.name, cells, f"CUDA {dotted(package.runtime)}" if package.runtime else ""))
+    columns = [Column(dotted(each), _machines_with(each, installed)) for each in shown]
+    generations = [(name, len(list(run))) for name, run in groupby(shown, _generation)]
+    key = list(_GPU_CELLS.values())
+    return CoverageTable("NVIDIA GPU coverage", "Compute capability", columns, rows, key, generations)
 
 
-def _rocm(packages: Sequence[Coverage], machines: Named) -> str:
-    if not packages:
-        return ""
-    had = [(mark, gpu.gfx) for mark, machine in machines for gpu in cards(machine, "amd") if gpu.gfx]
-    names = {name.partition(":")[0] for package in packages for name in package.gfx} | {name for _, name in had}
-    columns = sorted(names, key=lambda name: (len(name.partition(":")[0]), name))
-    yes, no = _GPU_CELLS["sass"], _GPU_CELLS[None]
-    rows = [
-        _row(package.name, [yes if any(gfx_runs(built, each) for built in package.gfx) else no for each in columns])
-        for package in packages
-    ]
-    head = "<tr><th>Target</th>" + "".join(f'<th scope="col">{text(each)}</th>' for each in columns) + "</tr>"
-    marks = [[mark for mark, each in had if each == column] for column in columns]
-    return _picture("AMD GPU coverage", head, rows, marks, [yes, no])
+def _rocm_table(packages: Sequence[Coverage], machines: Sequence[Machine]) -> CoverageTable:
+    installed = [{gpu.gfx for gpu in cards(machine, "amd") if gpu.gfx} for machine in machines]
+    built = {name.partition(":")[0] for package in packages for name in package.gfx}
+    shown = sorted(built.union(*installed), key=lambda name: (len(name.partition(":")[0]), name))
+    rows = []
+    for package in packages:
+        cells = [_MACHINE_CODE if any(gfx_runs(own, each) for own in package.gfx) else _NO_CODE for each in shown]
+        rows.append(PackageRow(package.name, cells))
+    columns = [Column(each, _machines_with(each, installed)) for each in shown]
+    return CoverageTable("AMD GPU coverage", "Target", columns, rows, [_MACHINE_CODE, _NO_CODE])
 
 
 def _needs(package: Coverage) -> str:
@@ -110,37 +125,29 @@ def _needs(package: Coverage) -> str:
     return names and f"{'needs' if package.requires else 'a part needs'} {names}"
 
 
-def _on_level(package: Coverage, level: str) -> Cell:
+def _level_cell(package: Coverage, level: str) -> Cell:
     features = lookup_cpu(level).features or frozenset()
     if not package.requires <= features:
         return _CRASHES
-    return _UNREAD if not package.analysed else _RUNS if package.later <= features else _PARTLY
+    if not package.analysed:
+        return _NOT_ANALYSED
+    return _RUNS if package.later <= features else _PARTLY
 
 
-def _x86(packages: Sequence[Coverage], machines: Named) -> str:
-    if not packages:
-        return ""
-    plain = [package for package in packages if package.analysed and not (package.requires or package.later)]
-    folded = plain if len(plain) > _MAX_PLAIN_ROWS else []
-    cells = {package: [_on_level(package, level) for level in _LEVELS] for package in packages if package not in folded}
-    rows = [_row(package.name, own, _needs(package)) for package, own in cells.items()]
-    names = ", ".join(package.name.partition(" ")[0] for package in folded)
-    if folded:
-        rows.append(_row(counted(len(folded), "other package" if rows else "package"), [_RUNS] * len(_LEVELS)))
-    head = "".join(f'<th scope="col">{level}<small>{mark}</small></th>' for level, mark in _LEVELS.items())
-    had = [(mark, level_of(m.cpu.features)) for mark, m in machines if m.cpu.arch == "x86_64" and m.cpu.features]
-    marks = [[mark for mark, each in had if each == level] for level in _LEVELS]
-    shown = {_RUNS}.union(*cells.values())
-    key = [cell for cell in (_RUNS, _PARTLY, _CRASHES, _UNREAD) if cell in shown]
-    rest = names and f"<p><small>These need only the baseline: {text(names)}.</small></p>"
-    return _picture("CPU coverage", f"<tr><th>Level</th>{head}</tr>", rows, marks, key) + rest
-
-
-def _other_cpus(packages: Sequence[Coverage]) -> str:
-    """Other architectures have no ladder of levels to draw."""
-    items = "".join(
-        f"<li>{text(package.name)} ({text(package.arch or 'architecture not known')}): "
-        f"{text(_needs(package)) or ('needs only the baseline' if package.analysed else 'not analysed')}</li>"
+def _x86_table(packages: Sequence[Coverage], machines: Sequence[Machine]) -> CoverageTable:
+    baseline = [package for package in packages if package.analysed and not (package.requires or package.later)]
+    merged = baseline if len(baseline) > _MAX_BASELINE_ROWS else []
+    rows = [
+        PackageRow(package.name, [_level_cell(package, level) for level in _LEVELS], _needs(package))
         for package in packages
-    )
-    return items and f"<h2>CPU needs beyond x86-64</h2><ul>{items}</ul>"
+        if package not in merged
+    ]
+    if merged:
+        rows.append(PackageRow(counted(len(merged), "other package" if rows else "package"), [_RUNS] * len(_LEVELS)))
+    cpus = [machine.cpu for machine in machines]
+    installed = [[level_of(cpu.features)] if cpu.arch == "x86_64" and cpu.features else [] for cpu in cpus]
+    columns = [Column(level, _machines_with(level, installed), note) for level, note in _LEVELS.items()]
+    used = {_RUNS}.union(*(row.cells for row in rows))
+    key = [cell for cell in (_RUNS, _PARTLY, _CRASHES, _NOT_ANALYSED) if cell in used]
+    names = [package.name.partition(" ")[0] for package in merged]
+    return CoverageTable("CPU coverage", "Level", columns, rows, key, baseline_only=names)
