@@ -8,12 +8,12 @@ from typing import Any
 
 from fuzz.targets._texts import edited, folder_of, render, split
 from willrun._commands.explain import explain, read
+from willrun._commands.machine import describe_machine
 from willrun._commands.placement import placement
 from willrun._index import WheelPlatform
 from willrun._machine.cluster.fleets import read_fleet, to_json
 from willrun._machine.cluster.kubernetes import CPUID
 from willrun._machine.profile import from_profile, to_profile
-from willrun._machine.resolve import describe_machine
 from willrun._model.findings import Report, Skipped
 from willrun._model.fleet import Fleet
 from willrun._model.machine import Machine

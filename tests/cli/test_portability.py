@@ -8,10 +8,9 @@ import pytest
 from tests.support.cli import willrun
 from tests.support.environments import build_wheel, install, make_venv, write_files
 from tests.support.tools import compile_native
-from willrun._machine import probe
-from willrun._machine.cpu import cpuid
+from willrun._machine.cpu import cpuid, probe
 from willrun._machine.os import macos
-from willrun._machine.os.windows import system_libraries
+from willrun._machine.os.probe import system_libraries
 from willrun._model.findings import Finding, Fix, Report
 from willrun._model.machine import Machine
 from willrun._report.windows_paths import for_windows

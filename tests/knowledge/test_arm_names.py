@@ -6,8 +6,7 @@ import pytest
 from tests.support.cli import willrun
 from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_rows
 from willrun._knowledge.cpus.names import lookup_cpu, oldest_with
-from willrun._machine.cpu.hwcap import cores_listed
-from willrun._machine.cpu.os_lists import cpu_from_sysctl
+from willrun._machine.cpu.os_lists import cores_listed, cpu_from_sysctl
 from willrun._model.errors import WillrunError
 
 

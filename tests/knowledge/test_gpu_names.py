@@ -5,7 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from willrun._knowledge.gpus import find_gpus, gpu_from_pci, limits, lookup_gpu
+from willrun._knowledge.gpus.limits import limits
+from willrun._knowledge.gpus.names import lookup_gpu
+from willrun._knowledge.gpus.pci import gpu_from_pci
+from willrun._knowledge.gpus.prose import find_gpus
 from willrun._knowledge.gpus.tables import rows
 from willrun._model.errors import WillrunError
 from willrun._model.versions import dotted

@@ -12,9 +12,9 @@ import pytest
 from tests.support.cli import willrun
 from tests.support.tools import compile_native
 from willrun._loader.platform import _GLIBC_LOADERS
-from willrun._machine.gpu.files import kernel_text
+from willrun._machine.cpu.probe import probe_cpu
+from willrun._machine.gpu.kernel import kernel_text
 from willrun._machine.gpu.probe import probe_gpus
-from willrun._machine.probe import probe_cpu
 from willrun._machine.profile import from_profile, to_profile
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver

@@ -14,14 +14,15 @@ from willrun._knowledge.cpus.names import lookup_cpu, qemu_model
 from willrun._knowledge.cpus.tables import qemu_models
 from willrun._machine.cpu import cpuid
 from willrun._machine.cpu.os_lists import cpu_from_cpuinfo, cpu_from_sysctl
-from willrun._machine.probe import probe_cpu, probe_system
+from willrun._machine.cpu.probe import probe_cpu
+from willrun._machine.os.probe import probe_system
 from willrun._model.machine import Cpu
 
 x86_linux = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux")
 
 PROBE = """
 import json
-from willrun._machine.probe import probe_cpu
+from willrun._machine.cpu.probe import probe_cpu
 print(json.dumps(vars(probe_cpu()), default=sorted))
 """
 # Starting Python under QEMU is slow, so the sweep over all models asks CPUID from C.

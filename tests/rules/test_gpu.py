@@ -12,9 +12,9 @@ from tests.support.cuda import build_cuda_library, holding, nvcc
 from tests.support.environments import install, make_venv, write_files
 from tests.support.tools import compile_native
 from willrun._knowledge.cuda.toolkits import releases
-from willrun._knowledge.gpus import lookup_gpu
 from willrun._knowledge.gpus.compatibility import gfx_runs, promised, runs
 from willrun._knowledge.gpus.limits import known_limits
+from willrun._knowledge.gpus.names import lookup_gpu
 from willrun._model.gpu import CodeGroup, Driver, Gpu, GpuTarget, Toolkit
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted, numbers

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from willrun._knowledge.cpus.names import lookup_cpu
 from willrun._machine.gpu.toolkits import host_compiler, probe_toolkits
-from willrun._machine.os.linux import linux_system, with_glibc
+from willrun._machine.os.flags import with_glibc
+from willrun._machine.os.probe import linux_system
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Machine
 from willrun._model.options import Options

@@ -109,7 +109,7 @@ def machine(
 ) -> dict[str, Any]:
     """This machine, or the one that the arguments name: the JSON of `willrun machine`, which is a profile."""
     options = _options(locals())
-    from willrun._machine.resolve import describe_machine
+    from willrun._commands.machine import describe_machine
 
     return machine_json(describe_machine(options))
 

@@ -126,7 +126,7 @@ def machine(
 
     Its JSON is a profile for `check --machine`, and holds no host or user name.
     """
-    from willrun._machine.resolve import describe_machine
+    from willrun._commands.machine import describe_machine
     from willrun._report.as_json import machine_json
     from willrun._report.listings import write_machine
 

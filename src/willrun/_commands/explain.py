@@ -9,7 +9,7 @@ from willrun._logs.facts import KEYWORDS, read_facts
 from willrun._logs.intake import LogCollector, read_log
 from willrun._logs.log import Log
 from willrun._logs.symptoms import keywords
-from willrun._machine.named import named_system
+from willrun._machine.os.flags import named_system
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding, Report, ranked
 from willrun._model.logs import LogFacts

@@ -10,7 +10,8 @@ from functools import partial
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._commands.check import check
-from willrun._machine.probe import probe_cpu, probe_system
+from willrun._machine.cpu.probe import probe_cpu
+from willrun._machine.os.probe import probe_system
 from willrun._machine.resolve import resolve_machine
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report

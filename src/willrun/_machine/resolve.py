@@ -5,14 +5,12 @@ import sys
 from dataclasses import replace
 
 from willrun._knowledge.cpus.names import lookup_cpu
+from willrun._machine.cpu.probe import probe_cpu
 from willrun._machine.gpu.probe import probe_gpus
 from willrun._machine.gpu.toolkits import host_compiler, probe_toolkits
-from willrun._machine.named import named_system
-from willrun._machine.os.linux import linux_system
-from willrun._machine.os.windows import system_libraries
-from willrun._machine.probe import probe_cpu, probe_system
+from willrun._machine.os.flags import named_system
+from willrun._machine.os.probe import linux_system, probe_system, system_libraries
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Report, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._tree import HostTree, RootTree, Tree
@@ -94,10 +92,3 @@ def _with_toolkits(machine: Machine, options: Options) -> Machine:
 
 def _tree(options: Options) -> Tree:
     return HostTree() if options.root is None else RootTree(os.path.expanduser(options.root))
-
-
-def describe_machine(options: Options) -> Report:
-    from willrun._rules.machine import judge_machine, unanswered
-
-    machine = resolve_machine(options, libraries=True)
-    return Report(machine=machine, findings=ranked(judge_machine(machine)), skipped=tuple(unanswered(machine)))

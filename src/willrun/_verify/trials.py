@@ -103,7 +103,8 @@ def _watch(words: list[str], cpu: Cpu | None, variables: Mapping[str, str]) -> t
 
 def _failure(module: str, cpu: Cpu | None, ending: Ending, output: Log, stack: tuple[Frame, ...]) -> Trial:
     from willrun._crash.instruction import examine
-    from willrun._machine.probe import probe_cpu, probe_system
+    from willrun._machine.cpu.probe import probe_cpu
+    from willrun._machine.os.probe import probe_system
     from willrun._rules.crashes import judge_crash
 
     machine = Machine(cpu=cpu or probe_cpu(), system=probe_system())

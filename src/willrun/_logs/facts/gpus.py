@@ -82,7 +82,7 @@ def _names(reader: Reader) -> Iterator[Claim[Gpu]]:
         candidates = list(islice(re.finditer(_MAY_NAME, text), _MAX_NAMES_IN_A_LINE + 1))
         if not candidates:
             continue
-        from willrun._knowledge.gpus import find_gpus
+        from willrun._knowledge.gpus.prose import find_gpus
 
         # Each candidate costs several look-ups, and a text with so many names describes no one machine.
         allowance -= len(candidates)
@@ -100,7 +100,7 @@ def _names(reader: Reader) -> Iterator[Claim[Gpu]]:
 
 def _listed_bare(text: str) -> list[tuple[int, int, Gpu]]:
     """A model without its brand is a GPU where it is an item in a description of a CUDA setup."""
-    from willrun._knowledge.gpus import find_gpus
+    from willrun._knowledge.gpus.prose import find_gpus
 
     item = re.search(r"(?:^|[,/+|] )([A-Z]\d{1,4}[A-Z]?|[1-5]0[5-9]0)(?= ?[,/+|]| node| instance|$)", text)
     if not item or not re.search(r"(?i)(?:cuda|driver) ?\d", text):
@@ -164,7 +164,7 @@ def _gfx_targets(reader: Reader) -> Iterator[Claim[Gpu]]:
 
 
 def _numbered(claim: Claim[str]) -> Iterator[Claim[Gpu]]:
-    from willrun._knowledge.gpus import lookup_gpu
+    from willrun._knowledge.gpus.names import lookup_gpu
 
     try:
         yield Claim(lookup_gpu(claim.value), claim.line, claim.rank)

@@ -119,7 +119,7 @@ def _cpu(labels: dict[str, str], arch: str | None) -> Cpu:
 
 
 def _gpu(labels: dict[str, str]) -> Gpu | None:
-    from willrun._knowledge.gpus import lookup_gpu
+    from willrun._knowledge.gpus.names import lookup_gpu
 
     product, gpu = labels.get("nvidia.com/gpu.product"), None
     if product:

@@ -1,7 +1,9 @@
 """The CPU as the operating system lists it, for hosts where CPUID cannot be executed."""
 
+import re
 from dataclasses import replace
 
+from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_cpu, arm_rows, core_named
 from willrun._knowledge.cpus.features import feature_named, without
 from willrun._knowledge.cpus.names import identify
 from willrun._machine.cpu.cpuid import UNNAMED_HYPERVISOR
@@ -37,9 +39,14 @@ def cpu_from_sysctl(text: str, arch: str | None) -> Cpu:
     return _x86(arch, frozenset(flags), name, fields.get("vendor"), fields.get("family"), fields.get("model"))
 
 
-def _apple_silicon(fields: dict[str, str], name: str | None) -> Cpu:
-    from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_cpu, arm_rows
+def cores_listed(cpuinfo: str) -> str | None:
+    """The kinds of core in /proc/cpuinfo, which gives only their numbers."""
+    parts = re.findall(r"CPU implementer\s*: (0x[\da-f]+)\n(?:.+\n){0,3}?CPU part\s*: (0x[\da-f]+)", cpuinfo)
+    names = (core_named(int(implementer, 16), int(part, 16)) for implementer, part in dict.fromkeys(parts))
+    return " and ".join(filter(None, names)) or None
 
+
+def _apple_silicon(fields: dict[str, str], name: str | None) -> Cpu:
     present = {key.rpartition(".")[2] for key, value in fields.items() if value == "1"}
     listed = {key for key, feature in ARM_FEATURES.items() if present.intersection(feature.sysctl.split())}
     # macOS 11 lists only some of what every such Mac has.

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from willrun._machine.gpu.files import kernel_text, one_line
+from willrun._machine.gpu.kernel import kernel_text
+from willrun._machine.gpu.sanitize import one_line
 from willrun._machine.gpu.visibility import chosen
 from willrun._model.gpu import Gpu
 from willrun._model.versions import numbers

@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from willrun._machine.gpu.files import one_line
 from willrun._machine.gpu.kernel import Card, bus_address
+from willrun._machine.gpu.sanitize import one_line
 from willrun._model.errors import WillrunError
 from willrun._model.versions import cuda_number
 

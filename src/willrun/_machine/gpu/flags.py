@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Literal
 
 from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
-from willrun._knowledge.gpus import limits, lookup_gpu
+from willrun._knowledge.gpus.limits import limits
+from willrun._knowledge.gpus.names import lookup_gpu
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
 from willrun._model.machine import Machine

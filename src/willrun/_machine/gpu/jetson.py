@@ -6,8 +6,8 @@ Both tables are model-labelled from general knowledge of NVIDIA's JetPack releas
 import re
 from typing import NamedTuple
 
-from willrun._machine.gpu.files import kernel_text, one_line
-from willrun._machine.gpu.kernel import Card
+from willrun._machine.gpu.kernel import Card, kernel_text
+from willrun._machine.gpu.sanitize import one_line
 from willrun._tree import Tree
 
 _CAPABILITY_OF_CHIP = {"124": (3, 2), "132": (3, 2), "210": (5, 3), "186": (6, 2), "194": (7, 2), "234": (8, 7),

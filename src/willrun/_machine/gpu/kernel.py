@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from willrun._machine.gpu.files import kernel_text, one_line
+from willrun._machine.gpu.sanitize import one_line
+from willrun._model.errors import UnreadableError
 from willrun._model.gpu import Capability
 from willrun._tree import Tree
 
@@ -14,6 +15,7 @@ _PCI = "/sys/bus/pci/devices"
 _PROC = "/proc/driver/nvidia"
 _GPU_CLASSES = ("0x0300", "0x0302")
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container", "/.singularity.d")
+_MAX_FILE = 1 << 20
 
 Address = tuple[int, int, int]
 """PCI domain, bus and device."""
@@ -35,6 +37,16 @@ class Card(NamedTuple):
 
     def completed_by(self, other: "Card") -> "Card":
         return Card._make(theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True))
+
+
+def kernel_text(tree: Tree, path: str) -> str:
+    """A file of /proc or /sys; empty if it is absent or forbidden."""
+    try:
+        with tree.open(path) as blob:
+            blob.size = _MAX_FILE  # The kernel makes these files as they are read, and lists them as empty.
+            return blob.read(0, _MAX_FILE).decode(errors="replace").strip()
+    except UnreadableError:
+        return ""
 
 
 def bus_address(text: str) -> Address | None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from willrun._knowledge.cuda.toolkits import cuda_of_driver, is_past_tables
-from willrun._knowledge.gpus import gpu_from_pci, lookup_gpu
+from willrun._knowledge.gpus.names import lookup_gpu
+from willrun._knowledge.gpus.pci import gpu_from_pci
 from willrun._machine.gpu.ask import TIMEOUT_VARIABLE, Answer, ask_driver
-from willrun._machine.gpu.files import one_line, shareable
 from willrun._machine.gpu.jetson import Jetson
 from willrun._machine.gpu.kernel import NVIDIA, Card, device_minors, in_container, module_cards, module_version
 from willrun._machine.gpu.libcuda import Libcuda
+from willrun._machine.gpu.sanitize import one_line, shareable
 from willrun._machine.gpu.visibility import chosen
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, DriverState, Gpu

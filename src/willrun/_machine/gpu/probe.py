@@ -9,7 +9,7 @@ from willrun._machine.gpu.amd import amd_gpus
 from willrun._machine.gpu.jetson import find_jetson
 from willrun._machine.gpu.kernel import has_module, pci_cards
 from willrun._machine.gpu.libcuda import Libcuda, find_libcuda, may_have_libcuda
-from willrun._machine.os.windows import system_folder
+from willrun._machine.os.probe import system_folder
 from willrun._model.gpu import Driver, Gpu
 from willrun._model.machine import Machine
 from willrun._tree import Tree

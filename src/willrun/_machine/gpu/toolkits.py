@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from willrun._machine.gpu.files import shareable
+from willrun._machine.gpu.sanitize import shareable
 from willrun._model.errors import UnreadableError
 from willrun._model.gpu import Toolkit
 from willrun._model.machine import Machine

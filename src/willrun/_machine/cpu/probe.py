@@ -1,14 +1,16 @@
-"""What this machine has."""
+"""Finds out which CPU this host has."""
 
 import platform
 import sys
 
+from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_cpu
 from willrun._machine.cpu import cpuid
-from willrun._machine.cpu.os_lists import cpu_from_cpuinfo, cpu_from_sysctl
+from willrun._machine.cpu.os_lists import cores_listed, cpu_from_cpuinfo, cpu_from_sysctl
 from willrun._machine.os import macos
-from willrun._model.machine import Cpu, System
+from willrun._model.machine import Cpu
 
 _ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i486": "x86", "i586": "x86", "i686": "x86"}
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
 
 
 def probe_cpu() -> Cpu:
@@ -26,24 +28,23 @@ def probe_cpu() -> Cpu:
     except OSError:
         listed = ""
     if arch == "aarch64" and sys.platform == "linux" and sys.maxsize > 2**32:
-        from willrun._machine.cpu.hwcap import read_arm_cpu
-
-        return read_arm_cpu(listed) or cpu_from_cpuinfo(listed, arch)
+        return _read_hwcap(listed) or cpu_from_cpuinfo(listed, arch)
     return cpu_from_cpuinfo(listed, arch)
 
 
-def probe_system() -> System:
-    if sys.platform == "darwin":
-        return System(os="macos", version=macos.version())
-    if sys.platform == "win32":
-        return System(os="windows", version=".".join(map(str, sys.getwindowsversion()[:3])))
+def _read_hwcap(cpuinfo: str) -> Cpu | None:
+    """The auxiliary vector is right under qemu-aarch64 too, where /proc/cpuinfo may describe the host."""
     try:
-        release = platform.freedesktop_os_release()
-    except (OSError, ValueError):
-        release = {}
-    return System(
-        os=sys.platform.rstrip("0123456789"), distribution=release.get("ID"), version=release.get("VERSION_ID")
-    )
+        import ctypes
+
+        getauxval = ctypes.CDLL(None).getauxval
+    except (ImportError, OSError, AttributeError):
+        return None
+    getauxval.argtypes, getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
+    bits = getauxval(_AT_HWCAP) | getauxval(_AT_HWCAP2) << 64
+    core = cores_listed(cpuinfo)
+    features = [name for name, feature in ARM_FEATURES.items() if bits >> feature.bit & 1]
+    return arm_cpu(features, core, core) if features else None
 
 
 def _arch() -> str | None:

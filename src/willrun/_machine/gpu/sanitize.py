@@ -1,23 +1,9 @@
-"""What the GPU and toolkit probes share: reading the kernel's files, and wording what may be saved."""
+"""Makes text and paths from the host fit to be saved in a profile and shared."""
 
 import os
 from collections.abc import Mapping
 
-from willrun._model.errors import UnreadableError
-from willrun._tree import Tree
-
-_MAX_FILE = 1 << 20
 _MAX_LINE = 300
-
-
-def kernel_text(tree: Tree, path: str) -> str:
-    """A file of /proc or /sys; empty if it is absent or forbidden."""
-    try:
-        with tree.open(path) as blob:
-            blob.size = _MAX_FILE  # The kernel makes these files as they are read, and lists them as empty.
-            return blob.read(0, _MAX_FILE).decode(errors="replace").strip()
-    except UnreadableError:
-        return ""
 
 
 def one_line(text: str) -> str:

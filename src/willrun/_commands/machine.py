@@ -1,0 +1,12 @@
+"""`willrun machine`: describes a machine, and reports any conflict within it."""
+
+from willrun._machine.resolve import resolve_machine
+from willrun._model.findings import Report, ranked
+from willrun._model.options import Options
+from willrun._rules.machine import judge_machine, unanswered
+
+
+def describe_machine(options: Options) -> Report:
+    """A report on the machine that the options describe, with its system libraries listed."""
+    machine = resolve_machine(options, libraries=True)
+    return Report(machine=machine, findings=ranked(judge_machine(machine)), skipped=tuple(unanswered(machine)))

@@ -1,0 +1,59 @@
+"""Finds out which operating system and system libraries this host, or another root, has."""
+
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+from willrun._binary.store import Store
+from willrun._loader.platform import Platform
+from willrun._machine.os import macos
+from willrun._model.machine import System
+from willrun._tree import Kind, Tree
+from willrun._tree.drives import tree_path
+
+
+def probe_system() -> System:
+    if sys.platform == "darwin":
+        return System(os="macos", version=macos.version())
+    if sys.platform == "win32":
+        return System(os="windows", version=".".join(map(str, sys.getwindowsversion()[:3])))
+    try:
+        release = platform.freedesktop_os_release()
+    except (OSError, ValueError):
+        release = {}
+    return System(
+        os=sys.platform.rstrip("0123456789"), distribution=release.get("ID"), version=release.get("VERSION_ID")
+    )
+
+
+def linux_system(tree: Tree, arch: str, *, libraries: bool) -> System:
+    """Listing the libraries reads each of them, so it is done only for a profile."""
+    release = tree.read_text("/etc/os-release") or tree.read_text("/usr/lib/os-release") or ""
+    fields = dict(re.findall(r"""(?m)^(ID|VERSION_ID)=["']?([\w.+-]{1,64})""", release))
+    system = System(os="linux", distribution=fields.get("ID"), version=fields.get("VERSION_ID"))
+    store = Store(tree)
+    try:
+        linux = Platform(store, arch)
+        if not linux.present:
+            return system
+        return replace(
+            system,
+            libc="musl" if linux.musl else "glibc",
+            libc_version=linux.version,
+            libraries=linux.libraries() if libraries else None,
+        )
+    finally:
+        store.close()
+
+
+def system_folder(variables: Mapping[str, str]) -> str:
+    return tree_path(variables.get("SYSTEMROOT") or "C:/Windows").rstrip("/") + "/System32"
+
+
+def system_libraries(tree: Tree, variables: Mapping[str, str]) -> tuple[tuple[str, tuple[str, ...]], ...] | None:
+    """The DLLs that any program finds, among them the Visual C++ runtimes and the driver's, in lower case."""
+    entries = tree.entries(system_folder(variables))
+    names = {name.lower() for name, kind in entries.items() if kind is not Kind.DIRECTORY}
+    return tuple((name, ()) for name in sorted(names) if name.endswith((".dll", ".drv"))) or None
