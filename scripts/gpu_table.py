@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from willrun._knowledge.gpus.limits import known_limits
-from willrun._knowledge.gpus.pci import FIRST_BLOCK
-from willrun._knowledge.gpus.spelling import BRANDS, key_of, without_series, words
-from willrun._knowledge.gpus.tables import capability_of_chip, pair, rows, table_path
+from willrun._knowledge.gpus.limits import capability_of_chip, known_limits
+from willrun._knowledge.gpus.names import BRANDS, key_of, without_series, words
+from willrun._knowledge.gpus.pci import FIRST_BLOCK, NOT_A_GPU
+from willrun._knowledge.tables import DATA_FOLDER, EMPTY_CELL, major_minor, read_table, split_list
 from willrun._model.versions import dotted
 
 # Patterns for the start of AMD's entries; the first that matches wins.
@@ -44,7 +44,7 @@ AMD_CHIPS = {
     r"Navi 44": "gfx1200",
     r"Navi 48": "gfx1201",
 }
-NOT_A_GPU = re.compile(r"audio|controller|switch|bridge|\bhost\b|\bport\b|usb|smbus|\bIDE\b|co-?processor", re.I)
+OTHER_DEVICE = re.compile(r"audio|controller|switch|bridge|\bhost\b|\bport\b|usb|smbus|\bIDE\b|co-?processor", re.I)
 PRODUCT = re.compile(r"(GeForce|Quadro|Tesla|GRID|NVS|TITAN|RTX|CMP|ION|HGX|Jetson|P10\d|(G[BH]|[ABHLT])\d)", re.I)
 NEVER_SOLD = re.compile(r"Engineering|USM|vGPU|SKU|FAKE|GH100|-PG|Stella|IceCube|Provider|TITAN Ada|DGX1|GH3|-core")
 # Old chips that report the name of a later card. The id keeps its chip, but the name must not gain it.
@@ -56,12 +56,15 @@ DETAIL = re.compile(
 
 
 class Entry(NamedTuple):
+    """The cells of a row, after its key."""
+
     target: str
     datacenter: str
     name: str
 
 
 def devices(text: str, vendor: str) -> list[tuple[str, str]]:
+    """The id and description of each of a vendor's devices in pci.ids."""
     section = re.search(rf"^{vendor}  .*\n((?:[\t#].*\n)*)", text, re.M)
     if not section:
         raise SystemExit(f"no vendor {vendor}: this is not a pci.ids file")
@@ -69,12 +72,13 @@ def devices(text: str, vendor: str) -> list[tuple[str, str]]:
 
 
 def datacenter(name: str, target: str) -> str:
-    """Forward compatibility is for data-centre cards, and for some professional RTX cards and Jetsons."""
-    if not target[0].isdigit() or re.search("GB10|Spark", name) or known_limits()[pair(target.split(",")[0])].tegra:
-        return "."
+    """Whether a card has forward compatibility. It is left open for Jetsons and professional RTX cards: some do."""
+    is_discrete = target[0].isdigit() and not known_limits()[major_minor(split_list(target)[0])].tegra
+    if not is_discrete or re.search("GB10|Spark", name):
+        return EMPTY_CELL
     if re.match(r"Tesla|GRID|HGX|T4G|(G[BH]|AX?|[BHL])\d", name) or "Server" in name:
         return "yes"
-    return "no" if re.match(r"GeForce|TITAN|Quadro(?! RTX)|NVS|ION|CMP|P10|T\d", name, re.I) else "."
+    return "no" if re.match(r"GeForce|TITAN|Quadro(?! RTX)|NVS|ION|CMP|P10|T\d", name, re.I) else EMPTY_CELL
 
 
 def nvidia_devices(text: str) -> Iterator[tuple[str, Entry]]:
@@ -85,20 +89,21 @@ def nvidia_devices(text: str) -> Iterator[tuple[str, Entry]]:
         product = re.search(r"\[(.*)\]", description)
         name = product[1].replace("Geforce", "GeForce") if product else description
         recent = int(device, 16) >= FIRST_BLOCK
-        if NOT_A_GPU.search(description) or not (capability or (recent and re.match(r"[A-Z]{2}\d{3}", chip))):
+        if OTHER_DEVICE.search(description) or not (capability or (recent and re.match(r"[A-Z]{2}\d{3}", chip))):
             if recent and not re.match(r"GB\d-", chip):
-                yield device, Entry("-", ".", ".")
+                yield device, Entry(NOT_A_GPU, EMPTY_CELL, EMPTY_CELL)
         else:
-            target = dotted(capability) if capability else "."
+            target = dotted(capability) if capability else EMPTY_CELL
             yield device, Entry(target, datacenter(name, target), name)
 
 
 def amd_devices(text: str) -> Iterator[tuple[str, Entry]]:
+    """The GPUs whose chips are in `AMD_CHIPS`."""
     for device, description in devices(text, "1002"):
         target = next((gfx for chip, gfx in AMD_CHIPS.items() if re.match(chip, description)), None)
-        if target and not NOT_A_GPU.search(description):
+        if target and not OTHER_DEVICE.search(description):
             product = re.search(r"\[(.*)\]", description)
-            yield device, Entry(target, ".", product[1] if product else description)
+            yield device, Entry(target, EMPTY_CELL, product[1] if product else description)
 
 
 def products(name: str) -> Iterator[str]:
@@ -116,27 +121,26 @@ def products(name: str) -> Iterator[str]:
 
 
 def merged(entries: list[Entry]) -> Entry:
+    """One entry for all the products that share a name."""
     targets = {target for entry in entries for target in entry.target.split(",")}
     kinds = {entry.datacenter for entry in entries}
     name = min((entry.name for entry in entries), key=lambda name: (name.split()[0].lower() not in BRANDS, len(name)))
     ordered = sorted(targets, key=lambda target: (len(target), target))
-    return Entry(",".join(ordered), kinds.pop() if len(kinds) == 1 else ".", name)
+    return Entry(",".join(ordered), kinds.pop() if len(kinds) == 1 else EMPTY_CELL, name)
 
 
 def names(nvidia: dict[str, Entry]) -> dict[str, Entry]:
-    """Keys are `nvidia:gtx1080`, and `nvidia~1080` for short forms."""
+    """The table of names. Keys are `nvidia:gtx1080`, and `nvidia~1080` for short forms."""
     full: dict[str, list[Entry]] = defaultdict(list)
     for device, entry in nvidia.items():
         if entry.target[0].isdigit() and device not in RELABELLED and not capability_of_chip(entry.name):
             for name in products(entry.name):
                 full[f"nvidia:{key_of(words(name))}"].append(entry._replace(name=name))
-    for target, listed in rows("extra_names"):
+    for target, listed, aliases in read_table("gpu_extra_names.tsv"):
         vendor = "amd" if target.startswith("gfx") else "nvidia"
-        for spellings in (group.split(" = ") for group in listed.split(", ")):
-            for name in spellings:
-                full[f"{vendor}:{key_of(words(name))}"] = [
-                    Entry(target, datacenter(spellings[0], target), spellings[0])
-                ]
+        shown = {name: name for name in split_list(listed)} | dict.fromkeys(split_list(aliases), split_list(listed)[0])
+        for spelling, name in shown.items():
+            full[f"{vendor}:{key_of(words(spelling))}"] = [Entry(target, datacenter(name, target), name)]
     short: dict[str, list[Entry]] = defaultdict(list)
     for label, entries in full.items():
         vendor, key = label.split(":")
@@ -149,30 +153,34 @@ def names(nvidia: dict[str, Entry]) -> dict[str, Entry]:
 
 
 def tables(text: str) -> dict[str, str]:
+    """The text of each generated table, by its file's name."""
     version = re.search(r"Version: (\S+)", text)
     credit = (
-        f"# Generated by scripts/gpu_table.py from pci.ids {version[1] if version else '(undated)'}; do not edit.\n"
-        "# pci.ids is by Martin Mares, Albert Pool and the volunteers of the PCI ID Project (pci-ids.ucw.cz),\n"
-        "# and is used under the 3-clause BSD licence.\n"
+        "# Generated by scripts/gpu_table.py; do not edit.\n"
+        f"# Source: pci.ids {version[1] if version else '(undated)'}, by Martin Mares, Albert Pool and the volunteers "
+        "of the PCI ID Project\n# (pci-ids.ucw.cz), used under the 3-clause BSD licence.\n"
     )
     nvidia = dict(nvidia_devices(text))
     ids = {f"10de:{device}": entry for device, entry in nvidia.items()}
     ids |= {f"1002:{device}": entry for device, entry in amd_devices(text)}
-    headings = {
-        "ids": "# id  CC or gfx target (- if not a GPU)  data centre  name\n",
-        "names": "# Also holds gpu_extra_names.txt.\n# vendor:key or vendor~short key  targets  data centre  name\n",
-    }
     return {
-        table: credit + headings[table] + "".join("  ".join((key, *entry)) + "\n" for key, entry in entries.items())
-        for table, entries in (("ids", ids), ("names", names(nvidia)))
+        "gpu_ids.tsv": credit + tab_separated("id", ids),
+        "gpu_names.tsv": credit + "# Also holds gpu_extra_names.tsv.\n" + tab_separated("key", names(nvidia)),
     }
+
+
+def tab_separated(first_column: str, entries: dict[str, Entry]) -> str:
+    """A header and a row for each entry."""
+    rows = [(first_column, "targets", "datacenter", "name"), *((key, *entry) for key, entry in entries.items())]
+    return "".join("\t".join(row) + "\n" for row in rows)
 
 
 def main() -> None:
+    """Write both tables into the source tree."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pci_ids", type=Path)
     for table, text in tables(parser.parse_args().pci_ids.read_text(encoding="utf-8")).items():
-        Path(table_path(table)).write_text(text, encoding="utf-8")
+        Path(DATA_FOLDER, table).write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

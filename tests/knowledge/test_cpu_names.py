@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.tools import tool
 from willrun._knowledge.cpus.features import X86_FEATURES, feature_named
 from willrun._knowledge.cpus.names import feature_label, level_needed, level_of, lookup_cpu, oldest_with, qemu_model
-from willrun._knowledge.cpus.tables import evaluate, families, generations, qemu_models
+from willrun._knowledge.cpus.tables import families, features_of_recipe, generations, qemu_models
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
 
@@ -181,7 +181,7 @@ def all_recipes():
 
 def test_tables_are_consistent():
     for recipe in all_recipes():
-        assert evaluate(recipe, generations()) <= X86_FEATURES.keys()
+        assert features_of_recipe(recipe, generations()) <= X86_FEATURES.keys()
     for family in families():
         assert lookup_cpu(family.example).march
         for pattern, _ in family.rules:

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from willrun._knowledge.gpus.limits import limits
 from willrun._knowledge.gpus.names import lookup_gpu
 from willrun._knowledge.gpus.pci import gpu_from_pci
 from willrun._knowledge.gpus.prose import find_gpus
-from willrun._knowledge.gpus.tables import rows
+from willrun._knowledge.tables import DATA_FOLDER, read_table
 from willrun._model.errors import WillrunError
 from willrun._model.versions import dotted
 
@@ -61,7 +62,7 @@ def test_names(expected, names):
 
 
 def test_every_listed_name_finds_its_own_chip():
-    for key, targets, _, name in rows("names"):
+    for key, targets, _, name in read_table("gpu_names.tsv"):
         if ":" in key:
             assert set(targets.split(",")) <= set(target(lookup_gpu(name)).split()), name
 
@@ -188,9 +189,14 @@ def test_the_generator_reads_pci_ids_and_is_in_step_with_the_extra_names():
         "10de  NVIDIA\n\t0391  G73 [GeForce 7600 GT]\n\t1247  GF116M [GeForce GT 555M/635M]\n"
         "\t\t1043 212a  GeForce GT 635M\n\t22a3  GH100 [H100 NVSwitch]\n"
     )
-    ids = [line.split()[:2] for line in tables["ids"].splitlines() if not line.startswith("#")]
-    assert ids == [["10de:1247", "2.1"], ["10de:22a3", "-"], ["1002:73bf", "gfx1030"]]
-    assert "nvidia:gt635m  2.1  no  GeForce GT 635M\n" in tables["names"]
-    shipped = {key: targets for key, targets, *_ in rows("names")}
+    ids = [line.split()[:2] for line in tables["gpu_ids.tsv"].splitlines() if not line.startswith("#")]
+    assert ids == [["id", "targets"], ["10de:1247", "2.1"], ["10de:22a3", "-"], ["1002:73bf", "gfx1030"]]
+    assert "nvidia:gt635m\t2.1\tno\tGeForce GT 635M\n" in tables["gpu_names.tsv"]
+    for name, text in tables.items():
+        head = text[: text.index("\tname\n")].replace("(undated)", "DATE")
+        assert re.sub(r"\d{4}\.\d\d\.\d\d", "DATE", Path(DATA_FOLDER, name).read_text(encoding="utf-8")).startswith(
+            head
+        )
+    shipped = {key: targets for key, targets, *_ in read_table("gpu_names.tsv")}
     extra = {key: entry.target for key, entry in script["names"]({}).items() if ":" in key}
     assert extra.items() <= shipped.items()

@@ -3,7 +3,8 @@ import re
 import pytest
 
 from willrun._binary.store import Store
-from willrun._knowledge.libraries import SystemLibrary, _rows, better_wheel, lookup_library
+from willrun._knowledge.libraries import SystemLibrary, better_wheel, lookup_library
+from willrun._knowledge.tables import read_table
 from willrun._loader.platform import Platform
 from willrun._tree import RootTree
 
@@ -34,9 +35,9 @@ def test_other_names_are_not_guessed(soname):
 
 
 def test_every_row_is_whole_and_can_be_reached():
-    for pattern, what, *packages in _rows():
+    for pattern, what, *packages in read_table("system_libraries.tsv"):
         example = re.sub(r"\{([^,}]*)[^}]*\}", r"\1", pattern).replace("#", "7")
-        wanted = [None if name == "-" else name.replace("{}", "7") for name in packages]
+        wanted = [name.replace("{}", "7") or None for name in packages]
         assert lookup_library(example) == SystemLibrary(what, *wanted)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.logs import log_of
 from willrun._knowledge.cpus.names import lookup_cpu
-from willrun._knowledge.reports import _rows
+from willrun._knowledge.tables import read_table
 from willrun._logs.facts import KEYWORDS, read_facts
 from willrun._model.logs import LogFacts
 
@@ -274,7 +274,7 @@ def test_keywords_keep_the_lines_that_matter():
 
 
 def test_every_mac_has_a_known_cpu():
-    assert all(lookup_cpu(row[-1]).features for row in _rows("macs") if row[-1] != "arm")
+    assert all(lookup_cpu(row[-1]).features for row in read_table("log_macs.tsv") if row[-1] != "arm")
 
 
 QUESTION = "> I am using CUDA 10.1.\n> ImportError: libcudart.so.9.0: cannot open shared object file: No such file\n"

@@ -2,10 +2,9 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
-from willrun._knowledge.tables import data_lines
+from willrun._knowledge.tables import read_table
 from willrun._model.environment import canonical
 
 _DESKTOP = r"lib(?:GL|EGL|OpenGL|X\w+|SM|ICE|xcb[\w-]*|(?:glib|gthread)-2\.0)\.so.*"
@@ -18,8 +17,7 @@ _BETTER_WHEELS = {
 }
 
 
-@dataclass(frozen=True)
-class SystemLibrary:
+class SystemLibrary(NamedTuple):
     """A library, and its package in each family of systems. A conda name may pin a version: `openssl=1.1.1`."""
 
     what: str
@@ -30,14 +28,15 @@ class SystemLibrary:
 
 
 def lookup_library(soname: str) -> SystemLibrary | None:
+    """What the library of this name or path is, and which packages hold it."""
     name = posixpath.basename(soname)
-    for pattern, what, *packages in _rows():
+    for pattern, what, *packages in read_table("system_libraries.tsv"):
         # Comparing the fixed start first spares compiling two hundred patterns.
-        if name.startswith(pattern.partition("{")[0].partition("#")[0]) and (
-            found := re.fullmatch(_expression(pattern), name)
-        ):
+        if not name.startswith(pattern.partition("{")[0].partition("#")[0]):
+            continue
+        if found := re.fullmatch(_expression(pattern), name):
             version = found[1] if found.groups() else ""
-            return SystemLibrary(what, *(None if p == "-" else p.replace("{}", version) for p in packages))
+            return SystemLibrary(what, *(package.replace("{}", version) or None for package in packages))
     return None
 
 
@@ -50,8 +49,3 @@ def better_wheel(package: str, soname: str) -> str | None:
 def _expression(pattern: str) -> str:
     parts = {"#": r"(\d+(?:\.\d+)*)", "{": "(?:", ",": "|", "}": ")"}
     return "".join(parts.get(character) or re.escape(character) for character in pattern)
-
-
-@cache
-def _rows() -> list[list[str]]:
-    return [line.split(" | ") for line in data_lines("system_libraries.txt")]

@@ -1,10 +1,9 @@
 """Where else a release is published: under another name, or on PyTorch's own indexes."""
 
 import re
-from functools import cache
 from typing import Literal
 
-from willrun._knowledge.tables import data_lines
+from willrun._knowledge.tables import read_table, split_list
 from willrun._model.environment import canonical
 
 Reason = Literal["cpu", "library", "no-gpu", "cuda", "history"]
@@ -26,19 +25,14 @@ _TORCH_BACKENDS = {
 
 
 def other_builds(package: str, reason: Reason) -> list[str]:
-    """Names, some with an extra, in the order in which to try them."""
+    """The builds that may replace a package for this reason, as names with any extra, in the order to try them."""
     name = canonical(package)
-    return [
-        other for names, other, why in _rows() if reason in why.split() and other != name and re.fullmatch(names, name)
-    ]
+    rows = read_table("other_builds.tsv")
+    builds = [build for pattern, build, when in rows if reason in split_list(when) and re.fullmatch(pattern, name)]
+    return [build for build in builds if build != name]
 
 
 def torch_backends(release: tuple[int, ...]) -> dict[str, tuple[int, int]]:
     """Each index that has a release of torch, with its CUDA version. Oldest first."""
     rows = [names for first, names in _TORCH_BACKENDS.items() if first <= release]
     return {name: (int(name[2:-1]), int(name[-1])) for name in (rows[-1] if rows else ())}
-
-
-@cache
-def _rows() -> list[list[str]]:
-    return [line.split(" | ") for line in data_lines("other_builds.txt")]

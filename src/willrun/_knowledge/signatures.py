@@ -1,11 +1,11 @@
-"""What programs print when they fail. The rows are in `data/signatures`, and docs/explain.md describes their format."""
+"""What programs print when they fail. The rows are in `data/signatures`; docs/extending.md describes them."""
 
 import os
 import re
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
-from willrun._knowledge.tables import data_lines, data_path
+from willrun._knowledge.tables import DATA_FOLDER, read_table
 
 # Each is bounded, and a name starts only at the start of a word, so that matching stays linear.
 _MACROS = {
@@ -18,11 +18,12 @@ _MACROS = {
 }
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
+    """A pattern of text that shows a symptom."""
+
     symptom: str
     values: tuple[tuple[str, str], ...]
-    """What its section says of every match, beside the pattern's named groups."""
+    """What holds for every match, beside the pattern's named groups."""
     keyword: str
     """Lower-case text that every match contains."""
     source: str
@@ -41,15 +42,11 @@ def _compile(source: str) -> re.Pattern[str]:
 
 @cache
 def signatures() -> tuple[Signature, ...]:
+    """All signatures, in the order of their files and rows."""
     found = []
-    for name in sorted(os.listdir(data_path("signatures"))):
-        symptom, values = "", tuple[tuple[str, str], ...]()
-        for line in data_lines(f"signatures/{name}"):
-            if line.startswith("[") and "  " not in line:
-                symptom, *settings = line[1:-1].split()
-                values = tuple((key, value) for key, _, value in (setting.partition("=") for setting in settings))
-            else:
-                keyword, source, example = line.split("  ", 2)
-                source = " ".join(map(re.escape, keyword.split())) if source == "." else source
-                found.append(Signature(symptom, values, keyword, source, example))
+    for name in sorted(os.listdir(os.path.join(DATA_FOLDER, "signatures"))):
+        for symptom, values, keyword, pattern, example in read_table(f"signatures/{name}"):
+            pairs = tuple(re.findall(r"(\w+)=(\w+)", values)) if values else ()
+            source = pattern or " ".join(map(re.escape, keyword.split()))
+            found.append(Signature(symptom, pairs, keyword, source, example))
     return tuple(found)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from willrun._knowledge.tables import data_rows
+from willrun._knowledge.tables import read_table
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
 
@@ -80,7 +80,7 @@ class ArmRow(NamedTuple):
 @cache
 def arm_rows() -> dict[str, ArmRow]:
     known: dict[str, ArmRow] = {}
-    for key, label, core, recipe, names, part in data_rows("cpu_arm.txt"):
+    for key, label, core, recipe, names, part in read_table("cpu_arm.tsv"):
         terms = ({term[1:]} if term[0] == "+" else known[term].features for term in recipe.split())
         known[key] = ArmRow(key, label, known[core].label if core else label, frozenset().union(*terms), names, part)
     return known

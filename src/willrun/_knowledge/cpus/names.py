@@ -8,7 +8,7 @@ from functools import cache
 from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_qemu_model, arm_rows, lookup_arm, oldest_arm_with
 from willrun._knowledge.cpus.features import X86_FEATURES, feature_label, feature_named, without
 from willrun._knowledge.cpus.retail import retail_recipe
-from willrun._knowledge.cpus.tables import Generation, QemuModel, evaluate, families, generations, qemu_models
+from willrun._knowledge.cpus.tables import Generation, QemuModel, families, features_of_recipe, generations, qemu_models
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
 
@@ -74,7 +74,7 @@ def _named(name: str) -> tuple[Cpu, Generation | None]:
     # Retail names come before spacing is ignored: "Core i7" is too vague, while GCC's "corei7" is Nehalem.
     if row is None and (recipe := retail_recipe(name)):
         row = generations()[recipe.split()[0]]
-        return _cpu(name, evaluate(recipe, generations()), row), row
+        return _cpu(name, features_of_recipe(recipe, generations()), row), row
     if row is None:
         wanted = _squashed(name)
         row = next((row for key, row in _generation_names().items() if key.replace(" ", "") == wanted), None)

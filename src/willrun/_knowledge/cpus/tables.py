@@ -1,16 +1,18 @@
-"""Reads the CPU tables in `data/`, each on first use."""
+"""Reads the x86 CPU tables in `data/`, each on first use."""
 
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
 from willrun._knowledge.cpus.features import without
-from willrun._knowledge.tables import data_rows
+from willrun._knowledge.tables import read_table, split_list
 
-_ROOT_32_BIT = ("i686", "yonah", "diamondville")
+_32_BIT_GENERATIONS = ("i686", "yonah", "diamondville")
 
 
 class Generation(NamedTuple):
+    """An x86 microarchitecture, or an x86-64 level."""
+
     id: str
     arch: str
     label: str
@@ -22,6 +24,8 @@ class Generation(NamedTuple):
 
 
 class QemuModel(NamedTuple):
+    """A CPU model of QEMU or Proxmox."""
+
     name: str
     widely_available: bool
     generation: Generation | None
@@ -38,7 +42,7 @@ class Family(NamedTuple):
     rules: list[tuple[str, str]]
 
 
-def evaluate(recipe: str, known: Mapping[str, Generation]) -> frozenset[str]:
+def features_of_recipe(recipe: str, known: Mapping[str, Generation]) -> frozenset[str]:
     """The features that a cell such as `haswell -aes +sha_ni` stands for."""
     features: frozenset[str] = frozenset()
     for term in recipe.split():
@@ -51,16 +55,17 @@ def evaluate(recipe: str, known: Mapping[str, Generation]) -> frozenset[str]:
 
 @cache
 def generations() -> dict[str, Generation]:
+    """The generations, by id."""
     known: dict[str, Generation] = {}
-    for key, label, year, march, recipe, aliases, signatures in data_rows("cpu_x86_generations.txt"):
+    for key, label, year, march, recipe, aliases, signatures in read_table("cpu_x86_generations.tsv"):
         known[key] = Generation(
             id=key,
-            arch="x86" if key in _ROOT_32_BIT else "x86_64",
+            arch="x86" if key in _32_BIT_GENERATIONS else "x86_64",
             label=label,
             year=int(year),
             march=march or None,
-            features=evaluate(recipe, known),
-            aliases=tuple(filter(None, aliases.split(","))),
+            features=features_of_recipe(recipe, known),
+            aliases=split_list(aliases),
             signatures=tuple(signatures.split()),
         )
     return known
@@ -68,25 +73,24 @@ def generations() -> dict[str, Generation]:
 
 @cache
 def qemu_models() -> tuple[QemuModel, ...]:
+    """The CPU models of QEMU and Proxmox."""
     known = generations()
     return tuple(
         QemuModel(
             name=name,
             widely_available=available == "yes",
             generation=known[generation] if generation else None,
-            features=evaluate(recipe, known),
-            brands=tuple(filter(None, brands.split(";"))),
+            features=features_of_recipe(recipe, known),
+            brands=split_list(brands),
         )
-        for name, available, generation, recipe, brands in data_rows("cpu_x86_qemu.txt")
+        for name, available, generation, recipe, brands in read_table("cpu_x86_qemu.tsv")
     )
 
 
 @cache
 def families() -> tuple[Family, ...]:
-    found: list[Family] = []
-    for row in data_rows("cpu_x86_retail.txt"):
-        if row[0] == "=":
-            found.append(Family(row[1], row[2], row[3], []))
-        else:
-            found[-1].rules.append((row[0], row[1]))
-    return tuple(found)
+    """The retail families, in the order in which to try them."""
+    found = {key: Family(start, example, bare, []) for key, start, example, bare in read_table("cpu_x86_families.tsv")}
+    for family, pattern, recipe in read_table("cpu_x86_retail.tsv"):
+        found[family].rules.append((pattern, recipe))
+    return tuple(found.values())

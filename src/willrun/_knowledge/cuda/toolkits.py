@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from willrun._knowledge.gpus.limits import Limits, known_limits, limits
-from willrun._knowledge.gpus.tables import pair, rows
+from willrun._knowledge.tables import major_minor, read_table
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Capability
 from willrun._model.versions import dotted, numbers
@@ -53,18 +53,18 @@ def _spans(span: Limits, version: Version) -> bool:
 def releases() -> Sequence[Release]:
     """Oldest first."""
     found = []
-    for text, branch, linux, windows, ptx, default, gcc, kind in rows("toolkits"):
-        version = pair(text)
+    for text, branch, linux, windows, ptx, default, gcc, kind in read_table("gpu_toolkits.tsv"):
+        version = major_minor(text)
         targets = [capability for capability, span in known_limits().items() if _spans(span, version)]
         found.append(
             Release(
                 version=version,
                 branch=int(branch),
                 drivers={name: driver for name, driver in (("linux", linux), ("windows", windows)) if driver},
-                ptx=pair(ptx),
+                ptx=major_minor(ptx),
                 lowest=min(targets),
                 highest=max(targets),
-                default=pair(default),
+                default=major_minor(default),
                 gcc=numbers(gcc),
                 toolkit=kind == "toolkit",
             )

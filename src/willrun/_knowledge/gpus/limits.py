@@ -1,10 +1,11 @@
-"""The drivers and toolkits that support each compute capability."""
+"""NVIDIA's compute capabilities: the chips that have each, and the drivers and toolkits that support it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from willrun._knowledge.gpus.tables import pair, rows
+from willrun._knowledge.tables import major_minor, read_table
 from willrun._model.gpu import Capability
 
 LAST_JETSON_CUDA: Mapping[Capability, tuple[int, int]] = {
@@ -13,11 +14,13 @@ LAST_JETSON_CUDA: Mapping[Capability, tuple[int, int]] = {
     (6, 2): (10, 2),
     (7, 2): (12, 2),
 }
-"""A board's last JetPack ends long before nvcc drops its target. From general knowledge (December 2026)."""
+"""The CUDA of each board's last JetPack, long before nvcc drops its target. From general knowledge (December 2026)."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """The range of drivers and toolkits that support one compute capability."""
+
     generation: str
     first_driver: int
     """A branch. 0 for Tegra, whose drivers have their own numbers."""
@@ -26,28 +29,41 @@ class Limits:
     first_cuda: tuple[int, int]
     last_cuda: tuple[int, int] | None
     tegra: bool
+    chips: str
+    """A pattern for the start of its chips' names. Empty if none is known."""
 
 
 @cache
 def known_limits() -> Mapping[Capability, Limits]:
     """Every capability that some toolkit in the tables can target."""
+    rows = read_table("gpu_capabilities.tsv")
     return {
-        pair(capability): Limits(
+        major_minor(capability): Limits(
             generation=generation,
             first_driver=int(first_driver or 0),
             last_driver=int(last_driver) if last_driver else None,
-            first_cuda=pair(first_cuda),
-            last_cuda=pair(last_cuda) if last_cuda else None,
+            first_cuda=major_minor(first_cuda),
+            last_cuda=major_minor(last_cuda) if last_cuda else None,
             tegra=kind == "tegra",
+            chips=chips,
         )
-        for capability, generation, kind, first_cuda, last_cuda, first_driver, last_driver, _ in rows("capabilities")
+        for capability, generation, kind, first_cuda, last_cuda, first_driver, last_driver, chips in rows
     }
 
 
 def limits(capability: Capability) -> Limits | None:
-    """None past the tables. An unlisted minor takes the limits of the nearest lower one, whose code it runs."""
+    """A capability's limits, or None past the tables. An unlisted minor runs a lower one's code, so it takes those."""
     known = known_limits()
     if capability in known:
         return known[capability]
     lower = [other for other in known if other[0] == capability[0] and other < capability]
     return known[max(lower, key=lambda other: (not known[other].tegra, other))] if lower else None
+
+
+def capability_of_chip(chip: str) -> Capability | None:
+    """The capability of a chip, whose name may have suffixes: `GK107GLM`."""
+    if re.fullmatch(r"(?:g[a-z]?|tu|ad|c|mcp)[0-9]{1,3}[a-z]{0,4}", chip, re.I):
+        for capability, known in known_limits().items():
+            if known.chips and re.fullmatch(f"(?:{known.chips})[A-Z]*", chip.upper()):
+                return capability
+    return None

@@ -1,18 +1,29 @@
-"""GPUs by name."""
+"""GPUs by name. The many spellings of a name reduce to one key, here and when the table of names is generated."""
 
 import re
 from dataclasses import replace
 
-from willrun._knowledge.gpus.limits import known_limits, limits
-from willrun._knowledge.gpus.pci import gpu_from_pci
-from willrun._knowledge.gpus.spelling import AMD_WORDS, FILLER, NVIDIA_WORDS, key_of, without_series, words
-from willrun._knowledge.gpus.tables import capability_of_chip, chip_patterns, gpu_of, row, rows
+from willrun._knowledge.gpus.limits import capability_of_chip, known_limits, limits
+from willrun._knowledge.gpus.pci import gpu_from_pci, gpu_with_key
+from willrun._knowledge.tables import read_table
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Capability, Gpu
 
+BRANDS = frozenset({"geforce", "quadro", "tesla", "grid", "radeon", "instinct", "jetson"})
+NVIDIA_WORDS = frozenset({"nvidia", "geforce", "quadro", "tesla", "gtx", "rtx", "gt", "gts", "titan", "jetson"})
+AMD_WORDS = frozenset({"amd", "ati", "radeon", "instinct", "rx"})
+
+# Words that never tell one chip from another.
+_FILLER = frozenset(
+    """nvidia amd ati corporation gpu gpus graphics card laptop notebook mobile embedded maxq with design edition
+    generation workstation blackwell oem mac refresh green lhr lite hash rate pcie fhhl dgxs nvl nvl16 cnx ac hgx sff
+    series""".split()  # noqa: SIM905
+)
+_DETAIL = r"\((?:r|tm)\)|\b(?:[0-9]{1,3} ?gi?b|[0-9]{1,2}g|max.q|rev\.? ?\w|v[23]|sxm[0-9]?|(?:hbm|g?ddr)[0-9][ex]?)\b"
+_JOINED = r"\b(nvidia|geforce|quadro|tesla|radeon|gtx|rtx|rx|gts?(?=[0-9]{2}0))(?=\w)|(?<=[0-9])(ti|super|xtx?|ada)"
 _HINT = "a compute capability such as sm_86, or an AMD target such as gfx1030, always works"
 _MAX_TEXT = 300
-_MAX_NAME = 6
+_MAX_WORDS = 6
 _OTHER_VENDORS = frozenset({"intel", "arc", "apple", "qualcomm", "adreno", "mali"})
 # The numbers that the next products would take. A name in the tables never gets this far.
 _NEWER = {
@@ -27,10 +38,42 @@ def lookup_gpu(text: str) -> Gpu:
     if len(text) > _MAX_TEXT:
         raise WillrunError(f"{text[:40]!r}... is too long for the name of a GPU")
     name = words(text)
-    gpu = named(name) or _by_number(text) or _by_generation(name) or newer(name, text) or _within(name)
+    gpu = (
+        product_named(name)
+        or _by_number(text)
+        or _by_generation(name)
+        or future_product(name, text)
+        or _product_within(name)
+    )
     if gpu is None:
         raise WillrunError(f"unknown GPU {text!r}{_suggestions(name)}; {_HINT}")
     return gpu
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words, without memory sizes and form factors: `RTX3090Ti-24GB` gives rtx, 3090, ti."""
+    text = re.sub(_DETAIL, " ", text.lower().replace("_", " "))
+    for _ in range(2):  # A brand and a series can both be joined on.
+        text = re.sub(_JOINED, r" \g<0> ", text)
+    return re.findall(r"[a-z0-9]+", text)
+
+
+def key_of(name: list[str]) -> str:
+    """The key for a name's words. A brand stays only before a bare number: a Quadro 410 is not a GeForce 410."""
+    kept = [word for word in name if word not in _FILLER]
+    while len(kept) > 1 and kept[0] in BRANDS and not kept[1][0].isdigit():
+        del kept[0]
+    if len(kept) > 2 and kept[0] == "rtx" and kept[2] == "pro":
+        kept[1:3] = "pro", kept[1]
+    return "".join(kept)
+
+
+def without_series(key: str) -> str:
+    """What people say for short: `1080ti` for `gtx1080ti`."""
+    for series in ("geforce", "radeon", "gtx", "rtx", "gts", "gt", "rx"):
+        if key.startswith(series):
+            return key.removeprefix(series)
+    return key
 
 
 def _vendors(name: list[str]) -> tuple[str, ...]:
@@ -41,7 +84,7 @@ def _vendors(name: list[str]) -> tuple[str, ...]:
     return ("nvidia", "amd") if _OTHER_VENDORS.isdisjoint(name) else ()
 
 
-def named(name: list[str], *, short: bool = True, vendors: tuple[str, ...] | None = None) -> Gpu | None:
+def product_named(name: list[str], *, short: bool = True, vendors: tuple[str, ...] | None = None) -> Gpu | None:
     """The product that these words name, with none left over. `short` allows a missing or mistaken series."""
     key = key_of(name)
     vendors = _vendors(name) if vendors is None else vendors
@@ -58,17 +101,16 @@ def named(name: list[str], *, short: bool = True, vendors: tuple[str, ...] | Non
             swapped = f"geforce{bare}{key.removesuffix(bare)}"
             labels += [label for vendor in vendors for label in (f"{vendor}:{swapped}", f"{vendor}~{bare}")]
     for label in labels:
-        if cells := row("names", label):
-            gpu = gpu_of(cells)
-            # Keys leave this word out, but an RTX 6000 Blackwell is no Quadro RTX 6000.
-            if "blackwell" not in name or _of_generation(gpu.capabilities, "blackwell"):
-                return gpu
-    if "blackwell" in name and key.startswith("rtx") and (cells := row("names", f"nvidia:rtxpro{key[3:]}")):
-        return gpu_of(cells)
+        gpu = gpu_with_key(label)
+        # Keys leave this word out, but an RTX 6000 Blackwell is not a Quadro RTX 6000.
+        if gpu and ("blackwell" not in name or _of_generation(gpu.capabilities, "blackwell")):
+            return gpu
+    if "blackwell" in name and key.startswith("rtx"):
+        return gpu_with_key(f"nvidia:rtxpro{key[3:]}")
     return None
 
 
-def newer(name: list[str], text: str) -> Gpu | None:
+def future_product(name: list[str], text: str) -> Gpu | None:
     """A GPU of unknown capability, for a name that continues a numbering past the tables."""
     for vendor in _vendors(name):
         if re.fullmatch(_NEWER[vendor], key_of(name)):
@@ -108,29 +150,29 @@ def _generations(name: list[str]) -> list[str]:
 
 def _by_generation(name: list[str]) -> Gpu | None:
     generations = _generations(name)
-    if len(generations) != 1 or set(name) - FILLER - {*generations, "lovelace", "vera", "architecture"}:
+    if len(generations) != 1 or set(name) - _FILLER - {*generations, "lovelace", "vera", "architecture"}:
         return None
-    members = [
-        found for found in _of_generation(tuple(known_limits()), generations[0]) if not known_limits()[found].tegra
-    ]
-    with_chips = [found for found in members if found in chip_patterns()]
+    known = known_limits()
+    members = [found for found in _of_generation(tuple(known), generations[0]) if not known[found].tegra]
+    with_chips = [found for found in members if known[found].chips]
     return Gpu(name=generations[0].title(), capabilities=tuple(with_chips or members))
 
 
-def _within(name: list[str]) -> Gpu | None:
+def _product_within(name: list[str]) -> Gpu | None:
     """The longest run of words that names a product, as in a line of lspci or a board maker's name for a card."""
     vendors = _vendors(name)
-    runs = [name[at : at + size] for size in range(_MAX_NAME, 0, -1) for at in range(len(name) - size + 1)]
+    runs = [name[at : at + size] for size in range(_MAX_WORDS, 0, -1) for at in range(len(name) - size + 1)]
     runs.sort(key=lambda run: -len(key_of(run)))
-    gpu = next(filter(None, (named(run, short=False, vendors=vendors) for run in runs)), None)
+    gpu = next(filter(None, (product_named(run, short=False, vendors=vendors) for run in runs)), None)
     # Among other words, a number without its series is too often something else.
     models = (run for run in runs if re.fullmatch(r"(?:[gr]tx)?(?:[1-5]0|16)[5-9]0(?:ti|super)*", key_of(run)))
-    gpu = gpu or next(filter(None, (named(run, vendors=vendors) for run in models)), None)
+    gpu = gpu or next(filter(None, (product_named(run, vendors=vendors) for run in models)), None)
     if gpu and gpu.vendor == "amd":
         return gpu
-    for word in name if "nvidia" in vendors else ():
-        if capability := capability_of_chip(word):
-            return replace(gpu or Gpu(name=word.upper()), capabilities=(capability,))
+    if "nvidia" in vendors:
+        for word in name:
+            if capability := capability_of_chip(word):
+                return replace(gpu or Gpu(name=word.upper()), capabilities=(capability,))
     if gpu and (generations := _generations(name)):
         agreeing = _of_generation(gpu.capabilities, generations[0])
         return replace(gpu, capabilities=agreeing) if agreeing else None
@@ -141,8 +183,7 @@ def _suggestions(name: list[str]) -> str:
     from difflib import get_close_matches
 
     vendors = _vendors(name)
-    known = {
-        label.replace("~", ":").split(":")[1]: shown for label, *_, shown in rows("names") if label.startswith(vendors)
-    }
+    rows = read_table("gpu_names.tsv")
+    known = {label.replace("~", ":").split(":")[1]: shown for label, *_, shown in rows if label.startswith(vendors)}
     close = dict.fromkeys(known[key] for key in get_close_matches(key_of(name), known, cutoff=0.7))
     return f" (did you mean {' or '.join(close)}?)" if close else ""

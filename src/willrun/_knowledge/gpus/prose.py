@@ -3,15 +3,14 @@
 import re
 from dataclasses import replace
 
-from willrun._knowledge.gpus.names import named, newer
+from willrun._knowledge.gpus.limits import capability_of_chip
+from willrun._knowledge.gpus.names import AMD_WORDS, BRANDS, NVIDIA_WORDS, future_product, key_of, product_named, words
 from willrun._knowledge.gpus.pci import gpu_from_pci
-from willrun._knowledge.gpus.spelling import AMD_WORDS, BRANDS, NVIDIA_WORDS, key_of, words
-from willrun._knowledge.gpus.tables import capability_of_chip
 from willrun._model.gpu import Gpu
 
-_MAX_NAME = 9
+_MAX_WORDS = 9
 _CONTEXT = 30
-_MARKS = NVIDIA_WORDS | AMD_WORDS | BRANDS | {"dgx", "nvs"}
+_BRAND_WORDS = NVIDIA_WORDS | AMD_WORDS | BRANDS | {"dgx", "nvs"}
 
 _START = (
     r"(?i)(?:(?<![a-z0-9])|(?<=\b[0-9]x))(?:nvidia|geforce|quadro|tesla|grid|radeon|instinct|jetson|titan|dgx|amd|nvs"
@@ -67,10 +66,10 @@ def _without_repeats(text: str, found: list[tuple[int, int, Gpu]]) -> list[tuple
 def _name_at(text: str, start: int) -> tuple[int, int, Gpu] | None:
     ends = [start]
     pattern = re.compile(_WORD)
-    while len(ends) <= _MAX_NAME and (word := pattern.match(text, ends[-1], ends[-1] + _CONTEXT)):
+    while len(ends) <= _MAX_WORDS and (word := pattern.match(text, ends[-1], ends[-1] + _CONTEXT)):
         ends.append(word.end())
         # Most numbers in a log can be ruled out without a look at the tables.
-        if len(ends) == 2 and not _may_open(word[0]):
+        if len(ends) == 2 and not _may_start_name(word[0]):
             return None
     before = text[max(0, start - _CONTEXT) : start]
     for end in reversed(ends[1:]):
@@ -80,28 +79,30 @@ def _name_at(text: str, start: int) -> tuple[int, int, Gpu] | None:
         # A plural, unless the letter is part of the model, as in L40S.
         for spelling in dict.fromkeys((written, re.sub(r"(?<=[0-9])s$", "", written))):
             name = words(spelling)
-            gpu = named(name) or (newer(name, spelling) if name and name[0] in _MARKS else None)
-            if gpu and _is_meant(spelling, name, before, text[end : end + _CONTEXT], text):
+            gpu = product_named(name) or (future_product(name, spelling) if name and name[0] in _BRAND_WORDS else None)
+            if gpu and _means_gpu(spelling, name, before, text[end : end + _CONTEXT], text):
                 return start, end, _with_chip(gpu, before)
     return None
 
 
-def _may_open(word: str) -> bool:
+def _may_start_name(word: str) -> bool:
     name = words(word)
-    return bool(name) and (name[0] in _MARKS or bool(re.fullmatch(r"titan\w*|[a-z]{0,2}[0-9]{1,4}[a-z]{0,3}", name[0])))
+    return bool(name) and (
+        name[0] in _BRAND_WORDS or bool(re.fullmatch(r"titan\w*|[a-z]{0,2}[0-9]{1,4}[a-z]{0,3}", name[0]))
+    )
 
 
-def _is_meant(written: str, name: list[str], before: str, after: str, line: str) -> bool:
+def _means_gpu(written: str, name: list[str], before: str, after: str, line: str) -> bool:
     key = key_of(name)
     if re.match(_UNIT, after):
         return False
-    if name[0] in _MARKS or key.startswith("titan"):
+    if name[0] in _BRAND_WORDS or key.startswith("titan"):
         # The shell's `-gt 220`, a grid of 100, and drivers such as nvidia-470.
         if name[0] in ("gt", "gts", "grid", "rx") and written.islower() and not re.match(r"[a-z]+[0-9]", written):
             return name[0] == "rx" or _is_introduced(before, after, _OWNER)
         if key.isdigit() or key.startswith("geforce"):
             return (
-                named(name, short=False) is not None
+                product_named(name, short=False) is not None
                 or not key[-3:].isdigit()
                 or _is_retail(key.removeprefix("geforce"))
             )
