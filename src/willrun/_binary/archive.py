@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from willrun._binary import magic
 from willrun._binary.elf.file import ElfFile
-from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK, static_symbols
+from willrun._binary.elf.symbols import STB_LOCAL, static_symbols
 from willrun._binary.image import Image
 from willrun._binary.reader import Budget, Reader, decode
 from willrun._binary.store import NativeFile, Store
@@ -31,6 +31,8 @@ class Unit(NamedTuple):
 
 
 class _Entry(NamedTuple):
+    """A member of an archive, as its header describes it."""
+
     name: bytes
     offset: int
     size: int
@@ -70,7 +72,7 @@ def read_units(store: Store, file: NativeFile) -> list[Unit]:
 
 
 def indexed_names(image: Image) -> frozenset[bytes]:
-    """What an archive defines, by its index alone. That covers members of LLVM bitcode too."""
+    """The names that an archive defines, from its index alone. That covers members of LLVM bitcode too."""
     reader = image.reader
     first = next(_entries(reader), None)
     if first is None or first.name not in _INDEXES:
@@ -80,7 +82,7 @@ def indexed_names(image: Image) -> frozenset[bytes]:
 
 
 def _is_thin(reader: Reader) -> bool:
-    """A thin archive holds only the paths of its members."""
+    """Whether an archive holds only the paths of its members."""
     return reader.at_most(0, 8) == magic.THIN_ARCHIVE
 
 
@@ -103,7 +105,7 @@ def _unit(file: ElfFile, path: str, member: str | None) -> Unit:
         for index, (info, section) in enumerate(zip(table.infos, table.sections, strict=True)):
             if section and info >> 4 != STB_LOCAL:
                 defined.add(budget.take(table.name(index)).partition(b"@@")[0])
-            elif info >> 4 not in (STB_LOCAL, STB_WEAK) and index in used:
+            elif index in used and table.is_strong(index):
                 needed.append(budget.take(table.name(index)))
     # With -flto, GCC keeps the symbols in a table of its own. What such code needs may yet be optimized away.
     for lto in file.sections:
@@ -119,7 +121,7 @@ def _unit(file: ElfFile, path: str, member: str | None) -> Unit:
 def _relocated(file: ElfFile, budget: Budget) -> set[int]:
     """The symbols that code or data refers to. The linker ignores any other that is undefined."""
     used: set[int] = set()
-    word, shift = (8, 32) if file.wide else (4, 8)
+    word, shift = file.word_size, 32 if file.wide else 8
     for section in file.sections:
         if section.type in (_SHT_RELA, _SHT_REL) and ".debug" not in section.name:
             rows = budget.take(file.reader.read(section.offset, section.size, "relocation table"))

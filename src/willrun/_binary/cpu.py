@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
-from willrun._binary.isa.declared import declared_needs
 from willrun._binary.isa.decoder import Decoder
 from willrun._binary.reader import encode
 from willrun._model.needs import CpuNeeds
@@ -13,6 +12,7 @@ _ANALYSED = ("x86_64", "aarch64")
 
 
 def decoder_for(arch: str) -> Decoder | None:
+    """The decoder for an architecture, or None if its code is not analysed."""
     if arch == "aarch64":
         from willrun._binary.arm.decoder import ArmDecoder
 
@@ -25,15 +25,16 @@ def decoder_for(arch: str) -> Decoder | None:
 
 
 def cpu_needs(image: Image, present: Collection[str] = (), *, declared_only: bool = False) -> CpuNeeds | None:
-    """None where there is no analysis for this kind of file."""
-    code = image.code() if image.header.archs[:1] and image.header.archs[0] in _ANALYSED else None
+    """The CPU features that a file requires beyond those in `present`. None if its kind is not analysed."""
+    archs = image.header.archs
+    code = image.code() if archs and archs[0] in _ANALYSED else None
     if code is None:
         return None
     if declared_only:
-        return CpuNeeds(requires=declared_needs(code))
+        return CpuNeeds(requires=code.declared_needs())
     from willrun._binary.isa.analysis import analyse
 
-    decoder = decoder_for(image.header.archs[0])
+    decoder = decoder_for(archs[0])
     return analyse(code, decoder, present) if decoder else None
 
 
@@ -46,7 +47,4 @@ def guards_calls(caller: Image, library: Image) -> bool | None:
     from willrun._binary.isa.dispatch import guards_imports
     from willrun._binary.isa.program import Program
 
-    def is_defined(name: str) -> bool:
-        return bool(library.symbols.lookup(encode(name)))
-
-    return guards_imports(Program(code, decoder), is_defined)
+    return guards_imports(Program(code, decoder), lambda name: bool(library.symbols.lookup(encode(name))))

@@ -1,15 +1,15 @@
-"""Symbols as programmers wrote them."""
+"""Turns mangled symbols back into the names that programmers wrote."""
 
 import re
 
-_LONGEST, _SHORT = 4096, 60
+_MAX_SYMBOL, _MAX_SHOWN_WHOLE = 4096, 60
 _MAX_EXPANSION = 1 << 19
 _SPECIAL = re.compile(r"\{(vtable|vtt)\((.*)\)\}")
 
 
 def demangle(symbol: str) -> str:
     """C++ and Rust names spelled as binutils spells them; any other name unchanged."""
-    if not symbol.startswith(("_Z", "__Z", "_R", "?")) or len(symbol) > _LONGEST or not symbol.isascii():
+    if not symbol.startswith(("_Z", "__Z", "_R", "?")) or len(symbol) > _MAX_SYMBOL or not symbol.isascii():
         return symbol
     # The library bounds the expansion of every scheme but Microsoft's, where a digit can repeat an earlier part.
     # Each three of them can triple the name.
@@ -25,12 +25,15 @@ def demangle(symbol: str) -> str:
 def function_name(symbol: str) -> str:
     """The qualified name alone. With its types, a template's name can fill a screen."""
     text = demangle(symbol)
-    if len(text) <= _SHORT:
+    if len(text) <= _MAX_SHOWN_WHOLE:
         return text
     kept, depth = [], 0
     for character in text.replace("(anonymous namespace)::", "").replace("operator()", "operator_call"):
-        depth += character in "<("
-        kept.append(character if not depth else "")
-        depth -= character in ">)" and depth > 0
+        if character in "<(":
+            depth += 1
+        elif not depth:
+            kept.append(character)
+        elif character in ">)":
+            depth -= 1
     words = "".join(kept).replace("operator_call", "operator()").split()
     return next((word for word in reversed(words) if "::" in word), words[-1] if words else text)

@@ -1,4 +1,4 @@
-"""What every container format offers."""
+"""The interfaces that the ELF, Mach-O and PE readers implement."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from willrun._binary.reader import Reader
-from willrun._model.needs import Header, Linkage
+from willrun._model.needs import CpuNeed, Header, Linkage
 
 MAX_INITIALIZERS = 1 << 17
 MAX_FUNCTIONS = 1 << 23
@@ -17,9 +17,12 @@ MAX_LOOKS = 1 << 16
 
 
 class Section(NamedTuple):
+    """A named part of a file, with its place in memory and in the file."""
+
     name: str
-    offset: int
+    address: int
     size: int
+    offset: int
     executable: bool
 
 
@@ -40,13 +43,14 @@ class Code(ABC):
     def extent(self, address: int) -> tuple[int, int] | None:
         """The start and end of the function that holds an address."""
 
+    @property
     @abstractmethod
     def spans(self) -> Sequence[tuple[int, int]]:
         """The start and end of each stretch of code."""
 
     @abstractmethod
     def read(self, address: int, length: int) -> bytes:
-        """What there is of a range of memory."""
+        """Read a range of virtual addresses, as far as the file holds it."""
 
     @abstractmethod
     def initializers(self) -> Sequence[int]:
@@ -87,6 +91,12 @@ class Code(ABC):
         """The CPU features that the file says it needs."""
         return frozenset()
 
+    def functions(self) -> Iterator[int]:
+        return map(self.function, range(self.function_count()))
+
+    def declared_needs(self) -> tuple[CpuNeed, ...]:
+        return tuple(CpuNeed(feature=name, basis="declared", confidence="certain") for name in sorted(self.declared()))
+
     def is_code(self, address: int) -> bool:
         return bisect_right(self._edges, address) % 2 == 1
 
@@ -94,7 +104,7 @@ class Code(ABC):
     def _edges(self) -> list[int]:
         """Where code starts and stops, in turn."""
         edges: list[int] = []
-        for start, end in sorted(self.spans()):
+        for start, end in sorted(self.spans):
             if edges and start <= edges[-1]:
                 edges[-1] = max(edges[-1], end)
             elif start < end:
@@ -109,6 +119,7 @@ def entry_names(reader: Reader) -> tuple[str, ...]:
 
 
 def within_limits(reader: Reader, linkage: Linkage) -> Linkage:
+    """Return the linkage, or raise UnreadableError if searching for its libraries would take too long."""
     libraries = len(linkage.needed)
     reader.limit(libraries, MAX_LIBRARIES, "needed libraries")
     reader.limit(libraries * len(linkage.rpath + linkage.runpath), MAX_LOOKS, "pairs of library and search folder")
@@ -132,5 +143,5 @@ class Image(ABC):
         return ()
 
     def code(self) -> Code | None:
-        """None for files that are not linked, and for formats whose code is not read."""
+        """The file's machine code, or None if it is not linked or its code is not read."""
         return None

@@ -33,10 +33,11 @@ PE_ARCHS = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "arm"}
 
 
 def elf_arch(machine: int, bits: int, *, little_endian: bool) -> str | None:
+    """The architecture of an ELF machine number, or None if it is not known."""
     arch = _ELF_ARCHS.get((machine, bits))
     return "ppc64le" if arch == "ppc64" and little_endian else arch
 
 
 def is_universal(head: bytes) -> bool:
-    """Java classes share the magic, and have a version of 45 or more where a universal file counts its slices."""
+    """Whether a file is universal Mach-O. Java classes share the magic, but have 45 or more in place of the count."""
     return head.startswith(UNIVERSAL) and 0 < int.from_bytes(head[4:8], "big") <= MAX_SLICES

@@ -33,14 +33,16 @@ _ABI_VERSIONS = re.compile(rb"[\x09\x0a]\x00\x00\x01|[\x00\x01]\x00\x00\x02")
 
 
 def numpy_build(image: Image) -> NumpyBuild | None:
-    """None for a file that does not use NumPy's C API, or whose strings do not tell."""
+    """The NumPy that a file was built for, or None if it does not use the C API or its strings do not tell."""
     found: set[bytes] = set()
     labels: list[bytes] = []
     for data in _chunks(image, code=False):
         if b"numpy" not in data:
             continue
         if _NEW_MODULE in data and (labels := _LABEL.findall(data)):
-            found.update((_IMPORT_ARRAY, _NEW_MODULE), [_MACRO] if _MACRO in data else [])
+            found.update((_IMPORT_ARRAY, _NEW_MODULE))
+            if _MACRO in data:
+                found.add(_MACRO)
             break
         found.update(sign for sign in _SIGNS if sign in data)
         if _NEW_CORE not in found:
@@ -88,7 +90,9 @@ def _chunks(image: Image, *, code: bool) -> Iterator[bytes]:
     """The file's code or its constants, in overlapping pieces. All of it, where no section says which is which."""
     sections = image.sections()
     spans = [(s.offset, s.size) for s in sections if (s.executable if code else s.name == ".rodata")]
-    for offset, size in spans[:8] if sections else [(0, image.reader.size)]:
+    if not sections:
+        spans = [(0, image.reader.size)]
+    for offset, size in spans[:8]:
         end = min(offset + size, image.reader.size)
         for at in range(offset, end, _CHUNK):
             yield image.reader.at_most(at, min(_CHUNK + _OVERLAP, end - at))

@@ -35,4 +35,5 @@ def openmp_calls(image: Image) -> list[bytes]:
 
 
 def defines(image: Image, name: bytes) -> bool:
+    """Whether an ELF file defines a dynamic symbol."""
     return isinstance(image, ElfImage) and bool(image.symbols.lookup(name))

@@ -4,7 +4,7 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import Any, AnyStr
+from typing import Any, AnyStr, Literal
 
 from willrun._model.errors import DamagedError, TruncatedError, UnreadableError
 from willrun._tree import Blob
@@ -25,26 +25,31 @@ class Reader:
         self.size = blob.size - start if size is None else size
         self.order = order
 
+    @property
+    def byteorder(self) -> Literal["little", "big"]:
+        return "little" if self.order == "<" else "big"
+
     def damaged(self, reason: str) -> DamagedError:
         return DamagedError(self.blob.path, reason)
 
     def require(self, offset: int, length: int, what: str, error: type[DamagedError] = TruncatedError) -> None:
+        """Raise `error` unless a range lies inside the file."""
         if offset < 0 or length < 0 or offset + length > self.size:
             reason = f"cut short: it has {self.size:,} bytes, but the end of its {what} is at {offset + length:,}"
             raise error(self.blob.path, reason)
 
-    def limit(self, count: int, most: int, what: str) -> None:
-        """A file that is past a limit may be sound, so it is not called damaged."""
-        if count > most:
-            raise UnreadableError(self.blob.path, f"it has more than {most:,} {what}, which is too many to read")
+    def limit(self, count: int, maximum: int, what: str) -> None:
+        """Raise UnreadableError if a count is past its limit. Such a file may be sound, so it is not called damaged."""
+        if count > maximum:
+            raise UnreadableError(self.blob.path, f"it has more than {maximum:,} {what}, which is too many to read")
 
-    def steps(self, most: int, what: str) -> Iterator[int]:
-        """Counts the turns of one or more loops, and refuses the turn after the last."""
-        yield from range(most)
-        self.limit(most + 1, most, what)
+    def steps(self, maximum: int, what: str) -> Iterator[int]:
+        """An iterator that counts the turns of one or more loops, and raises once they pass the limit."""
+        yield from range(maximum)
+        self.limit(maximum + 1, maximum, what)
 
     def require_table(self, offset: int, length: int, what: str) -> None:
-        """To lie inside the file proves little: a sparse file has room for any table."""
+        """Check a table's place and also its size, since a sparse file has room for any table."""
         self.require(offset, length, what)
         self.limit(length, MAX_TABLE, f"bytes in its {what}")
 
@@ -61,7 +66,7 @@ class Reader:
         return data
 
     def at_most(self, offset: int, length: int) -> bytes:
-        """Read what there is of a range."""
+        """Read a range, or as much of it as the file has."""
         length = min(length, self.size - offset)
         return self.read(offset, length, "table") if offset >= 0 and length > 0 else b""
 
@@ -79,7 +84,7 @@ class Reader:
         values.frombytes(memoryview(table)[: len(table) - len(table) % (stride or values.itemsize)])
         if stride is not None:
             values = values[offset // values.itemsize :: stride // values.itemsize]
-        if (self.order == "<") != (sys.byteorder == "little"):
+        if self.byteorder != sys.byteorder:
             values.byteswap()
         return values
 
@@ -95,17 +100,18 @@ class Reader:
 class Budget:
     """Bounds the total of tables or names. Those of a damaged file can overlap, and so multiply its size."""
 
-    def __init__(self, reader: Reader, what: str, most: int = _MAX_OVERLAP * MAX_TABLE) -> None:
+    def __init__(self, reader: Reader, what: str, maximum: int = _MAX_OVERLAP * MAX_TABLE) -> None:
         self._reader, self._what = reader, what
         self._spent = 0
-        self._most = min(_MAX_OVERLAP * reader.size + MAX_STRING, most)
+        self._maximum = min(_MAX_OVERLAP * reader.size + MAX_STRING, maximum)
 
     def spend(self, length: int) -> None:
         self._spent += length
-        if self._spent > self._most:
-            self._reader.limit(self._spent, self._most, f"bytes of {self._what}")
+        if self._spent > self._maximum:
+            self._reader.limit(self._spent, self._maximum, f"bytes of {self._what}")
 
     def take(self, piece: AnyStr) -> AnyStr:
+        """Count a piece against the budget, and return it."""
         self.spend(len(piece))
         return piece
 
@@ -114,9 +120,10 @@ class Budget:
 
 
 def decode(name: bytes) -> str:
-    """Names in binaries are bytes. Those that are not UTF-8 survive as they do in file names."""
+    """Decode a name from a binary. Bytes that are not UTF-8 survive as they do in file names."""
     return name.decode("utf-8", "surrogateescape")
 
 
 def encode(name: str) -> bytes:
+    """The inverse of `decode`."""
     return name.encode("utf-8", "surrogateescape")

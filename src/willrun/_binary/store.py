@@ -41,6 +41,8 @@ class NativeFile:
 
 
 class Store:
+    """Opens and caches native files by path, and keeps few descriptors open."""
+
     def __init__(self, tree: Tree, arch: str | None = None) -> None:
         self.tree = tree
         self._arch = arch
@@ -49,7 +51,7 @@ class Store:
         self._stamps: dict[str, object] = {}
 
     def get(self, path: str) -> NativeFile:
-        """Raises UnreadableError, or DamagedError if the file is there but is no sound binary."""
+        """The file at a path. Raises UnreadableError, or DamagedError if it is there but is not a valid binary."""
         stat = self.tree.stat(path)
         key = stat.stamp if stat else path
         if key not in self._files:
@@ -63,6 +65,7 @@ class Store:
         return found
 
     def find(self, path: str) -> NativeFile | None:
+        """Like `get`, but None if the file cannot be read."""
         try:
             return self.get(path)
         except UnreadableError:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,6 +17,8 @@ _OLDEST_VERSION = 2
 
 
 class Reference(NamedTuple):
+    """A symbol that a file needs another to define."""
+
     name: bytes
     version: Version | None = None
     deferrable: bool = False
@@ -36,21 +37,17 @@ class Bindings:
         self.supplied: defaultdict[tuple[str | None, bool], set[bytes]] = defaultdict(set)
         """The names that `supply` has found here, by its other two arguments."""
 
-    @cached_property
-    def _versions(self) -> dict[int, Version]:
-        return self._image.versions
-
     @property
     def has_version_table(self) -> bool:
-        return bool(self._versions)
+        return bool(self._image.versions)
 
     def _strong_undefined(self) -> list[int]:
         infos = self._table.infos
-        return [index for index in self._table.undefined() if infos[index] >> 4 not in (STB_LOCAL, STB_WEAK)]
+        return [index for index in self._table.undefined if infos[index] >> 4 not in (STB_LOCAL, STB_WEAK)]
 
     def _version_of(self, index: int) -> Version | None:
         indexes = self._table.version_indexes
-        return self._versions.get(indexes[index] & _INDEX) if indexes else None
+        return self._image.versions.get(indexes[index] & _INDEX) if indexes else None
 
     def wanted(self) -> dict[Version | None, set[bytes]]:
         """The names that the file leaves undefined, by version. Far cheaper than `references`, which are among them."""
@@ -60,7 +57,7 @@ class Bindings:
             found[indexes[row] & _INDEX if indexes else -1].add(name)
         wanted: defaultdict[Version | None, set[bytes]] = defaultdict(set)
         for index, names in found.items():
-            wanted[self._versions.get(index)] |= names
+            wanted[self._image.versions.get(index)] |= names
         return wanted
 
     def references(self, among: Mapping[Version | None, set[bytes]] | None = None) -> list[Reference]:
@@ -70,32 +67,25 @@ class Bindings:
         named = zip(rows, table.names(rows), map(self._version_of, rows), strict=True)
         chosen = [row for row in named if among is None or row[1] in among.get(row[2], ())]
         data, calls = relocations.data_symbols, relocations.call_symbols
-        return [
-            Reference(name, version, index not in data)
-            for index, name, version in chosen
-            if index in data or index in calls
-        ]
+        return [Reference(name, version, at not in data) for at, name, version in chosen if at in data or at in calls]
 
     def copies(self) -> list[Reference]:
         """The variables whose first value a program takes from a library."""
         table = self._table
         copied = Relocations(self._file).copied_symbols() if self._file.header.kind == "program" else ()
-        rows = sorted(row for row in copied if row < table.count and table.infos[row] >> 4 not in (STB_LOCAL, STB_WEAK))
+        rows = sorted(row for row in copied if row < table.count and table.is_strong(row))
         return [Reference(table.name(row), self._version_of(row), copied=True) for row in rows]
 
     def supply(self, names: Iterable[bytes], version: str | None, default_only: bool) -> list[bytes]:
         """Those of the names that the file defines."""
-        found = [
-            name
-            for name in self._table.may_define(names)
-            if self.defines(name, gnu_hash(name), version, default_only=default_only)
-        ]
+        candidates = self._table.may_define(names)
+        found = [name for name in candidates if self.defines(name, gnu_hash(name), version, default_only=default_only)]
         if found:
             self.supplied[version, default_only].update(found)
         return found
 
     def defines(self, name: bytes, hashed: int, version: str | None = None, *, default_only: bool = False) -> bool:
-        """glibc's match. `default_only` is that of musl and of the linker, for which hidden versions do not exist."""
+        """Whether the file defines a symbol, by glibc's rules. musl and the linker match `default_only` versions."""
         table = self._table
         for index in table.lookup(name, hashed):
             if table.infos[index] >> 4 == STB_LOCAL:
@@ -105,7 +95,7 @@ class Bindings:
                 # A file from before the library had versions gets the oldest one, even if that is hidden.
                 if not entry & _HIDDEN or (entry & _INDEX <= _OLDEST_VERSION and not default_only):
                     return True
-            elif defined := self._versions.get(entry & _INDEX):
+            elif defined := self._image.versions.get(entry & _INDEX):
                 if defined.name == version:
                     return True
             elif not entry & _HIDDEN:
@@ -113,9 +103,7 @@ class Bindings:
         return False
 
     def versions_of(self, name: bytes) -> list[str]:
-        indexes = self._table.version_indexes
-        found = [self._versions.get(indexes[index] & _INDEX) for index in self._table.lookup(name)] if indexes else []
-        return [version.name for version in found if version]
+        return [version.name for version in map(self._version_of, self._table.lookup(name)) if version]
 
     def mentions(self, words: set[bytes]) -> set[bytes]:
         """Those of the words that occur in some name. Far cheaper than listing the names."""

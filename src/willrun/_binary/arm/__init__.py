@@ -1,1 +1,1 @@
-"""The AArch64 decoder."""
+"""Decoding AArch64 code."""

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from willrun._binary.isa.decoder import Setting
-from willrun._binary.isa.imports import CHOICE, PLAIN_RESULT
+from willrun._binary.isa.decoder import MAY_CHOOSE_KERNEL, RETURNS_STATUS, BranchContext
 
 _SETS_FLAGS = re.compile(r"(?:f?c?cmpe?|c?cmn|tst|ands|bics|adds|subs|negs|blr?|while\w+) ")
 _COMPARISON = re.compile(r"(?:cmp|cmn|(?:adds|subs) \w+,) (\w+), (#?)")
@@ -19,9 +18,9 @@ _CONSTRUCTOR_TEST = re.compile(
 )
 
 
-def is_ordinary_test(block: Sequence[str], setting: Setting) -> bool:
-    """Feature tests look at bits, small integers and global flags. Pointers, sizes and error codes are ordinary."""
-    if not block or (setting.callee is not None and CHOICE.match(setting.callee)):
+def is_ordinary_test(block: Sequence[str], context: BranchContext) -> bool:
+    """Whether a branch tests a pointer, size or error code. CPU tests look at bits, small integers and global flags."""
+    if not block or (context.callee is not None and MAY_CHOOSE_KERNEL.match(context.callee)):
         return False
     if _CONSTRUCTOR_TEST.search("\n".join(block)):
         return True
@@ -40,13 +39,13 @@ def is_ordinary_test(block: Sequence[str], setting: Setting) -> bool:
     origin = _origin(register[1:], block[:at])
     if origin == "bits":
         return False
-    if setting.loops and not constant:
+    if context.loops and not constant:
         return True
-    if setting.skips_loop and origin is None and branch.startswith(("b.le ", "b.gt ")):
+    if context.skips_loop and origin is None and branch.startswith(("b.le ", "b.gt ")):
         return True
-    if origin == "call" and (branch.startswith("tb") or PLAIN_RESULT.match(setting.callee or "")):
+    if origin == "call" and (branch.startswith("tb") or RETURNS_STATUS.match(context.callee or "")):
         return True
-    return register.startswith("x") and (origin != "global" or setting.uses_python)
+    return register.startswith("x") and (origin != "global" or context.uses_python)
 
 
 def _origin(register: str, lines: Sequence[str]) -> Literal["call", "global", "bits"] | None:
@@ -69,4 +68,5 @@ def _origin(register: str, lines: Sequence[str]) -> Literal["call", "global", "b
 
 
 def reads_flags(text: Sequence[str]) -> bool:
+    """Whether a function calls anything, tests bits or reads a global, and so might consult CPU feature flags."""
     return any(line.startswith(("adr", "bl", "tb", "tst ", "mrs ")) for line in text)

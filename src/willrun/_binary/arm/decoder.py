@@ -1,4 +1,4 @@
-"""Instructions have one width, so masks classify them. Capstone only supplies text."""
+"""The AArch64 decoder."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from willrun._binary.arm import branches
 from willrun._binary.arm.encodings import FEATURES_OF, MASKS, Sieve, sieves
 from willrun._binary.arm.words import data_words, flow_of, pointer_called, references, words_of
-from willrun._binary.isa.decoder import OLD_VECTOR, SELF_GUARDED, Decoder, Flow, Instruction, Lead, Scan, Setting
+from willrun._binary.isa import thresholds
+from willrun._binary.isa.decoder import OLD_VECTOR, SELF_GUARDED, Decoder, Flow, Instruction, Lead, Scan
 
 if TYPE_CHECKING:
     import capstone
@@ -23,15 +24,19 @@ _CONTROL = re.compile(rb"[\x14-\x17\x94-\x97\x34-\x37\xb4-\xb7\x54\xd6]")
 
 
 class ArmDecoder(Decoder):
+    """Classifies instructions by bit masks, since all have one width. Capstone only supplies their text."""
+
     features = tuple(MASKS)
     encoding = 0
     self_guarded = _ATOMICS
-    questions = re.compile(rb"[\x00-\x07]\x38\xd5")
+    cpu_queries = re.compile(rb"[\x00-\x07]\x38\xd5")
     tiers = (_SCALABLE, sum(MASKS.values()) & ~_SCALABLE)
     variant_words = re.compile(
         r"^_zgvs[nm]|(?i:neon_?(?:dot|fp16|bf16|i8mm)\w{0,5}|asimd(?:hp|dp|fhm)|dotprod|i8mm|armv[89](?:_?\d)?a?|"
         r"neoverse_?[nv]\d|a64fx|thunderx\w*|cortex_?[ax]\d+|pmull|(?<![a-z])(?:sve2?|sme2?|lse|neon|arm64|hw)(?![a-z]))"
     )
+    is_ordinary_test = staticmethod(branches.is_ordinary_test)
+    reads_flags = staticmethod(branches.reads_flags)
     # `__getauxval` is absent: it is how libgcc sets up outline atomics, which choose nothing but themselves.
     feature_imports = re.compile(
         r"(?i)^getauxval$|^elf_aux_info$|^sysctl(?:byname)?$|^prctl$|^(?:__)?sigsetjmp$|ProcessorFeature|"
@@ -65,35 +70,20 @@ class ArmDecoder(Decoder):
     def scan(self, code: bytes, address: int, calls: bool = False) -> Scan:
         words = words_of(code)
         masks = _features(words)
-        targets = []
-        for match in _CONTROL.finditer(code[3::4]) if calls else ():
-            index = match.start()
-            flow, distance = flow_of(words[index])
-            if distance is not None:
-                if flow is Flow.CALL or not 0 <= index + distance < len(words):
-                    targets.append((address + 4 * (index + distance), False))
-            elif flow is not Flow.RETURN and (pointer := pointer_called(words, index, address)):
-                targets.append((pointer, True))
+        targets = dict.fromkeys(_call_targets(code, words, address)) if calls else {}
         vector = sum(masks.count(mask) for mask in set(masks) if mask & OLD_VECTOR)
-        return Scan(reduce(or_, set(masks), 0), len(words), vector, tuple(dict.fromkeys(targets)))
+        return Scan(reduce(or_, set(masks), 0), len(words), vector, tuple(targets))
 
     def text(self, code: bytes, address: int) -> list[str]:
         words, lines = words_of(code), list[str]()
         while (done := len(lines)) < len(words):
             decoded = self._engine.disasm_lite(code[4 * done : 4 * done + 1024], address + 4 * done)
-            lines += [f"{name} {operands}".strip() for _, _, name, operands in decoded] or [
-                f".inst {words[done]:#010x}"
-            ]
+            texts = [f"{name} {operands}".strip() for _, _, name, operands in decoded]
+            lines += texts or [f".inst {words[done]:#010x}"]
         return lines
 
-    def is_ordinary_test(self, block: Sequence[str], setting: Setting) -> bool:
-        return branches.is_ordinary_test(block, setting)
-
-    def reads_flags(self, text: Sequence[str]) -> bool:
-        return branches.reads_flags(text)
-
     def stub(self, code: bytes, address: int) -> int | None:
-        """`adrp x16` and a load through it. Only linkers use that register in this way."""
+        """Recognize `adrp x16` and a load through it. Only linkers use that register in this way."""
         words = words_of(code[:12])
         if words[:1] == (_BTI_C,):
             words, address = words[1:], address + 4
@@ -105,10 +95,22 @@ class ArmDecoder(Decoder):
         return [found for _, found, _ in references(words_of(code), address) if found >= 0]
 
     def only_guards_itself(self, code: bytes) -> bool:
-        """The initializer of outline atomics stores HWCAP_ATOMICS, bit 8, with `ubfx` and `strb`."""
+        """Recognize the initializer of outline atomics, which stores bit 8 (HWCAP_ATOMICS) with `ubfx` and `strb`."""
         words = words_of(code)
         takes_bit = any(word & 0x7FBFFC00 == 0x53082000 for word in words)
-        return len(words) <= 16 and takes_bit and sum(word >> 22 == 0xE4 for word in words) == 1
+        byte_stores = sum(word >> 22 == 0xE4 for word in words)
+        return len(words) <= thresholds.ARM_MAX_ATOMICS_INITIALIZER and takes_bit and byte_stores == 1
+
+
+def _call_targets(code: bytes, words: Sequence[int], address: int) -> Iterator[tuple[int, bool]]:
+    for match in _CONTROL.finditer(code[3::4]):
+        index = match.start()
+        flow, distance = flow_of(words[index])
+        if distance is not None:
+            if flow is Flow.CALL or not 0 <= index + distance < len(words):
+                yield address + 4 * (index + distance), False
+        elif flow is not Flow.RETURN and (pointer := pointer_called(words, index, address)):
+            yield pointer, True
 
 
 def _hits(sieve: Sieve, outline: bool, code: bytes) -> Iterator[int]:
@@ -116,7 +118,7 @@ def _hits(sieve: Sieve, outline: bool, code: bytes) -> Iterator[int]:
 
 
 def _features(words: Sequence[int]) -> list[int]:
-    """Of each word of a function. Data needs nothing, and nor does LSE where the function can do without it."""
+    """The feature mask of each word of a function. Data needs nothing, nor does LSE that has a fallback."""
     masks = list(map(FEATURES_OF.__getitem__, words))
     if max(masks, default=0) <= OLD_VECTOR:
         return masks

@@ -49,7 +49,7 @@ _EXCEPT = {
     "sve2": "44000000/ff00f800 44807800/ffe0fc00 44a01800/ffe0f800 45009800/ff20fc00",
 }
 _ID_REGISTER = (0xD5380000, 0xFFFFF800)
-_MAX_REMEMBERED = 1 << 17
+_MAX_CACHED = 1 << 17
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 MASKS = {name: 1 << bit for bit, name in enumerate(_ENCODINGS, FIRST_FEATURE_BIT)}
@@ -68,10 +68,6 @@ def _rows_starting(byte: int) -> list[tuple[int, int, int]]:
     return [row for row in (*_ROWS, (*_ID_REGISTER, ASKS_CPU)) if byte & row[1] >> 24 == row[0] >> 24]
 
 
-def is_vector(word: int) -> bool:
-    return word & 0x0E000000 == 0x0E000000 or word & 0x1E000000 == 0x04000000
-
-
 class _Features(dict[int, int]):
     """The features and marks of each word. Code repeats itself, so most words are already known."""
 
@@ -80,12 +76,13 @@ class _Features(dict[int, int]):
         for value, mask, feature in _rows_starting(word >> 24):
             if word & mask == value:
                 found |= feature
-        for value, mask, feature in _EXCEPTIONS if found else ():
-            if word & mask == value:
-                found &= ~feature
-        if len(self) > _MAX_REMEMBERED:
+        if found:
+            found &= ~sum({feature for value, mask, feature in _EXCEPTIONS if word & mask == value})
+        if word & 0x0E000000 == 0x0E000000 or word & 0x1E000000 == 0x04000000:  # NEON and floating point, or SVE
+            found |= OLD_VECTOR
+        if len(self) > _MAX_CACHED:
             self.clear()
-        self[word] = found = found | OLD_VECTOR * is_vector(word)
+        self[word] = found
         return found
 
 
@@ -99,22 +96,17 @@ class Sieve:
     """
 
     def __init__(self, rows: Sequence[tuple[int, int, int]]) -> None:
-        self._tables = {
-            place: bytes(
-                sum(
-                    1 << bit
-                    for bit, (value, mask, _) in enumerate(rows)
-                    if byte & mask >> 8 * place == value >> 8 * place & 0xFF
-                )
-                for byte in range(256)
+        self._tables: dict[int, bytes] = {}
+        for position in (3, 2, 1, 0):
+            parts = [(value >> 8 * position & 0xFF, mask >> 8 * position) for value, mask, _ in rows]
+            self._tables[position] = bytes(
+                sum(1 << bit for bit, (value, mask) in enumerate(parts) if byte & mask == value) for byte in range(256)
             )
-            for place in (3, 2, 1, 0)
-        }
 
     def offsets(self, code: bytes) -> Iterator[int]:
         count, matching = len(code) // 4, -1
-        for place, table in self._tables.items():
-            matching &= int.from_bytes(code[place : 4 * count : 4].translate(table), "little")
+        for position, table in self._tables.items():
+            matching &= int.from_bytes(code[position : 4 * count : 4].translate(table), "little")
             if not matching:
                 return iter(())
         return (4 * match.start() for match in _NOT_ZERO.finditer(matching.to_bytes(count, "little")))
@@ -122,5 +114,6 @@ class Sieve:
 
 @cache
 def sieves(wanted: int) -> list[Sieve]:
+    """The sieves that together find every instruction of the wanted features."""
     rows = [row for row in _ROWS if row[2] & wanted]
     return [Sieve(rows[at : at + 8]) for at in range(0, len(rows), 8)]

@@ -3,12 +3,12 @@
 import struct
 from collections.abc import Iterator, Sequence
 
+from willrun._binary.isa import thresholds
 from willrun._binary.isa.decoder import Flow
-
-_LOOK_BACK = 8
 
 
 def words_of(code: bytes) -> Sequence[int]:
+    """The instruction words in some code."""
     return struct.unpack_from(f"<{len(code) // 4}I", code)
 
 
@@ -17,7 +17,7 @@ def _signed(value: int, bits: int) -> int:
 
 
 def flow_of(word: int) -> tuple[Flow, int | None]:
-    """With the distance to the target in words, if the instruction holds it."""
+    """An instruction's flow, and the distance to its target in words if the instruction holds it."""
     if word & 0x1C000000 != 0x14000000:
         return Flow.NEXT if word >> 16 else Flow.TRAP, None
     if word & 0x7C000000 == 0x14000000:
@@ -56,7 +56,7 @@ def references(words: Sequence[int], address: int) -> Iterator[tuple[int, int, b
 
 def pointer_called(words: Sequence[int], index: int, address: int) -> int | None:
     """The address of the pointer that an indirect call or jump has just loaded."""
-    register, start = words[index] >> 5 & 31, max(index - _LOOK_BACK, 0)
+    register, start = words[index] >> 5 & 31, max(index - thresholds.ARM_POINTER_LOOK_BACK, 0)
     for at in reversed(range(start, index)):
         if flow_of(words[at])[0] is not Flow.NEXT:
             break

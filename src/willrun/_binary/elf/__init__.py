@@ -12,6 +12,8 @@ from willrun._model.needs import Linkage
 
 
 class ElfImage(Image):
+    """An ELF file, with its dynamic symbols and their versions."""
+
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self.file = ElfFile(reader)
@@ -33,13 +35,13 @@ class ElfImage(Image):
         return DynamicSymbols(self.file)
 
     def imported_names(self) -> Iterator[bytes]:
-        return Budget(self.reader, "symbol names").take_all(map(self.symbols.name, self.symbols.undefined()))
+        return Budget(self.reader, "symbol names").take_all(map(self.symbols.name, self.symbols.undefined))
 
     def is_extension(self) -> bool:
         return bool(self.symbols.module_entries())
 
     def sections(self) -> list[Section]:
-        return [Section(s.name, s.offset, s.size, s.executable) for s in self.file.sections if s.in_file]
+        return [Section(s.name, s.address, s.size, s.offset, s.executable) for s in self.file.sections if s.in_file]
 
     def code(self) -> Code | None:
         from willrun._binary.elf.code import ElfCode

@@ -24,6 +24,8 @@ _LEVELS = {2: _V2, 4: _V3, 8: _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512d
 
 
 class ElfCode(Code):
+    """Finds functions through the unwind tables, and the targets of pointers through the dynamic relocations."""
+
     def __init__(self, file: ElfFile) -> None:
         self._file = file
         self._imported: dict[int, str] = {}
@@ -51,7 +53,7 @@ class ElfCode(Code):
         return self._functions.extent(address)
 
     @cached_property
-    def _spans(self) -> list[tuple[int, int]]:
+    def spans(self) -> Sequence[tuple[int, int]]:
         # Old linkers put read-only data in the executable segment, so sections are more exact.
         file = self._file
         spans = [(s.address, s.address + s.size) for s in file.sections if s.executable and s.in_file and s.size]
@@ -59,9 +61,6 @@ class ElfCode(Code):
             spans = [(s.address, s.address + s.size) for s in file.loads[:64] if s.flags & PF_X]
         inside = ((start, end, file.load_at(start)) for start, end in spans)
         return [(start, min(end, load.address + load.size)) for start, end, load in inside if load]
-
-    def spans(self) -> Sequence[tuple[int, int]]:
-        return self._spans
 
     def read(self, address: int, length: int) -> bytes:
         return self._file.memory(address, length)
@@ -79,7 +78,7 @@ class ElfCode(Code):
         return [address for address in found if isinstance(address, int) and self.is_code(address)]
 
     def _main(self) -> int | str | None:
-        """The entry code passes `main` to the C library as its first argument."""
+        """Find `main`, which the entry code passes to the C library as its first argument."""
         entry = self._file.entry
         if self._file.header.archs == ("aarch64",):
             from willrun._binary.arm.words import references, words_of
@@ -108,7 +107,8 @@ class ElfCode(Code):
         relocation, symbols = self._relocations.at(address), self._symbols
         if relocation is None:  # Packed relocations and fixed addresses keep the value in place.
             word = self.read(address, 8)
-            return (struct.unpack(self._file.reader.order + "Q", word)[0] or None) if len(word) == 8 else None
+            value = int.from_bytes(word, self._file.reader.byteorder)
+            return value if value and len(word) == 8 else None
         if not relocation.symbol:
             return relocation.addend if relocation.type == _RELATIVE.get(self._file.header.archs[0]) else None
         if relocation.symbol >= symbols.count or symbols.infos[relocation.symbol] & 15 == STT_GNU_IFUNC:
@@ -120,14 +120,14 @@ class ElfCode(Code):
         return self._imported[relocation.symbol]
 
     def imports(self) -> Iterator[str]:
-        return self._named(self._symbols.undefined())
+        return self._named(self._symbols.undefined)
 
     def _named(self, indexes: Iterable[int]) -> Iterator[str]:
         return map(decode, Budget(self._file.reader, "symbol names").take_all(map(self._symbols.name, indexes)))
 
     def unversioned_imports(self) -> Iterator[str]:
         symbols, versions = self._symbols, self._symbols.version_indexes
-        strong = (index for index in symbols.undefined() if symbols.infos[index] >> 4 != STB_WEAK)
+        strong = (index for index in symbols.undefined if symbols.infos[index] >> 4 != STB_WEAK)
         return self._named(index for index in strong if versions is None or versions[index] <= 1)
 
     def names(self, addresses: Collection[int]) -> dict[int, str]:
@@ -154,8 +154,10 @@ class ElfCode(Code):
     def declared(self) -> frozenset[str]:
         needed = 0
         for owner, kind, body in self._file.notes():
+            if (owner, kind) != (b"GNU", _NT_GNU_PROPERTY):
+                continue
             at = 0
-            while (owner, kind) == (b"GNU", _NT_GNU_PROPERTY) and at + 12 <= min(len(body), _MAX_PROPERTIES):
+            while at + 12 <= min(len(body), _MAX_PROPERTIES):
                 tag, size, value = struct.unpack_from(self._file.reader.order + "III", body, at)
                 if tag == _X86_ISA_1_NEEDED:
                     needed |= value

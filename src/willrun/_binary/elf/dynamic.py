@@ -15,6 +15,8 @@ _DF_BIND_NOW, _DF_1_NOW, _DF_1_NODEFLIB = 8, 1, 0x800
 
 
 class Version(NamedTuple):
+    """A symbol version that a file needs or defines."""
+
     name: str
     library: str | None
     """The library that must define it; None for a version that this file defines."""
@@ -68,6 +70,7 @@ def read_versions(file: ElfFile) -> dict[int, Version]:
 
 
 def read_linkage(file: ElfFile, versions: Collection[Version]) -> Linkage:
+    """Read the dynamic section and the program headers that affect loading."""
     tags, strings = file.tags, _Strings(file)
 
     def folders(tag: Tag) -> tuple[str, ...]:

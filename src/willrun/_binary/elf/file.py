@@ -20,10 +20,13 @@ MAX_SECTIONS, MAX_LINKED_SECTIONS = 1 << 19, 1 << 16
 MAX_NOTES, MAX_NOTE = 1 << 18, 32 << 20
 MAX_DYNAMIC_TAGS = 1 << 14
 _DF_1_PIE = 0x08000000
+_KINDS: dict[int, Literal["object", "program", "core"]] = {ET_REL: "object", ET_EXEC: "program", ET_CORE: "core"}
 _SYSTEMS = {2: "netbsd", 6: "solaris", 9: "freebsd", 12: "openbsd"}
 
 
 class Tag(IntEnum):
+    """The `DT_` tags of the dynamic section."""
+
     NEEDED = 1
     PLTRELSZ = 2
     HASH = 4
@@ -54,6 +57,8 @@ class Tag(IntEnum):
 
 
 class Segment(NamedTuple):
+    """A program header."""
+
     type: int
     flags: int
     offset: int
@@ -64,6 +69,8 @@ class Segment(NamedTuple):
 
 
 class ElfSection(NamedTuple):
+    """A section header."""
+
     name: str
     type: int
     flags: int
@@ -82,13 +89,15 @@ class ElfSection(NamedTuple):
 
 
 class ElfFile:
+    """An ELF file whose header, segments and dynamic tags have been read and checked."""
+
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         identity = reader.read(0, 16, "ELF header")
         if identity[4] not in (1, 2) or identity[5] not in (1, 2):
             raise reader.damaged("its ELF header names no known word size or byte order")
         self.wide = identity[4] == 2
-        self.word = "Q" if self.wide else "I"
+        self.word, self.word_size = ("Q", 8) if self.wide else ("I", 4)
         reader.order = "<" if identity[5] == 1 else ">"
         fields = reader.unpack(f"HHI3{self.word}I6H", 16, "ELF header")
         self._type, machine, _, self.entry, segments_at, self._sections_at = fields[:6]
@@ -105,7 +114,7 @@ class ElfFile:
             reader.limit(segment_count, MAX_SEGMENTS, "segments")
             self.dynamic = self._read_dynamic()
         self.tags = dict(self.dynamic)
-        bits = 64 if self.wide else 32
+        bits = 8 * self.word_size
         self.header = Header(
             format="elf",
             kind=self._kind(),
@@ -124,7 +133,7 @@ class ElfFile:
         segment = self.segment(PT_DYNAMIC)
         if segment is None:
             return []
-        count = min(segment.size // (16 if self.wide else 8), MAX_DYNAMIC_TAGS + 1)
+        count = min(segment.size // (2 * self.word_size), MAX_DYNAMIC_TAGS + 1)
         entries = []
         for tag, value in self.reader.rows(self.word * 2, segment.offset, count, "dynamic section"):
             if tag == 0:
@@ -139,14 +148,13 @@ class ElfFile:
         if self._type == ET_DYN:
             flagged = self.tags.get(Tag.FLAGS_1, 0) & _DF_1_PIE
             return "program" if flagged or (self.segment(PT_INTERP) and Tag.SONAME not in self.tags) else "library"
-        if self._type == ET_EXEC:
-            return "program"
-        return "object" if self._type == ET_REL else "core" if self._type == ET_CORE else "other"
+        return _KINDS.get(self._type, "other")
 
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)
 
     def load_at(self, address: int) -> Segment | None:
+        """The loadable segment that holds an address."""
         for segment in self.loads:
             if 0 <= address - segment.address < segment.size:
                 return segment
@@ -160,7 +168,7 @@ class ElfFile:
         return address - segment.address + segment.offset
 
     def memory(self, address: int, length: int) -> bytes:
-        """What the file holds of a range of memory."""
+        """Read a range of virtual addresses, as far as one segment of the file holds it."""
         for _, _, offset, start, size, _ in self.loads:
             if 0 <= (inside := address - start) < size:
                 length = min(length, size - inside, self.reader.size - offset - inside)
@@ -189,7 +197,7 @@ class ElfFile:
 
     @cached_property
     def sections(self) -> list[ElfSection]:
-        """Empty when a linked file's section headers are gone: the loader does not need them either."""
+        """The section headers. A linked file may lack them, since the loader does not need them."""
         layout, size = ("II4QI20x", 64) if self.wide else ("II4II12x", 40)
         at, count, names_at = self._sections_at, self._section_count, self._names_section
         linked = self._type != ET_REL
@@ -197,7 +205,8 @@ class ElfFile:
             return []
         if count == 0 or names_at == 0xFFFF:  # The real numbers did not fit, and are in the first header.
             first = self.reader.unpack(layout, at, "list of sections")
-            count, names_at = count or first[5], first[6] if names_at == 0xFFFF else names_at
+            count = count or first[5]
+            names_at = first[6] if names_at == 0xFFFF else names_at
         if linked and not names_at < count <= MAX_LINKED_SECTIONS:
             return []
         if names_at >= count:

@@ -40,7 +40,7 @@ class Functions:
         return True
 
     def _read_frames(self) -> None:
-        """Static programs often have unwind records but no index of them."""
+        """Read the unwind records themselves. Static programs often have no index of them."""
         for section in self._file.sections:
             if section.name != ".eh_frame" or not section.in_file:
                 continue
@@ -68,7 +68,7 @@ class Functions:
             end = start + self._sizes[start]
         else:
             record = self._file.memory(self.base + self._records[index] + 12, 4)
-            end = start + int.from_bytes(record, "little" if self._file.reader.order == "<" else "big")
+            end = start + int.from_bytes(record, self._file.reader.byteorder)
             if index + 1 < len(self.starts):
                 following = self.base + self.starts[index + 1]
                 end = following if end == start else min(end, following)

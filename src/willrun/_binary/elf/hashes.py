@@ -27,12 +27,14 @@ def gnu_hash(name: bytes) -> int:
 
 
 class GnuHash:
+    """A `DT_GNU_HASH` table."""
+
     def __init__(self, file: ElfFile) -> None:
         self._reader = reader = file.reader
         at = file.offset(file.tags[Tag.GNU_HASH], "hash table")
         bucket_count, self._first, filter_words, self._shift = reader.unpack("IIII", at, "hash table")
-        self._word_bits = 64 if file.wide else 32
-        filter_size = filter_words * self._word_bits // 8
+        self._word_bits = 8 * file.word_size
+        filter_size = filter_words * file.word_size
         self._filter = reader.column(reader.read(at + 16, filter_size, "hash table"), file.word)
         at += 16 + filter_size
         self._buckets = reader.column(reader.read(at, bucket_count * 4, "hash table"), "I")
@@ -62,15 +64,18 @@ class GnuHash:
         """The names that pass the table's Bloom filter."""
         words, shift, bits = self._filter, self._shift, self._word_bits
         last = len(words) - 1
-        return [
-            name
-            for name in (names if words else ())
-            if (word := words[(hashed := gnu_hash(name)) // bits & last]) >> hashed % bits & 1
-            and word >> (hashed >> shift) % bits & 1
-        ]
+        if not words:
+            return []
+        passed = []
+        for name in names:
+            hashed = gnu_hash(name)
+            word = words[hashed // bits & last]
+            if word >> hashed % bits & 1 and word >> (hashed >> shift) % bits & 1:
+                passed.append(name)
+        return passed
 
     def candidates(self, hashed: int) -> list[int] | None:
-        """None for a chain that is too long."""
+        """The symbols with this hash, or None if their chain is too long to follow."""
         found: list[int] = []
         index = self._buckets[hashed % len(self._buckets)] if self._count else 0
         if not index or index < self._first:
@@ -87,6 +92,8 @@ class GnuHash:
 
 
 class SystemVHash:
+    """A `DT_HASH` table."""
+
     def __init__(self, file: ElfFile) -> None:
         reader, at = file.reader, file.offset(file.tags[Tag.HASH], "hash table")
         buckets, chains = reader.unpack("II", at, "hash table")
@@ -94,7 +101,7 @@ class SystemVHash:
         self._buckets, self._chains = words[:buckets], words[buckets:]
 
     def candidates(self, name: bytes) -> list[int] | None:
-        """None for a chain that is too long."""
+        """The symbols in this name's chain, or None if it is too long to follow."""
         hashed = 0
         for byte in name:
             hashed = (hashed << 4) + byte

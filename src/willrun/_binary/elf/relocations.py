@@ -12,33 +12,38 @@ _COPY_TYPES = {"x86_64": 5, "x86": 5, "aarch64": 1024, "arm": 20, "ppc64": 19, "
 
 
 class Relocation(NamedTuple):
+    """One dynamic relocation."""
+
     type: int
     symbol: int
     addend: int
 
 
 class _Table(NamedTuple):
+    """Where a table of relocations lies in the file."""
+
     offset: int
     rows: int
     stride: int
 
 
 class Relocations:
+    """A file's dynamic relocations, read only as far as each question needs."""
+
     def __init__(self, file: ElfFile) -> None:
         self._file = file
         tags = file.tags
-        explicit = Tag.RELA in tags or tags.get(Tag.PLTREL) == Tag.RELA
-        stride = (8 if file.wide else 4) * (3 if explicit else 2)
-        start, size, relative = (
-            (Tag.RELA, Tag.RELASZ, Tag.RELACOUNT) if explicit else (Tag.REL, Tag.RELSZ, Tag.RELCOUNT)
-        )
+        if Tag.RELA in tags or tags.get(Tag.PLTREL) == Tag.RELA:
+            start, size, relative, stride = Tag.RELA, Tag.RELASZ, Tag.RELACOUNT, 3 * file.word_size
+        else:
+            start, size, relative, stride = Tag.REL, Tag.RELSZ, Tag.RELCOUNT, 2 * file.word_size
         data = self._table(start, size, stride)
         # Linkers put the relocations without a symbol first, sorted by address. They are most of the table.
         leading = min(tags.get(relative, 0), data.rows)
         self._relative = data._replace(rows=leading)
         self._data = _Table(data.offset + leading * stride, data.rows - leading, stride)
         self._calls = self._table(Tag.JMPREL, Tag.PLTRELSZ, stride)
-        self._firsts: dict[int, int] = {}
+        self._page_starts: dict[int, int] = {}
         self._pages_read: set[tuple[_Table, int]] = set()
         self._known: dict[int, int] = {}
 
@@ -84,7 +89,7 @@ class Relocations:
         """Variables whose first value a program copies from a library."""
         file, table = self._file, self._data
         shift, copy = 32 if file.wide else 8, _COPY_TYPES.get(file.header.archs[0])
-        infos = file.reader.column(self._rows(table, 0, table.rows), file.word, 8 if file.wide else 4, table.stride)
+        infos = file.reader.column(self._rows(table, 0, table.rows), file.word, file.word_size, table.stride)
         return {info >> shift for info in infos if info & (1 << shift) - 1 == copy}
 
     def at(self, address: int) -> Relocation | None:
@@ -98,7 +103,7 @@ class Relocations:
         info, addend = self._file.reader.unpack("8xQq", offset, "relocation table")
         return Relocation(info & 0xFFFFFFFF, info >> 32, addend)
 
-    def _places(self, table: _Table, first: int, count: int) -> dict[int, int]:
+    def _row_offsets(self, table: _Table, first: int, count: int) -> dict[int, int]:
         addresses = self._file.reader.column(self._rows(table, first, count), "Q", 0, 24)
         start = table.offset + first * 24
         return dict(zip(addresses, range(start, start + len(addresses) * 24, 24), strict=True))
@@ -106,16 +111,16 @@ class Relocations:
     def _search(self, table: _Table, address: int) -> int | None:
         def first_address(page: int) -> int:
             at = table.offset + page * _ROWS_PER_PAGE * 24
-            if at not in self._firsts:
-                self._firsts[at] = self._file.reader.unpack("Q", at, "relocation table")[0]
-            return self._firsts[at]
+            if at not in self._page_starts:
+                self._page_starts[at] = self._file.reader.unpack("Q", at, "relocation table")[0]
+            return self._page_starts[at]
 
         page = bisect_left(range(-(-table.rows // _ROWS_PER_PAGE)), address + 1, key=first_address) - 1
         if page >= 0 and (table, page) not in self._pages_read:
             self._pages_read.add((table, page))
-            self._known.update(self._places(table, page * _ROWS_PER_PAGE, _ROWS_PER_PAGE))
+            self._known.update(self._row_offsets(table, page * _ROWS_PER_PAGE, _ROWS_PER_PAGE))
         return self._known.get(address)
 
     @cached_property
     def _unsorted(self) -> dict[int, int]:
-        return self._places(self._data, 0, self._data.rows) | self._places(self._calls, 0, self._calls.rows)
+        return self._row_offsets(self._data, 0, self._data.rows) | self._row_offsets(self._calls, 0, self._calls.rows)

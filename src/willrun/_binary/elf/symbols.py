@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import compress
-from typing import Literal
 
 from willrun._binary.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Tag
 from willrun._binary.elf.hashes import GnuHash, SystemVHash, gnu_hash
@@ -25,6 +24,8 @@ _BYTES_PER_READ = 4096
 
 
 class SymbolTable:
+    """A symbol table whose columns are each read on first use."""
+
     def __init__(self, file: ElfFile, offset: int, count: int, strings: int, strings_size: int) -> None:
         self.file = file
         self.count = count
@@ -38,11 +39,9 @@ class SymbolTable:
             yield first, self.file.reader.read(self._offset + first * self._stride, length, "symbol table")
 
     def _column(self, code: str, wide_offset: int, narrow_offset: int) -> "array[int]":
-        values = array(code)
+        values, offset = array(code), wide_offset if self.file.wide else narrow_offset
         for _, rows in self._pages():
-            values += self.file.reader.column(
-                rows, code, wide_offset if self.file.wide else narrow_offset, self._stride
-            )
+            values += self.file.reader.column(rows, code, offset, self._stride)
         return values
 
     @cached_property
@@ -100,11 +99,9 @@ class SymbolTable:
         budget.spend(sum(ends) - sum(starts))
         return [strings[start:end] for start, end in zip(starts, ends, strict=True)]
 
-    def undefined(self) -> list[int]:
-        return self._undefined
-
     @cached_property
-    def _undefined(self) -> list[int]:
+    def undefined(self) -> list[int]:
+        """The rows without a section, found as runs of zero bytes in that column."""
         runs = _ZEROS.finditer(self.sections.tobytes(), 2)
         return [index for run in runs for index in range(run.start() + 1 >> 1, run.end() >> 1)]
 
@@ -113,8 +110,7 @@ class SymbolTable:
         if len(values) > _FEW_VALUES or self.count <= _ROWS_PER_READ:
             yield from compress(range(self.count), map(values.__contains__, self.values))
             return
-        reader, width = self.file.reader, 8 if self.file.wide else 4
-        order: Literal["little", "big"] = "little" if reader.order == "<" else "big"
+        order, width = self.file.reader.byteorder, self.file.word_size
         patterns = [value.to_bytes(width, order) for value in values if 0 <= value < 1 << 8 * width]
         for first, rows in self._pages():
             found = []
@@ -132,6 +128,10 @@ class SymbolTable:
         row = self.file.reader.unpack(layout, self._offset + index * self._stride, "symbol table")
         name, info, section, value = row if self.file.wide else (row[0], row[2], row[3], row[1])
         return (value, self._name_at(name)) if info & 15 == STT_FUNC and section else None
+
+    def is_strong(self, index: int) -> bool:
+        """Whether a symbol is neither local nor weak."""
+        return self.infos[index] >> 4 not in (STB_LOCAL, STB_WEAK)
 
     def functions(self) -> Iterator[int]:
         """Defined functions, without those that a resolver picks at load time."""

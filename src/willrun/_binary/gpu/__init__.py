@@ -24,16 +24,16 @@ _TABLES = (".debug", ".zdebug", ".sym", ".strtab", ".dyn", ".rela", ".eh_frame",
 
 
 def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
-    """May raise DamagedError.
+    """The GPU code that a file holds, and the runtime that it uses. May raise DamagedError.
 
     With `everywhere`, all the file's data is searched too: for code outside the usual sections, and for a static
     CUDA runtime in a file that has no GPU code.
     """
     sections, linkage = image.sections(), image.linkage()
     named = [section for section in sections if section.name in _ROLES]
-    headless = not sections and image.header.format == "elf"
+    no_sections = not sections and image.header.format == "elf"
     libraries = " ".join((*linkage.needed, linkage.soname or ""))
-    if not (named or headless or everywhere or "cudart" in libraries or "amdhip" in libraries):
+    if not (named or no_sections or everywhere or "cudart" in libraries or "amdhip" in libraries):
         return GpuNeeds()
 
     from willrun._binary.gpu.bundles import bundle_targets
@@ -46,12 +46,12 @@ def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
             image.reader.require(section.offset, section.size, f"section {section.name}")
         return _merged(chosen)
 
-    def lacks(code: Sequence[str], wrappers: str) -> bool:
+    def is_moved(code: Sequence[str], wrappers: str) -> bool:
         """Whether the code that the file registers must be elsewhere than in its usual section."""
-        return headless or (bool(spans(wrappers)) and not any(map(spans, code)))
+        return no_sections or (bool(spans(wrappers)) and not any(map(spans, code)))
 
     reader = image.reader
-    cuda_moved, hip_moved = lacks(("loadable", "relocatable"), "wrappers"), lacks(("hip",), "hip wrappers")
+    cuda_moved, hip_moved = is_moved(("loadable", "relocatable"), "wrappers"), is_moved(("hip",), "hip wrappers")
     data: list[Span] = []
     if everywhere or cuda_moved or hip_moved:
         plain = (s for s in sections if not (s.executable or s.name in _ROLES or s.name.startswith(_TABLES)))

@@ -23,7 +23,7 @@ _TARGET = re.compile(rb"-(gfx[0-9][\w:+-]*|amdgcnspirv)\Z")
 
 
 def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> set[str]:
-    """Where the spans are `certain` to hold bundles, one that cannot be read is damage. Elsewhere it is chance."""
+    """The targets of the bundles in these spans. An unreadable one is damage only if the spans are `certain`."""
     targets: set[str] = set()
     pieces = look_alikes = 0
     for at, end in spans:
@@ -33,7 +33,8 @@ def bundle_targets(reader: Reader, spans: Sequence[Span], *, certain: bool) -> s
                 raise reader.damaged(f"its ROCm code bundle at offset {start:,} cannot be read")
             found, size = bundle or ([], 0)
             targets.update(found)
-            pieces, look_alikes = pieces + max(len(found), 1), look_alikes + (bundle is None)
+            pieces += max(len(found), 1)
+            look_alikes += bundle is None
             reader.limit(pieces, MAX_PIECES, "pieces of ROCm code")
             reader.limit(look_alikes, _MAX_LOOK_ALIKES, "false starts of ROCm code bundles")
             reader.limit(len(targets), MAX_TARGETS, "ROCm targets")

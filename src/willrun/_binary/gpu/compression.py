@@ -14,6 +14,8 @@ _WINDOW_LOG = 30
 
 
 class _Source:
+    """A span of a file, read as a stream."""
+
     def __init__(self, reader: Reader, span: Span) -> None:
         self._reader = reader
         self._at, self._end = span
@@ -27,10 +29,10 @@ class _Source:
 def unpack(method: Method, reader: Reader, span: Span, limit: int) -> bytes:
     """The first `limit` bytes of a stream's content. Fewer, or none, if it is shorter or damaged."""
     # No sound stream needs more input than this, but a damaged one could go on without output.
-    most = 2 * limit + (256 << 10)
-    source = _Source(reader, Span(span.start, min(span.end, span.start + most)))
+    max_input = 2 * limit + (256 << 10)
+    source = _Source(reader, Span(span.start, min(span.end, span.start + max_input)))
     if method == "lz4":
-        return _lz4_block(source.read(most), limit)
+        return _lz4_block(source.read(max_input), limit)
     if method == "zlib":
         return _drain(zlib.decompressobj(), zlib.error, source, limit)
     if sys.version_info >= (3, 14):
@@ -59,7 +61,7 @@ def _drain(decompressor: Any, failure: type[Exception], source: _Source, limit: 
 
 
 def _lz4_block(data: bytes, limit: int) -> bytes:
-    """Only entries of a few kilobytes are ever unpacked, which does not justify a dependency."""
+    """Unpack an LZ4 block. Only entries of a few kilobytes are unpacked, which does not justify a dependency."""
     content = bytearray()
     at = 0
 

@@ -19,10 +19,12 @@ _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 """With the version and the header's size, which never vary."""
 _CONTAINER_HEADER = 16
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
-_SHORTEST_HEADER = 48
+_MIN_HEADER = 48
 """Up to the flags."""
 _KINDS: dict[int, Literal["sass", "ptx"]] = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
+_METHODS: dict[int, Method] = {_LZ4: "lz4", _ZSTD: "zstd"}
+_SUFFIXES = {_SUFFIX_A: "a", _SUFFIX_F: "f"}
 _MAX_STUB = 64 << 10
 """Link stubs are near 2 KB, and so are the smallest kernels. Entries up to this size are opened to tell them apart."""
 _CODE = {"sass": re.compile(rb"\.text\.(?<=\0\.text\.)"), "ptx": re.compile(rb"\.(?:entry|func)\s")}
@@ -30,6 +32,8 @@ _CODE = {"sass": re.compile(rb"\.text\.(?<=\0\.text\.)"), "ptx": re.compile(rb"\
 
 
 class _Entry(NamedTuple):
+    """One cubin or PTX module in a container."""
+
     target: GpuTarget
     version: tuple[int, int]
     method: Method | None
@@ -40,6 +44,8 @@ class _Entry(NamedTuple):
 
 @dataclass
 class _Tally:
+    """Totals over the containers that have the same targets."""
+
     count: int = 0
     size: int = 0
     stub: bool = True
@@ -105,11 +111,11 @@ def _entries(reader: Reader, at: int, end: int, steps: Iterator[int]) -> tuple[l
         next(steps)
         header = reader.at_most(at, _ENTRY.size).ljust(_ENTRY.size, b"\0")
         kind, header_size, padded, packed, minor, major, number, flags, unpacked = _ENTRY.unpack(header)
-        if header_size < _SHORTEST_HEADER or at + header_size + padded > end:
+        if header_size < _MIN_HEADER or at + header_size + padded > end:
             break
         if kind in _KINDS:
-            target = GpuTarget(_KINDS[kind], number, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
-            method: Method | None = "zstd" if flags & _ZSTD else "lz4" if flags & _LZ4 else None
+            target = GpuTarget(_KINDS[kind], number, _SUFFIXES.get(flags & _SUFFIX_A or flags & _SUFFIX_F, ""))
+            method = _METHODS.get(flags & _ZSTD or flags & _LZ4)
             stored, size = (min(packed, padded), unpacked) if method else (padded, padded)
             entries.append(_Entry(target, (major, minor), method, at + header_size, stored, size))
         at += header_size + padded
@@ -117,7 +123,7 @@ def _entries(reader: Reader, at: int, end: int, steps: Iterator[int]) -> tuple[l
 
 
 def _holds_code(reader: Reader, entry: _Entry) -> bool:
-    """True also for what cannot be read: to take real code for a stub is the worse mistake."""
+    """Whether an entry is more than a link stub. An unreadable one counts as code, which is the safer mistake."""
     if max(entry.size, entry.stored_size) > _MAX_STUB:
         return True
     if entry.method:

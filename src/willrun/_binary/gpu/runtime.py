@@ -21,7 +21,7 @@ _ERROR_NAME = b"cudaErrorInsufficientDriver\0"
 _DRIVERS = (b"libcuda.so.1\0", b"nvcuda.dll\0")
 _VERSION_STORE = re.compile(rb"\xc7[\0-\3\6\7](.[\x13-\x75]\0\0)(?=.{0,8}?[\x31\x33]\xc0)", re.DOTALL)
 """`mov dword [reg], 1000 * major + 10 * minor` in cudaRuntimeGetVersion, and the `xor eax, eax` of its success."""
-_BUDGET = 64 << 20
+_MAX_SEARCHED = 64 << 20
 """How much of a section is searched. A static runtime is linked before or after the rest, so it lies near an end."""
 _CHUNKS_OF_CUDART = 8
 """Its code is under a megabyte, and every second chunk is from the other end."""
@@ -33,7 +33,7 @@ def cuda_runtime(
     """The runtime's version, and whether it is linked statically."""
     whole = [Span(0, reader.size)]
     code = [_span(section) for section in sections if section.executable] if sections else whole
-    budget = reader.size if everywhere or not sections else _BUDGET
+    budget = reader.size if everywhere or not sections else _MAX_SEARCHED
     if own := _CUDART.fullmatch(linkage.soname or ""):
         named = _named_version(own)
         return _stored_version(reader, code, budget, named) or named, False
@@ -48,6 +48,7 @@ def cuda_runtime(
 
 
 def hip_runtime(linkage: Linkage) -> str | None:
+    """The major version of the HIP runtime that a file is, or links."""
     matches = (_HIP.fullmatch(name) for name in (linkage.soname or "", *linkage.needed))
     return next((match[1] or match[2] for match in matches if match), None)
 
@@ -79,7 +80,7 @@ def _compiler_version(
 
 
 def _holds_cudart(reader: Reader, constants: Sequence[Span], budget: int) -> bool:
-    """Other code names the runtime's errors too, or opens the driver, but seldom both."""
+    """Whether the constants name the runtime's errors and the driver. Other code seldom does both."""
     names_errors = opens_driver = False
     for chunk in from_the_ends(reader, constants, budget):
         names_errors = names_errors or _ERROR_NAME in chunk
@@ -96,8 +97,8 @@ def _stored_version(reader: Reader, code: Sequence[Span], budget: int, named: st
         if votes := Counter(_stores(chunk, named)):
             for near in islice(chunks, _CHUNKS_OF_CUDART):
                 votes.update(_stores(near, named))
-            (version, most), *others = votes.most_common(2)
-            return None if others and others[0][1] == most else version
+            (version, count), *others = votes.most_common(2)
+            return None if others and others[0][1] == count else version
     return None
 
 

@@ -15,12 +15,14 @@ _OVERLAP = 64
 
 
 class Span(NamedTuple):
+    """A range of file offsets."""
+
     start: int
     end: int
 
 
 def find(reader: Reader, magics: Sequence[bytes], start: int, end: int) -> int | None:
-    """The offset of the next of these. Reads start small, since it is usually right at `start`."""
+    """The offset of the next of these magic numbers. Reads start small, since it is usually right at `start`."""
     step = 256
     while start < end:
         data = reader.at_most(start, min(step + _OVERLAP, end - start))

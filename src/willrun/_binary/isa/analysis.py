@@ -7,54 +7,33 @@ from functools import cached_property
 from itertools import islice
 
 from willrun._binary.image import Code
-from willrun._binary.isa.declared import declared_needs
-from willrun._binary.isa.decoder import NEW_VECTOR, OLD_VECTOR, SELF_GUARDED, Decoder, Instruction
+from willrun._binary.isa import sampling, thresholds
+from willrun._binary.isa.decoder import SELF_GUARDED, VECTOR, Decoder
 from willrun._binary.isa.dispatch import chosen_by_imports, has_sibling, may_test_cpu
 from willrun._binary.isa.modules import ModuleCode, module_code
 from willrun._binary.isa.program import Program
-from willrun._binary.isa.sample import (
-    SEARCHED_WHOLE,
-    Sampled,
-    any_may_use,
-    compiled_for,
-    follow_leads,
-    has_unlisted_code,
-    sampled_functions,
-    spread,
-    take_sample,
-)
+from willrun._binary.isa.sampling import ScannedFunction, spread
 from willrun._binary.isa.walk import Sighting, Walk, bits
 from willrun._model.findings import Confidence
 from willrun._model.needs import Basis, CpuNeed, CpuNeeds
 
-_TRIAL, _SAMPLE, _FEWEST_FOR_A_SAMPLE = 200, 1000, 100
-_PLAIN_INITIALIZERS, _SUSPECT_INITIALIZERS = 16, 128
-_SHORT_WALK, _LONG_WALK = 2000, 24_000
-_HUGE = 8 * _SHORT_WALK
-"""Bytes of one function."""
-_FULL_SURVEY, _SURVEY_DEPTH = 1_000_000, 2
-_LOAD_DEPTH, _INTERFACE_DEPTH = 8, 3
-_INTERFACE_SAMPLE = 96
-_SMALL_INTERFACE = 24
-"""With so few functions, each is likely to be used."""
-_MAX_SYMBOLS = 20_000
-"""In a library that exports more, a sample of the interface shows no more than one of all functions."""
-_FEWEST_USERS = 4
-_FEW_FUNCTIONS = 2000
-_QUESTION = re.compile(r"(?i)(?<![a-z])(?:has|have|can)_|support|availab")
+_FEATURE_TEST_NAME = re.compile(r"(?i)(?<![a-z])(?:has|have|can)_|support|availab")
 
 
 def analyse(code: Code, decoder: Decoder, present: Collection[str] = ()) -> CpuNeeds:
-    """Features in `present` are of no interest, which saves most of the work on a recent CPU."""
+    """Sort a file's features into required and optional. Those in `present` are skipped, which saves most work."""
     wanted = sum(decoder.mask(feature) for feature in decoder.features if feature not in present)
     return _Analysis(Program(code, decoder), wanted).run()
 
 
 class _Analysis:
+    """One run of the analysis. It tries each basis in turn, for as long as some feature is undecided."""
+
     def __init__(self, program: Program, wanted: int) -> None:
         self._program = program
         self._wanted = wanted
         self._contained = 0
+        self._searched_whole = program.size <= thresholds.MAX_SEARCHED_WHOLE
         self._found: dict[int, tuple[Basis, Confidence, Sighting]] = {}
 
     @cached_property
@@ -62,7 +41,7 @@ class _Analysis:
         return module_code(self._program)
 
     @cached_property
-    def _offered(self) -> Sequence[int]:
+    def _exports(self) -> Sequence[int]:
         module = self._module
         if module.methods:
             return [at for at in module.methods if at not in self._variant_methods]
@@ -75,159 +54,164 @@ class _Analysis:
         return {at for at, name in methods.items() if has_sibling(self._program, name, methods)}
 
     @property
-    def _open(self) -> int:
+    def _pending(self) -> int:
         """The wanted features that are contained and not yet shown to be required."""
         return self._contained & self._wanted & ~sum(self._found)
 
     def run(self) -> CpuNeeds:
         program = self._program
-        leads = self._note(follow_leads(program, self._wanted))
-        if has_unlisted_code(program):
-            self._contained |= Walk(
-                program, spread(self._offered, _INTERFACE_SAMPLE), _LONG_WALK, _INTERFACE_DEPTH
-            ).contained
-        if self._open or program.size > SEARCHED_WHOLE or has_unlisted_code(program):
-            self._walk_load()
-        if self._open:
+        leads = self._record(sampling.follow_leads(program, self._wanted))
+        if sampling.has_unlisted_code(program):
+            self._contained |= self._walk_from(spread(self._exports, thresholds.INTERFACE_SAMPLE)).contained
+        if self._pending or not self._searched_whole or sampling.has_unlisted_code(program):
+            self._judge_load()
+        if self._pending:
             if not may_test_cpu(program):
-                self._take_undispatched(leads + self._note(take_sample(program, _SAMPLE // 4)))
-            elif program.code.function_count() >= _FEWEST_FOR_A_SAMPLE:
-                self._take_compiled()
-        if self._open and program.code.symbol_count() <= _MAX_SYMBOLS:
-            self._walk_interface()
+                self._judge_undispatched(leads + self._sample(thresholds.UNDISPATCHED_SAMPLE))
+            elif program.code.function_count() >= thresholds.MIN_SAMPLED_FUNCTIONS:
+                self._judge_compiled()
+        if self._pending and program.code.symbol_count() <= thresholds.MAX_INTERFACE_SYMBOLS:
+            self._judge_interface()
         return self._result()
 
-    def _note(self, sample: list[Sampled]) -> list[Sampled]:
+    def _record(self, sample: list[ScannedFunction]) -> list[ScannedFunction]:
         for function in sample:
             self._contained |= function.scan.features
         return sample
 
+    def _sample(self, count: int) -> list[ScannedFunction]:
+        functions = sampling.sampled_functions(self._program, count)
+        return self._record([ScannedFunction(at, self._program.scan_head(at)) for at in functions])
+
+    def _walk_from(self, exports: Sequence[int], depth: int = thresholds.INTERFACE_DEPTH) -> Walk:
+        return Walk(self._program, exports, thresholds.LONG_WALK, depth)
+
     def _with_leads(self, functions: Iterable[int]) -> list[int]:
         code, leads = self._program.code, self._program.decoder.leads(self._wanted)
-        extents = ((at, code.extent(at)) for at in functions)
-        bodies = ((at, code.read(at, min(extent[1] - at, 4096))) for at, extent in extents if extent)
+        sizes = ((at, extent[1] - at) for at in functions if (extent := code.extent(at)))
+        bodies = ((at, code.read(at, min(size, thresholds.INITIALIZER_HEAD))) for at, size in sizes)
         return [at for at, body in bodies if any(next(lead(body), None) is not None for lead in leads)]
 
-    def _walk_load(self) -> None:
-        program = self._program
+    def _judge_load(self) -> None:
+        program, decoder = self._program, self._program.decoder
         initializers = list(dict.fromkeys(program.code.initializers()))
-        suspect = self._with_leads(spread(initializers, 4 * _SUSPECT_INITIALIZERS))
-        if len(suspect) < _SUSPECT_INITIALIZERS // 4 and len(initializers) > 4 * _SUSPECT_INITIALIZERS:
+        suspect = self._with_leads(spread(initializers, thresholds.SEARCHED_INITIALIZERS))
+        if len(suspect) < thresholds.MIN_SUSPECTS and len(initializers) > thresholds.SEARCHED_INITIALIZERS:
             suspect = self._with_leads(initializers)
-        if atomics := self._wanted & program.decoder.self_guarded:
+        if atomics := self._wanted & decoder.self_guarded:
             # Any C++ source that is built for a newer level has them, often only in what its initializer calls.
-            survey = Walk(program, initializers, _FULL_SURVEY if self._open & atomics else _LONG_WALK, _SURVEY_DEPTH)
-            leading = survey.leading_to(atomics)
+            budget = thresholds.ATOMICS_WALK if self._pending & atomics else thresholds.LONG_WALK
+            leading = Walk(program, initializers, budget, thresholds.ATOMICS_DEPTH).leading_to(atomics)
             suspect = [at for at in initializers if at in leading] + suspect
         roots = [
-            *spread(suspect, _SUSPECT_INITIALIZERS),
+            *spread(suspect, thresholds.SUSPECT_INITIALIZERS),
             *self._module.on_import,
-            *spread(initializers, _PLAIN_INITIALIZERS),
+            *spread(initializers, thresholds.PLAIN_INITIALIZERS),
         ]
         # A build for the newest tier shows itself all over, so only older features are worth a long search.
-        long = self._open & ~program.decoder.tiers[0] or (suspect and self._open) or program.size <= SEARCHED_WHOLE
-        if not long:  # One huge function, as Cython writes them, would use up a short walk.
+        if self._pending & ~decoder.tiers[0] or (suspect and self._pending) or self._searched_whole:
+            budget = thresholds.LONG_WALK
+        else:
+            budget, huge = thresholds.SHORT_WALK, thresholds.HUGE_FUNCTION
             bodies = ((at, program.body(at)) for at in roots)
-            roots = [at for at, body in bodies if len(body) < _HUGE or program.decoder.may_use(body, self._wanted)]
-        walk = Walk(program, roots, _LONG_WALK if long else _SHORT_WALK, _LOAD_DEPTH)
+            roots = [at for at, body in bodies if len(body) < huge or decoder.may_use(body, self._wanted)]
+        walk = Walk(program, roots, budget, thresholds.LOAD_DEPTH)
         self._contained |= walk.contained
         # Whether the newer encoding is assumed decides how a sample is read, even where the CPU has it.
-        for feature, sighting in walk.sightings(roots, self._open and self._open | program.decoder.encoding).items():
+        wanted = self._pending | decoder.encoding if self._pending else 0
+        for feature, sighting in walk.sightings(roots, wanted).items():
             self._found[feature] = ("load", "certain" if sighting.certain else "likely", sighting)
 
-    def _take(self, feature: int, basis: Basis, function: int) -> None:
+    def _require(self, feature: int, basis: Basis, function: int) -> None:
         shown = next((i for i in self._program.instructions(function) if i.features & feature), None)
         if shown is not None:
             self._found.setdefault(feature, (basis, "likely", Sighting(function, shown, certain=False)))
 
-    def _take_compiled(self) -> None:
+    def _judge_compiled(self) -> None:
         program, proven = self._program, sum(self._found)
-        if not any_may_use(program, sampled_functions(program, _TRIAL), self._open):
+        functions = sampling.sampled_functions(program, thresholds.TRIAL_SAMPLE)
+        if not sampling.any_may_use(program, functions, self._pending):
             return
-        if not sum(compiled_for(program, self._note(take_sample(program, _TRIAL)), proven, trial=True)) & self._open:
+        trial = self._sample(thresholds.TRIAL_SAMPLE)
+        if not sum(sampling.compiled_for(program, trial, proven, trial=True)) & self._pending:
             return
-        sample = self._note(take_sample(program, _SAMPLE))
-        if sum(compiled_for(program, sample, proven)) & self._open:  # Only now are names worth reading.
+        sample = self._sample(thresholds.SAMPLE)
+        if sum(sampling.compiled_for(program, sample, proven)) & self._pending:  # Only now are names worth reading.
             ordinary = self._without_variants(function.address for function in sample)
             sample = [function for function in sample if function.address in ordinary]
-            for feature, function in compiled_for(program, sample, proven).items():
+            for feature, function in sampling.compiled_for(program, sample, proven).items():
                 # A small library with resolvers, such as libatomic, has both versions of each atomic side by side.
-                paired = feature == program.decoder.self_guarded and program.size <= SEARCHED_WHOLE
+                paired = feature == program.decoder.self_guarded and self._searched_whole
                 if not (paired and program.code.has_resolvers()):
-                    self._take(feature, "compiled", function)
+                    self._require(feature, "compiled", function)
 
     def _without_variants(self, functions: Iterable[int]) -> set[int]:
         ordinary = set(functions)
         names = self._program.code.names(ordinary)
         return ordinary - {at for at, name in names.items() if self._program.decoder.variant_words.search(name.lower())}
 
-    def _take_undispatched(self, sample: Sequence[Sampled]) -> None:
-        """The file cannot test the CPU, but another can, and then answer it or call a function named for a CPU."""
+    def _judge_undispatched(self, sample: Sequence[ScannedFunction]) -> None:
+        """Require all that a file without a CPU test contains, except what another file may choose by the CPU."""
         code = self._program.code
-        chosen = chosen_by_imports(self._program, self._open)
+        chosen = chosen_by_imports(self._program, self._pending)
         if self._variant_methods:
-            chosen |= Walk(self._program, sorted(self._variant_methods), _LONG_WALK, _INTERFACE_DEPTH).leading_to(
-                self._open
-            )
-        users = [
-            function for function in sample if function.scan.features & self._open and function.address not in chosen
-        ]
-        everything = sampled_functions(self._program, _FEW_FUNCTIONS)
+            chosen |= self._walk_from(sorted(self._variant_methods)).leading_to(self._pending)
+        users = [user for user in sample if user.scan.features & self._pending and user.address not in chosen]
+        everything = sampling.sampled_functions(self._program, thresholds.SIBLING_SAMPLE)
         names = code.names({*everything, *(function.address for function in users)})
-        kernels = {at: names[at] for at in (function.address for function in users) if at in names}
+        kernels = {at: names[at] for at, _ in users if at in names}
         versions = (at for at, name in kernels.items() if has_sibling(self._program, name, names))
-        if len(list(islice(versions, _FEWEST_USERS))) == _FEWEST_USERS:
+        if len(list(islice(versions, thresholds.MIN_VERSIONED_KERNELS))) == thresholds.MIN_VERSIONED_KERNELS:
             # In a library of kernels, one that is named for a CPU is a version even if its fallback was inlined.
             ordinary = self._without_variants(function.address for function in users)
             users = [function for function in users if function.address in ordinary]
         for function in sorted(users, key=lambda function: function.address not in names):
-            wanted = function.scan.features & self._open
+            wanted = function.scan.features & self._pending
             if wanted and not has_sibling(self._program, names.get(function.address, ""), names):
                 for feature in bits(wanted):
-                    self._take(feature, "undispatched", function.address)
+                    self._require(feature, "undispatched", function.address)
 
-    def _walk_interface(self) -> None:
-        program, offered = self._program, self._offered
-        names = program.code.names(spread(offered, _INTERFACE_SAMPLE)).values()
-        if any(_QUESTION.search(name) and program.decoder.variant_words.search(name.lower()) for name in names):
+    def _judge_interface(self) -> None:
+        program, interface = self._program, self._exports
+        exports = spread(interface, thresholds.INTERFACE_SAMPLE)
+        tests = filter(_FEATURE_TEST_NAME.search, program.code.names(exports).values())
+        if any(program.decoder.variant_words.search(name.lower()) for name in tests):
             return  # It offers a test such as `has_avx512`, so the choice is its caller's.
-        roots = sorted(self._without_variants(spread(offered, _INTERFACE_SAMPLE)))
-        wanted, fewest, depth = self._open, 1, _INTERFACE_DEPTH
-        if len(offered) > _SMALL_INTERFACE:  # Only what most of the functions that do vector work have in common.
-            if not any_may_use(program, roots, wanted):
+        roots = sorted(self._without_variants(exports))
+        wanted, min_users, depth = self._pending, 1, thresholds.INTERFACE_DEPTH
+        if len(interface) > thresholds.MAX_SMALL_INTERFACE:
+            if not sampling.any_may_use(program, roots, wanted):
                 return
-            scans = {root: program.decoder.scan(program.body(root, 2048), root).features for root in roots}
-            vector = [features for features in scans.values() if features & (OLD_VECTOR | NEW_VECTOR)]
-            wanted = sum(bit for bit in bits(wanted) if 2 * sum(1 for mask in vector if mask & bit) > len(vector))
-            roots, fewest, depth = [root for root, features in scans.items() if features & wanted], _FEWEST_USERS, 0
-        walk = Walk(program, roots, _LONG_WALK, depth)
+            scans = {root: program.scan_head(root).features for root in roots}
+            vector = [features for features in scans.values() if features & VECTOR]
+            majority = len(vector) * thresholds.INTERFACE_SHARE
+            wanted = sum(bit for bit in bits(wanted) if sum(1 for mask in vector if mask & bit) > majority)
+            roots = [root for root, features in scans.items() if features & wanted]
+            min_users, depth = thresholds.MIN_INTERFACE_USERS, 0
+        walk = self._walk_from(roots, depth)
         seen: dict[int, list[Sighting]] = {}
         for root in sorted(set(roots) - walk.called()):
             for feature, sighting in walk.sightings([root], wanted).items():
                 seen.setdefault(feature, []).append(sighting)
         for feature, sightings in seen.items():
-            if len(sightings) >= fewest:
+            if len(sightings) >= min_users:
                 self._found[feature] = ("interface", "likely", sightings[0])
 
     def _result(self) -> CpuNeeds:
         program = self._program
         required = {mask: found for mask, found in self._found.items() if mask & self._wanted}
         names = program.code.names({found[2].function for found in required.values()}) if required else {}
-        needs = {need.feature: need for need in declared_needs(program.code)}
+        needs = {need.feature: need for need in program.code.declared_needs()}
         for mask, (basis, confidence, sighting) in required.items():
             (feature,) = program.decoder.names(mask)
             need = needs.get(feature) or CpuNeed(feature=feature, basis=basis, confidence=confidence)
-            needs[feature] = replace(
-                need,
-                instruction=self._show(sighting.instruction),
-                address=sighting.instruction.address,
-                function=names.get(sighting.function),
-            )
-        optional = self._open | (program.decoder.self_guarded & self._wanted if self._contained & SELF_GUARDED else 0)
+            address = sighting.instruction.address
+            text = "".join(program.text(address, address + sighting.instruction.size))
+            needs[feature] = replace(need, instruction=text, address=address, function=names.get(sighting.function))
+        optional = self._pending
+        if self._contained & SELF_GUARDED:
+            optional |= program.decoder.self_guarded & self._wanted
         return CpuNeeds(
             requires=tuple(needs[feature] for feature in program.decoder.features if feature in needs),
             optional=tuple(feature for feature in program.decoder.names(optional) if feature not in needs),
         )
-
-    def _show(self, instruction: Instruction) -> str:
-        return "".join(self._program.text(instruction.address, instruction.address + instruction.size))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Flow(IntEnum):
+    """Where control goes after an instruction."""
+
     NEXT = 0
     CALL = 1
     BRANCH = 2
@@ -17,6 +19,8 @@ class Flow(IntEnum):
 
 
 class Instruction(NamedTuple):
+    """One decoded instruction."""
+
     address: int
     size: int
     flow: Flow
@@ -39,8 +43,8 @@ class Scan(NamedTuple):
     """`target` and `through_pointer` of each call, and of each jump that leaves the function."""
 
 
-class Setting(NamedTuple):
-    """What surrounds a branch."""
+class BranchContext(NamedTuple):
+    """What surrounds a conditional branch, as far as it helps to tell whether the branch tests the CPU."""
 
     callee: str | None
     """The import that its block calls last."""
@@ -61,16 +65,24 @@ NEW_VECTOR = 4
 """A vector instruction in a later encoding, which a compiler uses for all vector code once it may."""
 SELF_GUARDED = 8
 """In place of `Decoder.self_guarded`, where the function has a fallback for the instruction."""
-MARKS = ASKS_CPU | OLD_VECTOR | NEW_VECTOR | SELF_GUARDED
+VECTOR = OLD_VECTOR | NEW_VECTOR
+MARKS = ASKS_CPU | VECTOR | SELF_GUARDED
 FIRST_FEATURE_BIT = 4
 
+RETURNS_STATUS = re.compile(r"_?Py(?!.*(?:IsTrue|Compare|_As|HasAttr|Contains|_Not))|__cxa_(?:guard_acquire|atexit)")
+"""Imports whose result says "it worked", and nothing about the machine or the user's choice of kernels."""
+MAY_CHOOSE_KERNEL = re.compile(r"(?:secure_)?getenv|getauxval|dlopen|dlsym|strstr|.*(?:cpu|simd|avx)", re.IGNORECASE)
+"""Imports whose result may choose between kernels."""
+
 Lead = Callable[[bytes], Iterator[int]]
-"""Gives the offsets in code at which a feature may be used."""
+"""A quick byte search that gives the offsets in code at which a feature may be used."""
 
 
 class Decoder(ABC):
+    """A disassembler for one architecture, with what the analysis must know about that architecture's features."""
+
     features: Sequence[str]
-    questions: re.Pattern[bytes]
+    cpu_queries: re.Pattern[bytes]
     """Bytes of the instructions that ask the CPU what it has."""
     encoding: int
     """The mask of the feature that `NEW_VECTOR` instructions all need."""
@@ -84,6 +96,7 @@ class Decoder(ABC):
     """Imports through which another library answers what the CPU has."""
 
     def names(self, mask: int) -> list[str]:
+        """The features in a mask."""
         return [name for bit, name in enumerate(self.features, FIRST_FEATURE_BIT) if mask >> bit & 1]
 
     def mask(self, feature: str) -> int:
@@ -95,14 +108,14 @@ class Decoder(ABC):
 
     @abstractmethod
     def instructions(self, code: bytes, address: int) -> list[Instruction]:
-        """Decode in a line. Bytes that are no instruction end the list with a trap, as what follows may be data."""
+        """Decode from start to end. Invalid bytes end the list with a trap, as what follows may be data."""
 
     @abstractmethod
     def text(self, code: bytes, address: int) -> list[str]:
         """Disassemble for people."""
 
     @abstractmethod
-    def is_ordinary_test(self, block: Sequence[str], setting: Setting) -> bool:
+    def is_ordinary_test(self, block: Sequence[str], context: BranchContext) -> bool:
         """Whether the branch that ends a block cannot be a test of CPU features."""
 
     @abstractmethod
@@ -126,14 +139,13 @@ class Decoder(ABC):
         return False
 
     def scan(self, code: bytes, address: int, calls: bool = False) -> Scan:
+        """Summarize a function. Its calls are listed only on request, since that is slower."""
         instructions = self.instructions(code, address)
-        features = 0
-        for instruction in instructions:
-            features |= instruction.features
-        vector = sum(1 for instruction in instructions if instruction.features & (OLD_VECTOR | NEW_VECTOR))
-        targets = [
-            (target, through_pointer)
-            for _, _, flow, _, target, through_pointer in (instructions if calls else ())
-            if target is not None and (flow is Flow.CALL or not 0 <= target - address < len(code))
-        ]
+        features = vector = 0
+        targets = []
+        for _, _, flow, mask, target, through_pointer in instructions:
+            features |= mask
+            vector += bool(mask & VECTOR)
+            if calls and target is not None and (flow is Flow.CALL or not 0 <= target - address < len(code)):
+                targets.append((target, through_pointer))
         return Scan(features, len(instructions), vector, tuple(dict.fromkeys(targets)))

@@ -3,32 +3,30 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 
+from willrun._binary.isa import thresholds
 from willrun._binary.isa.decoder import ASKS_CPU, SELF_GUARDED
 from willrun._binary.isa.graph import FlowGraph
 from willrun._binary.isa.program import Program
-from willrun._binary.isa.sample import follow_leads, windows
+from willrun._binary.isa.sampling import follow_leads, windows
 
-_MAX_SEARCHED = 24 << 20
-_MAX_SCANNED = 1 << 15
-"""Bytes of code up to which every call is looked at. Thin layers that choose between kernels are small."""
-_MAX_CANDIDATES = 2000
-_SYSTEM_LIST = b"/proc/cpuinfo"
-_PLAIN_WORDS = re.compile(r"(?i)generic|scalar|default|baseline|fallback|portable|plain|serial|ref|_c$|[\d_.]")
+_CPUINFO = b"/proc/cpuinfo"
+_FALLBACK_WORDS = re.compile(r"(?i)generic|scalar|default|baseline|fallback|portable|plain|serial|ref|_c$|[\d_.]")
 
 
 def may_test_cpu(program: Program) -> bool:
-    """False only if the binary has no way to learn what the CPU has, so that it cannot avoid any of its code."""
+    """Whether the binary has any way to learn what the CPU has. Without one it cannot avoid any of its code."""
     code, decoder = program.code, program.decoder
-    if program.size > _MAX_SEARCHED or _imports_a_test(program):
+    if program.size > thresholds.MAX_QUERY_SEARCH or _imports_a_test(program):
         return True
-    if code.has_resolvers() or _reads_system_list(program):
+    if code.has_resolvers() or _reads_cpuinfo(program):
         return True
     checked: set[int] = set()
-    for at, size in windows(program, 1 << 20, _MAX_SEARCHED >> 20):
-        for match in decoder.questions.finditer(code.read(at, size + 3)):
+    for at, size in windows(program, 1 << 20, thresholds.MAX_QUERY_SEARCH >> 20):
+        for match in decoder.cpu_queries.finditer(code.read(at, size + 3)):
             extent = code.extent(at + match.start())
-            if extent is None or len(checked) > _MAX_CANDIDATES:
+            if extent is None or len(checked) > thresholds.MAX_QUERY_CANDIDATES:
                 return True  # Assembly without an unwind record: there is no telling where instructions start.
             if extent[0] not in checked:
                 checked.add(extent[0])
@@ -38,7 +36,7 @@ def may_test_cpu(program: Program) -> bool:
 
 
 def _imports_a_test(program: Program) -> bool:
-    """The initializer of outline atomics does not count: its answer serves nothing else."""
+    """Whether the file imports a test of the CPU. One that only serves outline atomics does not count."""
     decoder = program.decoder
     tests = set(filter(decoder.feature_imports.search, program.code.imports()))
     if tests != {"getauxval"} or "__getauxval" in program.code.imports():
@@ -49,20 +47,21 @@ def _imports_a_test(program: Program) -> bool:
     return not any(function.scan.features & SELF_GUARDED for function in follow_leads(program, decoder.self_guarded))
 
 
-def _reads_system_list(program: Program) -> bool:
+def _reads_cpuinfo(program: Program) -> bool:
     """Whether a small file names the system's list of CPU features."""
-    code = program.code
-    pieces = windows(program, _MAX_SCANNED, 1) if program.size <= _MAX_SCANNED else []
+    if program.size > thresholds.MAX_THIN_LAYER:
+        return False
+    code, pieces = program.code, windows(program, thresholds.MAX_THIN_LAYER, 1)
     taken = {address for at, size in pieces for address in program.decoder.addresses(code.read(at, size), at)}
-    return any(code.read(address, len(_SYSTEM_LIST)) == _SYSTEM_LIST for address in taken)
+    return any(code.read(address, len(_CPUINFO)) == _CPUINFO for address in taken)
 
 
 def _callers(program: Program, wanted: Callable[[str], bool]) -> Iterator[tuple[int, set[str]]]:
     """Each function of a small file that calls wanted imports, with their names."""
-    count = min(program.code.function_count(), _MAX_CANDIDATES) if program.size <= _MAX_SCANNED else 0
-    for function in map(program.code.function, range(count)):
-        called = (program.destination(*call) for call in program.scan(function).calls)
-        names = {name for name in called if isinstance(name, str) and wanted(name)}
+    if program.size > thresholds.MAX_THIN_LAYER:
+        return
+    for function in islice(program.code.functions(), thresholds.MAX_THIN_LAYER_FUNCTIONS):
+        names = {name for name in program.called(function) if isinstance(name, str) and wanted(name)}
         if names and not program.is_stubs(function):
             yield function, names
 
@@ -71,14 +70,16 @@ def chosen_by_imports(program: Program, features: int) -> set[int]:
     """Kernels that baseline code calls only after it has asked another library, which may have tested the CPU."""
     unversioned = set(program.code.unversioned_imports())
     foreign = {name for name in unversioned if not name.startswith(("Py", "_Py"))}
+    if not foreign:
+        return set()
     pending: list[int | str | None] = []
-    for function, _ in _callers(program, foreign.__contains__) if foreign else ():
+    for function, _ in _callers(program, foreign.__contains__):
         if not program.scan(function).features & features:
             pending += FlowGraph(program, function).guarded_callees()
     chosen: set[int] = set()
     for kernel in pending:
         if isinstance(kernel, int) and kernel not in chosen and program.scan(kernel).features & features:
-            called = [program.destination(*call) for call in program.scan(kernel).calls]
+            called = list(program.called(kernel))
             if unversioned.isdisjoint(called):  # A kernel only computes.
                 chosen.add(kernel)
                 pending += called
@@ -102,4 +103,4 @@ def has_sibling(program: Program, name: str, names: Mapping[int, str]) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def _stem(words: re.Pattern[str], name: str) -> str:
-    return _PLAIN_WORDS.sub("", words.sub("", name.lower()))
+    return _FALLBACK_WORDS.sub("", words.sub("", name.lower()))

@@ -4,11 +4,10 @@ import re
 from functools import cached_property
 from itertools import pairwise
 
-from willrun._binary.isa.decoder import ASKS_CPU, Flow, Instruction, Setting
+from willrun._binary.isa import thresholds
+from willrun._binary.isa.decoder import ASKS_CPU, BranchContext, Flow, Instruction
 from willrun._binary.isa.program import Program
 
-_STEPS_PER_BLOCK = 64
-"""Branches can be laid out so that finding the joins is quadratic. Such a function is taken to have none."""
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|__stack_chk_fail|__assert_fail|_Unwind_Resume|__cxa_(?:re)?throw\w*|_ZSt\d+(?:__throw_|terminate)\w+"
 )
@@ -20,7 +19,7 @@ class FlowGraph:
     def __init__(self, program: Program, address: int) -> None:
         self._program = program
         instructions = program.instructions(address)
-        place = {instruction.address: index for index, instruction in enumerate(instructions)}
+        index_at = {instruction.address: index for index, instruction in enumerate(instructions)}
         leaders, fatal = {0, len(instructions)}, set()
         for index, instruction in enumerate(instructions):
             if instruction.flow is Flow.CALL:
@@ -29,8 +28,8 @@ class FlowGraph:
                 fatal.add(instruction.address)
             if instruction.flow is not Flow.NEXT:
                 leaders.add(index + 1)
-                if instruction.target in place and not instruction.through_pointer:
-                    leaders.add(place[instruction.target])
+                if instruction.target in index_at and not instruction.through_pointer:
+                    leaders.add(index_at[instruction.target])
         self.blocks = [instructions[start:end] for start, end in pairwise(sorted(leaders))]
         self._exit = len(self.blocks)
         self._number = {block[0].address: number for number, block in enumerate(self.blocks)}
@@ -62,20 +61,21 @@ class FlowGraph:
     @cached_property
     def _joins(self) -> dict[int, int]:
         """Each block's immediate post-dominator, by Cooper, Harvey and Kennedy's method. Fatal paths do not count."""
-        before: list[list[int]] = [[] for _ in range(self._exit + 1)]
+        predecessors: list[list[int]] = [[] for _ in range(self._exit + 1)]
         for number, successors in enumerate(self._successors):
             for successor in successors:
-                before[successor].append(number)
+                predecessors[successor].append(number)
         rank: dict[int, int] = {}
-        seen, stack = {self._exit}, [(self._exit, iter(before[self._exit]))]
+        seen, stack = {self._exit}, [(self._exit, iter(predecessors[self._exit]))]
         while stack:
             node = next((node for node in stack[-1][1] if node not in seen), None)
             if node is None:
                 rank[stack.pop()[0]] = len(rank)
             else:
                 seen.add(node)
-                stack.append((node, iter(before[node])))
-        joins, changed, steps = {self._exit: self._exit}, True, _STEPS_PER_BLOCK * (self._exit + 1024)
+                stack.append((node, iter(predecessors[node])))
+        joins, changed = {self._exit: self._exit}, True
+        steps = thresholds.JOIN_STEPS_PER_BLOCK * (self._exit + thresholds.JOIN_SPARE_BLOCKS)
         while changed:
             changed = False
             for node in list(rank)[-2::-1]:
@@ -105,14 +105,14 @@ class FlowGraph:
             return False
         if any(self._last_import(arm) == "__cxa_guard_acquire" for arm in self._successors[number]):
             return True
-        text = self._program.text(block[-12:][0].address, block[-1].address + block[-1].size)
-        setting = Setting(
+        text = self._program.text(block[-thresholds.BRANCH_LOOK_BACK :][0].address, block[-1].address + block[-1].size)
+        context = BranchContext(
             callee=self._last_import(number),
             loops=self._successors[number][-1] <= number or number in self._loop_heads,
             skips_loop=number == 0 and not self._loop_heads.isdisjoint((1, 2)),
             uses_python=self._uses_python,
         )
-        if not self._program.decoder.is_ordinary_test(text, setting):
+        if not self._program.decoder.is_ordinary_test(text, context):
             return False
         callee = self._last_callee(number)
         # In a Python module, an error from the function that asks the CPU ends the import: it chooses no other code.
@@ -124,8 +124,7 @@ class FlowGraph:
 
     @cached_property
     def _uses_python(self) -> bool:
-        called = (self._program.destination(*call) for call in self._program.scan(self.blocks[0][0].address).calls)
-        return any(isinstance(name, str) and name.startswith(("Py", "_Py")) for name in called)
+        return self._program.calls_import(self.blocks[0][0].address, "Py", "_Py")
 
     def _last_callee(self, number: int) -> int | str | None:
         calls = [i for i in self.blocks[number] if i.flow is Flow.CALL] if number < self._exit else []

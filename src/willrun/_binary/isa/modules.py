@@ -2,49 +2,57 @@
 
 from typing import NamedTuple
 
+from willrun._binary.isa import thresholds
 from willrun._binary.isa.program import Program
 
 # Where `m_name` lies in a 64-bit PyModuleDef: in ordinary builds, and in free-threaded ones.
 _NAME_OFFSETS = (40, 56)
 _METHODS, _SLOTS = 24, 32
 _CREATE, _EXEC = 1, 2
-_MAX_ENTRIES = 512
 
 
 class ModuleCode(NamedTuple):
+    """The functions of a Python extension that run on import, and those that it offers as methods."""
+
     on_import: list[int]
     methods: dict[int, str]
     """With their names in Python, which a stripped file keeps."""
 
 
 def module_code(program: Program) -> ModuleCode:
+    """Find each PyModuleDef among the addresses that the init functions take, and read its slots and methods."""
     code = program.code
     found = ModuleCode([entry for entry in code.module_entries() if code.is_code(entry)], {})
 
-    def address(at: int) -> int:
+    def pointee(at: int) -> int:
         value = code.pointer(at)
         return value if isinstance(value, int) else 0
 
-    def is_name(at: int) -> bool:
-        name = code.read(at, 128).partition(b"\0")[0] if at else b""
-        return name.isascii() and name.decode().replace(".", "_").isidentifier()
+    def name_at(field: int) -> str | None:
+        at = pointee(field)
+        name = code.read(at, thresholds.MAX_MODULE_NAME).partition(b"\0")[0] if at else b""
+        return name.decode() if name.isascii() and name.decode().replace(".", "_").isidentifier() else None
+
+    def rows(field: int, size: int, max_rows: int) -> range:
+        table = pointee(field)
+        return range(table, table + size * max_rows, size) if table else range(0)
 
     for entry in list(found.on_import):
-        taken = program.decoder.addresses(program.body(entry, 2048), entry)[:32]
-        names = (start + offset for at in taken for start in (at, address(at)) if start for offset in _NAME_OFFSETS)
-        for name in names:
-            size = int.from_bytes(code.read(name + 16, 8), "little", signed=True)
-            if not (-1 <= size < 1 << 20 and is_name(address(name))):
+        taken = program.decoder.addresses(program.body(entry, thresholds.FUNCTION_HEAD), entry)
+        starts = (start for at in taken[: thresholds.MAX_MODULE_CANDIDATES] for start in (at, pointee(at)) if start)
+        for name_field in (start + offset for start in starts for offset in _NAME_OFFSETS):
+            state_size = int.from_bytes(code.read(name_field + 16, 8), "little", signed=True)
+            if not (-1 <= state_size < thresholds.MAX_MODULE_STATE and name_at(name_field)):
                 continue
-            slots, methods = address(name + _SLOTS), address(name + _METHODS)
-            for row in range(slots, slots + 16 * 16, 16) if slots else ():
+            for row in rows(name_field + _SLOTS, 16, thresholds.MAX_MODULE_SLOTS):
                 kind = int.from_bytes(code.read(row, 4), "little")
                 if not kind:
                     break
-                if kind in (_CREATE, _EXEC) and code.is_code(function := address(row + 8)):
+                if kind in (_CREATE, _EXEC) and code.is_code(function := pointee(row + 8)):
                     found.on_import.append(function)
-            for row in range(methods, methods + 32 * _MAX_ENTRIES, 32) if methods else ():
-                if not (is_name(address(row)) and code.is_code(function := address(row + 8))):
+            for row in rows(name_field + _METHODS, 32, thresholds.MAX_MODULE_METHODS):
+                name = name_at(row)
+                if not name or not code.is_code(function := pointee(row + 8)):
                     break
-                found.methods[function] = code.read(address(row), 128).partition(b"\0")[0].decode()
+                found.methods[function] = name
     return found

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from willrun._binary.isa.decoder import MARKS, NEW_VECTOR, OLD_VECTOR, Instruction
+from willrun._binary.isa import thresholds
+from willrun._binary.isa.decoder import MARKS, NEW_VECTOR, VECTOR, Instruction
 from willrun._binary.isa.graph import FlowGraph
 from willrun._binary.isa.program import Program
 
@@ -12,6 +13,8 @@ _THREAD_FLAGS = ("__libc_single_threaded", "__pthread_key_create", "pthread_canc
 
 
 class Sighting(NamedTuple):
+    """An instruction that shows a feature to be used, and the function that holds it."""
+
     function: int
     instruction: Instruction
     certain: bool
@@ -19,7 +22,7 @@ class Sighting(NamedTuple):
 
 
 class Walk:
-    """Control flow costs ten times more than a scan, so it is built only on call paths to a feature of interest."""
+    """The call graph below some roots. Control flow costs ten scans, so it is built only on paths to a feature."""
 
     def __init__(self, program: Program, roots: Sequence[int], budget: int, depth: int) -> None:
         """Scan the roots and their callees, nearest first, until `budget` instructions or `depth` calls."""
@@ -34,8 +37,10 @@ class Walk:
             scan = program.scan(function)
             self._features[function] = scan.features
             self.contained |= scan.features
-            budget -= scan.instructions + 20 * len(scan.calls) + 20
-            for callee in program.callees(function) if level < depth else ():
+            budget -= scan.instructions + thresholds.CALL_COST * (len(scan.calls) + 1)
+            if level >= depth:
+                continue
+            for callee in program.callees(function):
                 if callee not in self._callers:
                     pending.append((callee, level + 1))
                 self._callers.setdefault(callee, []).append(function)
@@ -65,19 +70,22 @@ class Walk:
             if function in visited or function not in leading:
                 continue
             visited.add(function)
-            instructions, callees = self._read(function)
+            instructions, callees = self._unguarded_code(function)
             before = len(found)
             for instruction, always in instructions:
                 for feature in bits(instruction.features & wanted):
                     if feature not in found or (certain and always and not found[feature].certain):
                         found[feature] = Sighting(function, instruction, certain and always)
             for callee, always in reversed(callees.items()):
-                (pending.appendleft if certain and always else pending.append)((callee, certain and always))
+                if certain and always:
+                    pending.appendleft((callee, True))
+                else:
+                    pending.append((callee, False))
             if len(found) > before:
                 leading = self.leading_to(wanted & ~sum(found))
         return found
 
-    def _read(self, function: int) -> tuple[list[tuple[Instruction, bool]], dict[int, bool]]:
+    def _unguarded_code(self, function: int) -> tuple[list[tuple[Instruction, bool]], dict[int, bool]]:
         """A function's unguarded instructions past the baseline, and its unguarded callees."""
         if function not in self._unguarded:
             graph = FlowGraph(self._program, function)
@@ -87,29 +95,30 @@ class Walk:
                     instructions.append((instruction, always))
                 if instruction.target is not None and isinstance(callee := graph.callee(instruction), int):
                     callees[callee] = always or callees.get(callee, False)
-            if self._is_one_piece(function, graph):
+            if self._cannot_dispatch(function, graph):
                 instructions += [(i, False) for block in graph.blocks for i in block if i.features & ~MARKS]
-            elif atomics := self._counted_atomically(function):
+            elif atomics := self._refcount_atomics(function):
                 instructions += [(i, False) for block in graph.blocks for i in block if i.features & atomics]
             self._unguarded[function] = instructions, callees
         return self._unguarded[function]
 
-    def _counted_atomically(self, function: int) -> int:
+    def _refcount_atomics(self, function: int) -> int:
         """The mask of atomics that libstdc++ has inlined. The global flag before them tells of threads, not the CPU."""
         program = self._program
         atomics = program.scan(function).features & program.decoder.self_guarded
         taken = program.decoder.addresses(program.body(function), function) if atomics else ()
         return atomics if any(program.code.pointer(address) in _THREAD_FLAGS for address in taken) else 0
 
-    def _is_one_piece(self, function: int, graph: FlowGraph) -> bool:
+    def _cannot_dispatch(self, function: int, graph: FlowGraph) -> bool:
         """Whether its branches cannot be choosing between instruction sets: it is all new code and reads no flags."""
-        if self._program.scan(function).features & (OLD_VECTOR | NEW_VECTOR) != NEW_VECTOR:
+        if self._program.scan(function).features & VECTOR != NEW_VECTOR:
             return False
         last = graph.blocks[-1][-1]
         return not self._program.decoder.reads_flags(self._program.text(function, last.address + last.size))
 
 
 def bits(mask: int) -> Iterator[int]:
+    """Each set bit of a mask, as a mask of its own."""
     while mask:
         lowest = mask & -mask
         yield lowest

@@ -1,18 +1,14 @@
 """The machine code of a linked 64-bit Mach-O file."""
 
-import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import compress, islice
-from typing import TYPE_CHECKING
 
 from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code, entry_names
+from willrun._binary.macho.file import MachFile
 from willrun._binary.reader import Budget, decode
-
-if TYPE_CHECKING:
-    from willrun._binary.macho import MachImage
 
 _SYMTAB, _DYSYMTAB, _FUNCTION_STARTS, _DATA_IN_CODE = 0x2, 0xB, 0x26, 0x29
 _MAIN, _CHAINED_FIXUPS = 0x80000028, 0x80000034
@@ -23,21 +19,22 @@ _CHAINED_TARGET = (1 << 36) - 1
 
 
 class MachCode(Code):
-    def __init__(self, image: "MachImage") -> None:
-        self._image, self._reader, self._regions = image, image.reader, image.regions
-        self._pointer_sections = [section for section in image.mach_sections if section.type in _SYMBOL_POINTERS]
+    """Finds functions through `LC_FUNCTION_STARTS`, and the targets of pointers through the indirect symbols."""
+
+    def __init__(self, file: MachFile) -> None:
+        self._file, self._reader, self._memory = file, file.reader, file.memory
+        self._pointer_sections = [section for section in file.mach_sections if section.type in _SYMBOL_POINTERS]
         self._known_names: dict[int, str] = {}
-        self._names = Budget(image.reader, "symbol names")
+        self._names = Budget(file.reader, "symbol names")
 
     def _table(self, command: int, what: str) -> bytes:
-        body = self._image.command(command)
-        offset, size = struct.unpack_from("<8xII", body or bytes(16))
+        offset, size = self._file.fields(command, "8xII")
         return self._reader.read(offset, size, what)
 
     @cached_property
     def _starts(self) -> "array[int]":
-        """Each is stored as its distance from the last, in ULEB128."""
-        starts, address, step, shift = array("Q"), self._image.base, 0, 0
+        """The start of each function. The file stores its distance from the one before, in ULEB128."""
+        starts, address, step, shift = array("Q"), self._file.base, 0, 0
         for byte in self._table(_FUNCTION_STARTS, "list of functions")[: 5 * MAX_FUNCTIONS + 5]:
             step |= (byte & 0x7F) << shift
             shift += 7
@@ -51,10 +48,10 @@ class MachCode(Code):
         return starts
 
     @cached_property
-    def _data(self) -> list[int]:
+    def _jump_tables(self) -> list[int]:
         """Where jump tables begin. They follow the code of their function."""
         table = self._table(_DATA_IN_CODE, "list of data in code")
-        return sorted(self._image.base + offset for offset in set(self._reader.column(table, "I", 0, 8)))
+        return sorted(self._file.base + offset for offset in set(self._reader.column(table, "I", 0, 8)))
 
     def function_count(self) -> int:
         return len(self._starts)
@@ -64,39 +61,39 @@ class MachCode(Code):
 
     def extent(self, address: int) -> tuple[int, int] | None:
         index = bisect_right(self._starts, address) - 1
-        region = self._regions.at(self._starts[index]) if index >= 0 else None
+        region = self._memory.at(self._starts[index]) if index >= 0 else None
         if region is None or not region.executable:
             return None
-        start, table = self._starts[index], bisect_right(self._data, self._starts[index])
-        end = min(
-            region.address + region.size, *self._starts[index + 1 : index + 2], *self._data[table : table + 1], 1 << 64
-        )
+        start, table = self._starts[index], bisect_right(self._jump_tables, self._starts[index])
+        following = (*self._starts[index + 1 : index + 2], *self._jump_tables[table : table + 1])
+        end = min(region.address + region.size, *following, 1 << 64)
         return (start, end) if address < end else None
 
+    @cached_property
     def spans(self) -> Sequence[tuple[int, int]]:
-        return [(r.address, r.address + r.size) for r in self._regions.all if r.executable and "stub" not in r.name]
+        return [(r.address, r.address + r.size) for r in self._memory.all if r.executable and "stub" not in r.name]
 
     def read(self, address: int, length: int) -> bytes:
-        return self._regions.read(address, length)
+        return self._memory.read(address, length)
 
     def initializers(self) -> Sequence[int]:
         found = list(islice(self._listed_initializers(), MAX_INITIALIZERS))
-        if main := self._image.command(_MAIN):
-            found.append(self._image.base + struct.unpack_from("<8xQ", main)[0])
+        if self._file.command(_MAIN):
+            found.append(self._file.base + self._file.fields(_MAIN, "8xQ")[0])
         return [address for address in found if isinstance(address, int) and self.is_code(address)]
 
     def _listed_initializers(self) -> Iterator[int | str | None]:
-        for region, kind, _ in self._image.mach_sections:
+        for region, kind, _ in self._file.mach_sections:
             if kind == _INITIALIZER_POINTERS:
                 yield from map(self.pointer, range(region.address, region.address + region.size, 8))
             elif kind == _INITIALIZER_OFFSETS:
                 table = self.read(region.address, min(region.size, MAX_INITIALIZERS * 4))
-                yield from (self._image.base + offset for offset in self._reader.column(table, "I"))
+                yield from (self._file.base + offset for offset in self._reader.column(table, "I"))
 
     @cached_property
     def _symbols(self) -> tuple["array[int]", "array[int]", "array[int]", int]:
         """Name offsets, types and values, and where the names are."""
-        offset, count, strings = struct.unpack_from("<8xIII", self._image.command(_SYMTAB) or bytes(20))
+        offset, count, strings = self._file.fields(_SYMTAB, "8xIII")
         table, column = self._reader.read(offset, count * 16, "symbol table"), self._reader.column
         return column(table, "I", 0, 16), column(table, "B", 4, 16), column(table, "Q", 8, 16), strings
 
@@ -126,7 +123,7 @@ class MachCode(Code):
 
     @cached_property
     def _indirect(self) -> "array[int]":
-        offset, count = struct.unpack_from("<56xII", self._image.command(_DYSYMTAB) or bytes(64))
+        offset, count = self._file.fields(_DYSYMTAB, "56xII")
         return self._reader.column(self._reader.read(offset, count * 4, "table of indirect symbols"), "I")
 
     def pointer(self, address: int) -> int | str | None:
@@ -138,11 +135,12 @@ class MachCode(Code):
                     if not index & _NO_SYMBOL and index < len(types):
                         return values[index] if types[index] & _IN_SECTION == _IN_SECTION else self._name(index)
         value = int.from_bytes(self.read(address, 8), "little")
-        if value and self._image.command(_CHAINED_FIXUPS):
+        if value and self._file.command(_CHAINED_FIXUPS):
             if value >> 63:
                 return None
             value &= _CHAINED_TARGET  # An address, or in later formats an offset from the start.
-            value += self._image.base if value < self._image.base else 0
+            if value < self._file.base:
+                value += self._file.base
         return value or None
 
     def imports(self) -> Iterator[str]:
@@ -152,8 +150,5 @@ class MachCode(Code):
         _, types, values, _ = self._symbols
         hits = compress(range(len(values)), map(set(addresses).__contains__, values))
         # Types from 0x20 up are the debugger's.
-        return {
-            values[index]: self._name(index)
-            for index in hits
-            if types[index] < 0x20 and types[index] & 0x0E == _IN_SECTION
-        }
+        defined = (index for index in hits if types[index] < 0x20 and types[index] & 0x0E == _IN_SECTION)
+        return {values[index]: self._name(index) for index in defined}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from willrun._binary.image import MAX_FUNCTIONS, MAX_INITIALIZERS, Code
-from willrun._binary.pe import DEBUG, EXCEPTIONS, TLS, PeImage
+from willrun._binary.pe.file import DEBUG, EXCEPTIONS, TLS, PeFile
 
 _POGO = 13
 _CONTRIBUTION = re.compile(rb"(....)(....)\.CRT\$X[CI][A-Z]+\0", re.DOTALL)
@@ -19,16 +19,18 @@ _MAX_IMPORTS = 1 << 16
 
 
 class PeCode(Code):
+    """Finds functions through the exception table, and the targets of pointers through the import table."""
+
     lists_leaves = False
 
-    def __init__(self, image: PeImage) -> None:
-        self._image, self._reader, self._regions = image, image.reader, image.regions
+    def __init__(self, file: PeFile) -> None:
+        self._file, self._reader, self._memory = file, file.reader, file.memory
 
     @cached_property
     def _functions(self) -> tuple["array[int]", "array[int]"]:
         """Starts and ends, from the exception table. On ARM a function runs to the next."""
-        address, size = self._image.directory(EXCEPTIONS)
-        row = 12 if self._image.header.archs[0] == "x86_64" else 8
+        address, size = self._file.directory(EXCEPTIONS)
+        row = 12 if self._file.header.archs[0] == "x86_64" else 8
         table = self.read(address, min(size, (MAX_FUNCTIONS + 1) * row))
         self._reader.limit(len(table) // row, MAX_FUNCTIONS, "functions")
         if row == 12:
@@ -47,28 +49,29 @@ class PeCode(Code):
         index = bisect_right(starts, address) - 1
         return (starts[index], ends[index]) if index >= 0 and address < ends[index] else None
 
+    @cached_property
     def spans(self) -> Sequence[tuple[int, int]]:
-        return self._regions.code
+        return [(s.address, s.address + s.size) for s in self._memory.all if s.executable and s.size]
 
     def read(self, address: int, length: int) -> bytes:
-        return self._regions.read(address, length)
+        return self._memory.read(address, length)
 
     def _pointers(self, address: int, size: int) -> list[int]:
         table = self._reader.column(self.read(address, min(size, MAX_INITIALIZERS * 8)), "Q")
-        return [value - self._image.base if value else 0 for value in table]
+        return [value - self._file.base if value else 0 for value in table]
 
     def initializers(self) -> Sequence[int]:
-        found = [self._image.entry]
+        found = [self._file.entry]
         for start, size in self._listed_tables() or self._called_tables():
             found += self._pointers(start, min(size, (MAX_INITIALIZERS - len(found)) * 8))
-        if (tls := self._image.directory(TLS)[0]) and isinstance(callbacks := self.pointer(tls + 24), int):
+        if (tls := self._file.directory(TLS)[0]) and isinstance(callbacks := self.pointer(tls + 24), int):
             pointers = [*self._pointers(callbacks, 512), 0]
             found += pointers[: pointers.index(0)]
         return [address for address in found[:MAX_INITIALIZERS] if self.is_code(address)]
 
     def _listed_tables(self) -> list[tuple[int, int]]:
-        """The linker merges the `.CRT` sections into others, but usually leaves a list of where they went."""
-        address, size = self._image.directory(DEBUG)
+        """The tables of initializers, from the linker's record of where it merged the `.CRT` sections."""
+        address, size = self._file.directory(DEBUG)
         entries = self.read(address, min(size, 64 * 28))
         for kind, length, offset in struct.iter_unpack("<12xII4xI", entries[: len(entries) - len(entries) % 28]):
             if kind == _POGO:
@@ -77,9 +80,9 @@ class PeCode(Code):
         return []
 
     def _called_tables(self) -> list[tuple[int, int]]:
-        start = max(
-            self._image.entry - _START_UP_CODE, next((a for a, b in self.spans() if a <= self._image.entry < b), 0)
-        )
+        entry = self._file.entry
+        section_start = next((start for start, end in self.spans if start <= entry < end), 0)
+        start = max(entry - _START_UP_CODE, section_start)
         tables = []
         for call in list(_TABLE_CALL.finditer(self.read(start, 2 * _START_UP_CODE)))[:16]:
             last, first = (start + call.end(n) + int.from_bytes(call[n], "little", signed=True) for n in (1, 2))
@@ -89,37 +92,36 @@ class PeCode(Code):
         return tables
 
     def module_entries(self) -> Sequence[int]:
-        return self._image.module_entries()
+        return self._file.module_entries()
 
     def interface(self) -> Sequence[int]:
-        return sorted({address for _, address in self._image.exports if self.is_code(address)})
+        return sorted({address for _, address in self._file.exports if self.is_code(address)})
 
     @cached_property
     def _imports(self) -> dict[int, int]:
         """For each pointer that the loader fills, the address of the name; none for an import by number."""
         found: dict[int, int] = {}
-        for _, names, slots in self._image.libraries:
-            while (
-                len(found) < _MAX_IMPORTS
-                and (entry := int.from_bytes(self.read(names, 8), "little"))
-                and slots not in found
-            ):
+        for _, names, slots in self._file.libraries:
+            while len(found) < _MAX_IMPORTS and slots not in found:
+                entry = int.from_bytes(self.read(names, 8), "little")
+                if not entry:
+                    break
                 found[slots] = 0 if entry >> 63 else entry + 2
                 names, slots = names + 8, slots + 8
         return found
 
     def pointer(self, address: int) -> int | str | None:
         if address in self._imports:
-            return self._image.name_at(self._imports[address], "import table") if self._imports[address] else None
+            return self._file.name_at(self._imports[address], "import table") if self._imports[address] else None
         return next((value for value in self._pointers(address, 8) if value > 0), None)
 
     def imports(self) -> Iterator[str]:
-        return (self._image.name_at(name, "import table") for name in self._imports.values() if name)
+        return (self._file.name_at(name, "import table") for name in self._imports.values() if name)
 
     def has_resolvers(self) -> bool:
-        """Microsoft's runtime always asks the CPU, and its compiler puts both answers' code in one function."""
+        """Always true: Microsoft's runtime asks the CPU, and its compiler puts both versions in one function."""
         return True
 
     def names(self, addresses: Collection[int]) -> dict[int, str]:
         wanted = set(addresses)
-        return {at: self._image.name_at(name, "export table") for name, at in self._image.exports if at in wanted}
+        return {at: self._file.name_at(name, "export table") for name, at in self._file.exports if at in wanted}

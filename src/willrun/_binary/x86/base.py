@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial, reduce
 from operator import or_
 
-from willrun._binary.isa.decoder import FIRST_FEATURE_BIT, Decoder, Lead, Setting
+from willrun._binary.isa import thresholds
+from willrun._binary.isa.decoder import FIRST_FEATURE_BIT, Decoder, Lead
 from willrun._binary.x86 import branches
 
 # archspec's name to iced-x86's, roughly oldest first. LZCNT is absent, and TZCNT is excepted from BMI1,
@@ -113,14 +114,16 @@ def _offsets(pattern: re.Pattern[bytes], code: bytes) -> Iterator[int]:
     return map(re.Match.start, pattern.finditer(code))
 
 
-_RUN_UP, _LONGEST = 48, 15
+MAX_INSTRUCTION = 15
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 
 
 class X86Decoder(Decoder):
+    """The parts of an x86-64 decoder that need no disassembler library."""
+
     features = tuple(FEATURES)
     encoding = MASKS["avx"]
-    questions = re.compile(rb"\x0f\xa2")
+    cpu_queries = re.compile(rb"\x0f\xa2")
     tiers = (_between("avx512f", "amx_bf16"), _between("xop", "avx_vnni"), _between("sse3", "pclmulqdq"))
     variant_words = re.compile(
         r"^_zgv[b-e][nm]|avx(?:512|10|2)?[a-z]{0,4}|s?sse\d\d?|bmi2?|f16c|vnni|aesni|clmul|sha_?ni|x86_64_v[234]|"
@@ -128,6 +131,8 @@ class X86Decoder(Decoder):
         r"(?:ice|cooper|cascade)_?lake|sapphire_?rapids|opteron|barcelona|bobcat|bulldozer|piledriver|steamroller|"
         r"excavator|znver\d|(?<![a-z])(?:fma[34]?|xop|adx|amx|popcnt|zen\d?|atom|nano|hsw|skx|icl|spr|knl)(?![a-z])"
     )
+    is_ordinary_test = staticmethod(branches.is_ordinary_test)
+    reads_flags = staticmethod(branches.reads_flags)
     feature_imports = re.compile(
         r"(?i)cpu_?(?:feature|flag|info|model|support|cap|id|has|have|check|indicator|detect|arch)|"
         r"hardware_?support|std_detect|ia32cap|hwcap|simd|avx|sse[2-4]|isa_?(?:level|support)|_rtld_global_ro|ProcessorFeature"
@@ -137,15 +142,15 @@ class X86Decoder(Decoder):
         return [partial(_offsets, pattern) for pattern in _leads(wanted)]
 
     def may_use(self, code: bytes, wanted: int) -> bool:
-        """Most leads lie in addresses and constants. Decoding that starts a little earlier soon falls into step."""
+        """Decode around each lead, since most lie in addresses and constants and are no instruction."""
         for lead in _leads(wanted):
             for found in lead.finditer(code):
                 hit = found.start()
-                if self.glance(code[max(hit - _RUN_UP, 0) : hit + _LONGEST]) & wanted:
+                if self.features_in(code[max(hit - thresholds.X86_RUN_UP, 0) : hit + MAX_INSTRUCTION]) & wanted:
                     return True
         return False
 
-    def glance(self, code: bytes) -> int:
+    def features_in(self, code: bytes) -> int:
         """The features in bytes that may start and end inside an instruction. What does not decode is passed over."""
         features = at = 0
         while at < len(code):
@@ -153,12 +158,6 @@ class X86Decoder(Decoder):
             features |= reduce(or_, (instruction.features for instruction in instructions), 0)
             at = instructions[-1].address + instructions[-1].size if instructions else at + 1
         return features
-
-    def is_ordinary_test(self, block: Sequence[str], setting: Setting) -> bool:
-        return branches.is_ordinary_test(block, setting)
-
-    def reads_flags(self, text: Sequence[str]) -> bool:
-        return branches.reads_flags(text)
 
     def stub(self, code: bytes, address: int) -> int | None:
         jump = _STUB.match(code)

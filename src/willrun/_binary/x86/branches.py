@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from willrun._binary.isa.decoder import Setting
-from willrun._binary.isa.imports import CHOICE, PLAIN_RESULT
+from willrun._binary.isa.decoder import MAY_CHOOSE_KERNEL, RETURNS_STATUS, BranchContext
 
 _WIDE = r"(?:r[a-d]x|r[sd]i|r[bs]p|r\d\d?|qword ptr \[[^]]*\])"
 _SETS_FLAGS = re.compile(r"(?:lock )?(cmp|test|and|or|xor|add|sub|inc|dec|neg|bt|sh[lr]|sar|v?u?comis[sd]|call)\b")
@@ -28,28 +27,28 @@ _CONSTRUCTOR_TEST = re.compile(
 )
 
 
-def is_ordinary_test(block: Sequence[str], setting: Setting) -> bool:
-    """Feature tests look at bits, small integers and global flags. Pointers, sizes and error codes are ordinary."""
+def is_ordinary_test(block: Sequence[str], context: BranchContext) -> bool:
+    """Whether a branch tests a pointer, size or error code. CPU tests look at bits, small integers and global flags."""
     before = [at for at, line in enumerate(block[:-1]) if _SETS_FLAGS.match(line) or _TAKES_BITS.match(line)]
     while before and block[before[-1]].startswith(("set", "cmov")):
         before.pop()
-    if not before or (setting.callee is not None and CHOICE.match(setting.callee)):
+    if not before or (context.callee is not None and MAY_CHOOSE_KERNEL.match(context.callee)):
         return False
     test = block[before[-1]]
     if len(before) > 1 and _TAKES_BITS.match(block[before[-2]]):
         return False
-    if _CONSTRUCTOR_TEST.search("\n".join(block)) or (setting.loops and _TWO_VARIABLES.match(test)):
+    if _CONSTRUCTOR_TEST.search("\n".join(block)) or (context.loops and _TWO_VARIABLES.match(test)):
         return True
     tested = _AGAINST_CONSTANT.match(test)
     origin = _origin(tested[1] or tested[2] or tested[3], block[: before[-1]]) if tested else None
-    if setting.skips_loop and origin is None and tested and block[-1].startswith(("jle ", "jg ")):
+    if context.skips_loop and origin is None and tested and block[-1].startswith(("jle ", "jg ")):
         return True
     if origin == "call":
-        if setting.callee is not None and PLAIN_RESULT.match(setting.callee):
+        if context.callee is not None and RETURNS_STATUS.match(context.callee):
             return True
         if test.startswith("test e") and block[-1].startswith(("js ", "jns ")):
             return True
-    return bool(_POINTER_TEST.match(test)) and (origin != "global" or setting.uses_python)
+    return bool(_POINTER_TEST.match(test)) and (origin != "global" or context.uses_python)
 
 
 def _origin(operand: str, lines: Sequence[str]) -> Literal["call", "global"] | None:
@@ -79,4 +78,5 @@ def _storage(operand: str) -> str:
 
 
 def reads_flags(text: Sequence[str]) -> bool:
+    """Whether a function calls anything, tests bits or reads a global, and so might consult CPU feature flags."""
     return bool(_READS_FLAGS.search("\n".join(text)))

@@ -7,7 +7,7 @@ from functools import lru_cache
 import capstone
 
 from willrun._binary.isa.decoder import Flow, Instruction
-from willrun._binary.x86.base import X86Decoder
+from willrun._binary.x86.base import MAX_INSTRUCTION, X86Decoder
 from willrun._binary.x86.opcodes import read_opcode
 
 _CHUNK = 4096
@@ -19,6 +19,8 @@ _opcode = lru_cache(maxsize=1 << 14)(read_opcode)
 
 
 class CapstoneDecoder(X86Decoder):
+    """Decodes with Capstone, and looks features up in the table of opcodes."""
+
     def __init__(self) -> None:
         self._engine = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
 
@@ -32,7 +34,7 @@ class CapstoneDecoder(X86Decoder):
                 at += size
             if at == start:
                 shadow = _SHADOW_STACK.match(code, at)
-                size = shadow.end() - at if shadow else read_opcode(code[at : at + 15]).size
+                size = shadow.end() - at if shadow else read_opcode(code[at : at + MAX_INSTRUCTION]).size
                 if size is None or at + size > len(code):
                     yield at, 1, "(bad)", ""
                     return

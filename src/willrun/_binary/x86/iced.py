@@ -9,7 +9,7 @@ from typing import Any
 import iced_x86
 from iced_x86 import Code, CpuidFeature, EncodingKind, FlowControl, Mnemonic
 
-from willrun._binary.isa.decoder import ASKS_CPU, NEW_VECTOR, OLD_VECTOR, Flow, Instruction, Scan
+from willrun._binary.isa.decoder import ASKS_CPU, NEW_VECTOR, OLD_VECTOR, VECTOR, Flow, Instruction, Scan
 from willrun._binary.x86.base import FEATURES, MASKS, X86Decoder
 
 _BY_CPUID = {getattr(CpuidFeature, theirs): MASKS[ours] for ours, theirs in FEATURES.items()}
@@ -23,10 +23,7 @@ _FLOWS = {
     FlowControl.EXCEPTION: Flow.TRAP,
 }
 _LEAVING = frozenset[int]({Code.CALL_REL32_64, Code.CALL_RM64, Code.JMP_REL32_64, Code.JMP_REL8_64, Code.JMP_RM64})
-_LEAVING |= frozenset(range(Code.JO_REL8_16, Code.JG_REL8_64 + 1)) | frozenset(
-    range(Code.JO_REL16, Code.JG_REL32_64 + 1)
-)
-_VECTOR = OLD_VECTOR | NEW_VECTOR
+_LEAVING |= {*range(Code.JO_REL8_16, Code.JG_REL8_64 + 1), *range(Code.JO_REL16, Code.JG_REL32_64 + 1)}
 _code_of = attrgetter("code")
 
 
@@ -50,12 +47,16 @@ def features_of(code: int) -> int:
 
 
 class _Features(dict[int, int]):
+    """The feature mask of each instruction form, computed on first use."""
+
     def __missing__(self, code: int) -> int:
         self[code] = features_of(code)
         return self[code]
 
 
 class IcedDecoder(X86Decoder):
+    """Decodes with iced-x86, and formats text as Capstone does."""
+
     def __init__(self) -> None:
         self._features = _Features()
         self._formatter = formatter = iced_x86.Formatter(iced_x86.FormatterSyntax.INTEL)
@@ -101,11 +102,11 @@ class IcedDecoder(X86Decoder):
         for form, count in Counter(codes).items():
             if mask := known[form]:
                 features |= mask
-                if mask & _VECTOR:
+                if mask & VECTOR:
                     vector += count
         return Scan(features, len(codes), vector, tuple(targets))
 
-    def glance(self, code: bytes) -> int:
+    def features_in(self, code: bytes) -> int:
         return reduce(or_, map(self._features.__getitem__, map(_code_of, iced_x86.Decoder(64, code))), 0)
 
     def text(self, code: bytes, address: int) -> list[str]:

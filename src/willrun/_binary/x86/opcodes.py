@@ -12,15 +12,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from willrun._binary.isa.decoder import ASKS_CPU, NEW_VECTOR, OLD_VECTOR
-from willrun._binary.x86.base import MASKS
+from willrun._binary.x86.base import MASKS, MAX_INSTRUCTION
 
 NAMED_MASKS = {"asks_cpu": ASKS_CPU, "old_vector": OLD_VECTOR, "new_vector": NEW_VECTOR, **MASKS}
 _PREFIXES = re.compile(rb"[\x26\x2e\x36\x3e\x64-\x67\xf0\xf2\xf3]*([\x40-\x4f]?)")
 _WITH_IMMEDIATE = frozenset({0x70, 0x71, 0x72, 0x73, 0xC2, 0xC4, 0xC5, 0xC6})
+_MANDATORY_PREFIXES = {0x66: 1, 0xF3: 2, 0xF2: 3}
+_ESCAPES = {0x38: 2, 0x3A: 3}  # The opcode map, by the byte after 0F.
 _XGETBV = b"\x0f\x01\xd0"
 
 
 class Opcode(NamedTuple):
+    """What the table says about one instruction."""
+
     features: int
     size: int | None
     """Of a VEX, EVEX or XOP instruction. Capstone does not know all of those."""
@@ -34,15 +38,14 @@ def _table() -> dict[str, tuple[str, dict[str, int]]]:
     for names, spellings in rows.items():
         for spelling in spellings.split():
             opcode, _, fields = spelling.partition(":")
-            table.setdefault(opcode, (fields[::2], {}))[1][fields[1::2]] = sum(
-                map(NAMED_MASKS.__getitem__, names.split())
-            )
+            _, masks = table.setdefault(opcode, (fields[::2], {}))
+            masks[fields[1::2]] = sum(NAMED_MASKS[name] for name in names.split())
     return table
 
 
 def read_opcode(code: bytes) -> Opcode:
     """Classify the instruction at the start of `code`."""
-    code = code[:15].ljust(24, b"\0")
+    code = code[:MAX_INSTRUCTION].ljust(24, b"\0")
     prefixes = _PREFIXES.match(code)
     assert prefixes is not None
     at = prefixes.end()
@@ -59,9 +62,8 @@ def read_opcode(code: bytes) -> Opcode:
     else:
         if code.startswith(_XGETBV):
             return Opcode(ASKS_CPU, None)
-        before = prefixes[0]
-        prefix = 3 if b"\xf2" in before else 2 if b"\xf3" in before else 1 if b"\x66" in before else 0
-        table = 0 if first != 0x0F else 2 if one == 0x38 else 3 if one == 0x3A else 1
+        prefix = max((_MANDATORY_PREFIXES.get(byte, 0) for byte in prefixes[0]), default=0)
+        table = _ESCAPES.get(one, 1) if first == 0x0F else 0
         encoding, wide, at = "legacy", bool(prefixes[1] and prefixes[1][0] & 8), at + min(table, 2)
     byte, modrm = code[at : at + 2]
     known = _table().get(f"{encoding}.{table}.{prefix}.{byte:02x}")
@@ -82,4 +84,5 @@ def _addressing_size(modrm: int, sib: int) -> int:
     if mode == 3:
         return 0
     base = sib & 7 if register == 4 else register
-    return (register == 4) + (4 if mode == 2 or (mode == 0 and base == 5) else mode)
+    displacement = 4 if mode == 2 or (mode == 0 and base == 5) else mode
+    return displacement + 1 if register == 4 else displacement
