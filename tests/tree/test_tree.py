@@ -1,6 +1,7 @@
 """The views of files: the host, another root, a zip archive, and one mounted in another."""
 
 import contextlib
+import errno
 import os
 import random
 import zipfile
@@ -8,7 +9,7 @@ import zipfile
 import pytest
 
 from tests.support.environments import write_files
-from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.errors import DamagedError, ForbiddenError, UnreadableError
 from willrun._tree import HostTree, Kind, MountedTree, RootTree
 from willrun._tree.archive import ZipTree
 
@@ -124,3 +125,19 @@ def test_links_lead_across_a_mount(tmp_path):
     assert tree.read_text("/into") == "env's"
     assert tree.entries("/home") == {"other": Kind.FILE, "me": Kind.DIRECTORY}
     assert tree.is_dir("/home/me")
+
+
+@pytest.mark.parametrize(("number", "forbidden"), [(errno.EACCES, True), (errno.EIO, False)])
+def test_a_refusal_has_its_own_type_in_any_language(tmp_path, monkeypatch, number, forbidden):
+    def fail(*_):
+        raise OSError(number, "Keine Berechtigung")
+
+    write_files(tmp_path, {"a/file": "x"})
+    tree = MountedTree(HostTree(), "/mounted", HostTree(), str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", fail)
+        patch.setattr(os, "open", fail)
+        assert (tree.is_forbidden("/mounted/a"), tree.listing_error("/mounted/a")) == (forbidden, "keine Berechtigung")
+        with pytest.raises(UnreadableError) as failure:
+            tree.open("/mounted/a/file")
+    assert isinstance(failure.value, ForbiddenError) == forbidden

@@ -9,7 +9,7 @@ from willrun._knowledge.cuda.libraries import is_driver_library
 from willrun._loader.link_map import LinkMap, Opening
 from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.search import Loaded
-from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.errors import DamagedError, ForbiddenError, UnreadableError
 from willrun._model.faults import Fault, Foreign, Look, MissingLibrary, UnknownLibrary, Unreadable
 from willrun._model.needs import Header
 from willrun._model.usage import FileRef
@@ -102,7 +102,7 @@ class Process(LinkMap):
                 except UnreadableError as error:
                     if not search.tree.is_file(path):  # The loader stops at a folder or a device of that name.
                         error = DamagedError(path, error.reason)
-                    elif error.reason == "permission denied":
+                    elif isinstance(error, ForbiddenError):
                         continue  # So does the loader. It takes a file that is only past our limits.
                     faults.append(search.unreadable(path, error))
                     return None

@@ -19,6 +19,10 @@ class UnreadableError(WillrunError):
         return f"{self.path}: {self.reason}"
 
 
+class ForbiddenError(UnreadableError):
+    """This user has no permission to read a file or to list a folder."""
+
+
 class DamagedError(UnreadableError):
     """A file was read, but it is cut short or contradicts itself."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple, Self
 
-from willrun._model.errors import UnreadableError
+from willrun._model.errors import ForbiddenError, UnreadableError
 from willrun._tree.paths import MAX_DEPTH
 
 MAX_LINKS = 40
@@ -97,13 +97,18 @@ class Tree(ABC):
     def open(self, path: str) -> Blob:
         """Open a regular file, or raise UnreadableError."""
 
-    def is_forbidden(self, directory: str) -> bool:
-        """Whether this user may not look into a folder, or into one above it."""
-        return self.listing_error(directory) == "permission denied"
+    def listing_failure(self, directory: str) -> UnreadableError | None:
+        """The error that listing an existing folder gave, if any."""
+        return None
 
     def listing_error(self, directory: str) -> str | None:
-        """Say why an existing folder could not be listed."""
-        return None
+        """Why an existing folder could not be listed, in words for a message."""
+        failure = self.listing_failure(directory)
+        return failure.reason if failure else None
+
+    def is_forbidden(self, directory: str) -> bool:
+        """Whether this user may not look into a folder, or into one above it."""
+        return isinstance(self.listing_failure(directory), ForbiddenError)
 
     def close(self) -> None:  # noqa: B027 - only archives hold anything
         """Release archives and temporary files."""

@@ -1,11 +1,12 @@
 """Trees over this host's file system."""
 
+import errno
 import os
 import stat as modes
 from _thread import allocate_lock
 from collections.abc import Mapping
 
-from willrun._model.errors import UnreadableError
+from willrun._model.errors import ForbiddenError, UnreadableError
 from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
 from willrun._tree.drives import WINDOWS, from_windows, is_on_volume, native_path, to_windows, tree_path, unlimited
 from willrun._tree.observations import Observations, stamp_of
@@ -26,8 +27,15 @@ _pread = getattr(os, "pread", _seek_and_read)
 
 
 def describe_error(error: Exception) -> str:
+    """An error's message without its number or path, starting in lower case."""
     text = getattr(error, "strerror", None) or str(error)
     return text[:1].lower() + text[1:]
+
+
+def unreadable(path: str, error: Exception) -> UnreadableError:
+    """The error to raise when the system fails to open, read or list a path."""
+    kind = ForbiddenError if getattr(error, "errno", None) == errno.EACCES else UnreadableError
+    return kind(path, describe_error(error))
 
 
 class FileBlob(Blob):
@@ -53,7 +61,7 @@ class FileBlob(Blob):
         except OSError as error:
             if self._observations is not None:
                 self._observations.spoil()
-            raise UnreadableError(self.path, describe_error(error)) from error
+            raise unreadable(self.path, error) from error
 
     def close(self) -> None:
         if self._descriptor >= 0:
@@ -69,7 +77,7 @@ class HostTree(Tree):
     def __init__(self) -> None:
         super().__init__()
         self._listings: dict[str, Mapping[str, Kind]] = {}
-        self._listing_errors: dict[str, str] = {}
+        self._listing_failures: dict[str, UnreadableError] = {}
         self._stats: dict[str, Stat | None] = {}
         self.observations = Observations()
 
@@ -87,7 +95,7 @@ class HostTree(Tree):
                 listing = {}
             except OSError as error:
                 self._note_failure(directory, error)
-                self._listing_errors[directory] = describe_error(error)
+                self._listing_failures[directory] = unreadable(directory, error)
                 listing = {}
             self._listings[directory] = listing
         return listing
@@ -97,9 +105,9 @@ class HostTree(Tree):
         if isinstance(error, PermissionError) and self.stat(path):
             self.observations.spoil()  # The refusal may be meant for this process alone, as in a sandbox.
 
-    def listing_error(self, directory: str) -> str | None:
+    def listing_failure(self, directory: str) -> UnreadableError | None:
         self.entries(directory)
-        return self._listing_errors.get(directory)
+        return self._listing_failures.get(directory)
 
     def stat(self, path: str) -> Stat | None:
         if path not in self._stats:
@@ -140,7 +148,7 @@ class HostTree(Tree):
             descriptor = os.open(self._native(path), _OPEN_FLAGS)
         except (OSError, ValueError) as error:
             self._note_failure(path, error)
-            raise UnreadableError(path, describe_error(error)) from error
+            raise unreadable(path, error) from error
         found = os.fstat(descriptor)
         blob = FileBlob(path, descriptor, found.st_size, self.observations)
         blob.stamp = (found.st_ino, found.st_size, found.st_mtime_ns)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from willrun._model.errors import UnreadableError
 from willrun._model.text import decode_text
-from willrun._tree.host import describe_error
+from willrun._tree.host import unreadable
 
 STANDARD_INPUT = "-"
 _NO_WAITING = getattr(os, "O_NONBLOCK", 0)
@@ -27,7 +27,7 @@ def read_input(path: str, largest: int, *, pipes: bool = True) -> str:
     except FileNotFoundError:
         raise UnreadableError(path, "no such file") from None
     except (OSError, ValueError) as error:
-        raise UnreadableError(path, describe_error(error)) from None
+        raise unreadable(path, error) from None
     if len(data) > largest:
         raise _too_large(path, largest)
     return decode_text(data)

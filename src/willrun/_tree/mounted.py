@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping
 
+from willrun._model.errors import UnreadableError
 from willrun._tree.base import Kind, Stat, Tree
 from willrun._tree.routed import RoutedTree
 
@@ -37,9 +38,9 @@ class MountedTree(RoutedTree):
             return {**tree.entries(path), self._way_down[path]: Kind.DIRECTORY}
         return tree.entries(path)
 
-    def listing_error(self, directory: str) -> str | None:
+    def listing_failure(self, directory: str) -> UnreadableError | None:
         tree, path = self._holder(directory)
-        return tree.listing_error(path)
+        return tree.listing_failure(path)
 
     def stat(self, path: str) -> Stat | None:
         tree, path = self._holder(path)

@@ -43,8 +43,8 @@ class OverlayTree(RoutedTree):
             self._listings[real] = {**present, **self._added[real]} if real in self._added else present
         return self._listings[real]
 
-    def listing_error(self, directory: str) -> str | None:
-        return self._base.listing_error(self._real(directory))
+    def listing_failure(self, directory: str) -> UnreadableError | None:
+        return self._base.listing_failure(self._real(directory))
 
     def stat(self, path: str) -> Stat | None:
         real = self._real(path)
