@@ -212,3 +212,18 @@ def test_a_server_that_is_down_is_not_an_empty_index(tmp_path):
         variables = stopped.variables
     with pytest.raises(IndexUnreachable, match="could not be reached: no connection"):
         versions(variables)
+
+
+@pytest.mark.parametrize("failure", [503, 429, 0.0])
+def test_a_temporary_status_or_a_dropped_connection_is_retried(server, failure):
+    server.add("demo")
+    server.failures = [failure]
+    assert (versions(server.variables | {"PIP_RETRIES": "1"}), len(server.requests)) == (["1.0"], 2)
+
+
+@pytest.mark.parametrize(("failure", "words", "requests"), [(503, "HTTP 503", 2), (3.0, "no answer in time", 1)])
+def test_retries_end_and_a_timeout_is_not_retried(server, failure, words, requests):
+    server.failures = [failure] * 3
+    with pytest.raises(IndexUnreachable, match=f"could not be reached: {words}"):
+        versions(server.variables | {"PIP_RETRIES": "1", "PIP_TIMEOUT": "1"})
+    assert len(server.requests) == requests

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import threading
+import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -33,6 +34,8 @@ class LocalIndex:
         self.json, self.metadata, self.ranges, self.login = json, metadata, ranges, login
         self.yanked, self.missing, self.cut, self.wrong_hash = set(), set(), set(), set()
         self.requires_python = {}
+        self.failures = []
+        """What the next requests get in place of an answer: an HTTP status, or seconds of silence as a float."""
         self.requests = []
         self.downloads = []
         """The names of the files that were asked for whole."""
@@ -112,7 +115,11 @@ class _Handler(BaseHTTPRequestHandler):
         index.requests.append(self.path)
         kind, _, name = unquote(urlsplit(self.path).path).strip("/").partition("/")
         given = base64.b64decode(self.headers.get("Authorization", "Basic ").split(" ")[1]).decode()
-        if index.login and given != ":".join(index.login):
+        if index.failures and isinstance(index.failures[0], float):
+            time.sleep(index.failures.pop(0))
+        elif index.failures:
+            self._send(index.failures.pop(0), b"")
+        elif index.login and given != ":".join(index.login):
             # Careless servers quote what they were sent.
             self._send(401, given.encode(), {"WWW-Authenticate": "Basic"}, phrase=f"Refused {given}")
         elif kind == "simple" and (entries := index.entries(name)):

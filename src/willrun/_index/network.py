@@ -7,22 +7,24 @@ password.
 import netrc
 import os
 import posixpath
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import SplitResult, unquote_to_bytes, urljoin, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import requests
 import urllib3
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import NewConnectionError, ProtocolError
 
 from willrun._index.problems import IndexProblem, IndexUnreachable
 from willrun._index.settings import Settings
 from willrun._version import __version__
 
 _MAX_REDIRECTS = 10
-_PASSING = (429, 500, 502, 503, 504)
+_TEMPORARY_STATUSES = (429, 500, 502, 503, 504)
 _FAILURES: tuple[tuple[type[Exception], str], ...] = (
     (requests.exceptions.ProxyError, "the proxy could not be reached or refused"),
     (requests.exceptions.SSLError, "no trusted TLS connection; check the certificate settings"),
@@ -54,12 +56,33 @@ def server_of(url: str) -> str:
     return "a local folder" if url.startswith("file:") else _host(_split(url))
 
 
+class _Retry(urllib3.Retry):
+    """Retries a refused or dropped connection and a temporary status. A timeout has cost too much time already."""
+
+    def increment(self, *args: Any, **details: Any) -> Any:
+        if isinstance(details.get("error"), NewConnectionError | ProtocolError | None):
+            return super().increment(*args, **details)
+        return urllib3.Retry(0, read=False).increment(*args, **details)
+
+
 class Network:
+    """An HTTP session that follows the user's settings for pip and uv."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._session = requests.Session()
         self._session.trust_env = False
         self._session.headers["User-Agent"] = f"willrun/{__version__}"
+        retry = _Retry(
+            settings.retries,
+            status_forcelist=_TEMPORARY_STATUSES,
+            backoff_factor=0.5,
+            backoff_max=4,
+            raise_on_status=False,
+            respect_retry_after_header=False,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=retry))
         self._logins: dict[str, dict[str, _Login]] = {}
         indexes = (settings.index or "", *settings.extra, *settings.ahead, *settings.pinned.values())
         for url in (*indexes, *settings.find_links):
@@ -105,26 +128,22 @@ class Network:
     def _send(self, parts: SplitResult, headers: Mapping[str, str]) -> requests.Response:
         if self._settings.offline:
             raise IndexUnreachable(f"{_host(parts)} was not asked, because uv is set to be offline")
-        for attempt in range(self._settings.retries + 1):
-            time.sleep(min(0.25 * attempt**2, 4))
-            try:
-                response = self._session.get(
-                    parts._replace(netloc=_host(parts)).geturl(),
-                    headers=dict(headers),
-                    auth=self._login(parts),  # type: ignore[arg-type]
-                    proxies=self._proxies(parts),
-                    verify=self._verify(parts),
-                    cert=self._settings.client_certificate,
-                    timeout=(min(self._settings.timeout, 15), self._settings.timeout),
-                    allow_redirects=False,
-                    stream=True,
-                )
-            except (OSError, ValueError) as error:
-                reason = next(words for kind, words in _FAILURES if isinstance(error, kind))
-                if type(error) is not requests.ConnectionError:
-                    break
-                continue
-            if response.status_code not in _PASSING:
+        try:
+            response = self._session.get(
+                parts._replace(netloc=_host(parts)).geturl(),
+                headers=dict(headers),
+                auth=self._login(parts),  # type: ignore[arg-type]
+                proxies=self._proxies(parts),
+                verify=self._verify(parts),
+                cert=self._settings.client_certificate,
+                timeout=(min(self._settings.timeout, 15), self._settings.timeout),
+                allow_redirects=False,
+                stream=True,
+            )
+        except (OSError, ValueError) as error:
+            reason = next(words for kind, words in _FAILURES if isinstance(error, kind))
+        else:
+            if response.status_code not in _TEMPORARY_STATUSES:
                 return response
             response.close()
             reason = status_of(response)
