@@ -71,7 +71,7 @@ def read(path):
         integer=({"pyproject.toml": "a = " + "9" * 5000}, "number that is too long"),
         locked_marker=({"pylock.toml": f'{LOCK}marker = "{NESTED}"'}, "limit of 64 levels"),
         locked_tags=({"pylock.toml": f'{LOCK}wheels = [{{url = "file:///{MANY_TAGS}"}}]'}, "limit of 255"),
-        endless_size=({"pylock.toml": f'{LOCK}wheels = [{{url = "file:///a", size = inf}}]'}, "wrong type"),
+        endless_size=({"pylock.toml": f'{LOCK}wheels = [{{url = "file:///a", size = inf}}]'}, "type float"),
         hexadecimal=({"t.toml": "tool.willrun.driver = 0x" + "f" * 5000}, "driver must be text"),
         null=({"t.toml": 'tool.willrun.profile = "~\\u0000"'}, "profile must be text"),
         promises=({"t.toml": "tool.willrun.machines = [" + "{cpu = 'a'}," * 1001 + "]"}, "limit of 1,000 entries"),

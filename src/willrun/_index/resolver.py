@@ -24,9 +24,13 @@ _VALID_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?")
 
 @dataclass(frozen=True, kw_only=True)
 class Resolution:
+    """What an installer would install for some requirements."""
+
     wheels: tuple[Wheel, ...] = ()
+    unbuilt: tuple[str, ...] = ()
+    """The canonical names of the packages that would be built from source."""
     skipped: tuple[Skipped, ...] = ()
-    """Packages that would be built from source, each as `name==version` or `name`."""
+    """What a report says about each of those packages."""
     kept: tuple[Package, ...] = ()
     """Installed packages that are part of the solution as they are."""
 
@@ -75,7 +79,7 @@ def resolve(
             unbuilt[name] = Skipped(file=name, reason=reason, blocking=True)
     wanted = [requirement for requirement in wanted if canonical(requirement.name) not in unbuilt]
     if not wanted:
-        return Resolution(skipped=tuple(unbuilt.values()))
+        return Resolution(unbuilt=tuple(unbuilt), skipped=tuple(unbuilt.values()))
     catalogue = Catalogue(index, platform, given=given, installed=installed, left_out=unbuilt)
     requested = {(canonical(item.name), item.specifier): None for item in wanted}
     catalogue.asked |= requested | {(canonical(item.name), item.specifier): None for item in limits}
@@ -98,13 +102,14 @@ def resolve(
                 break
     offers = [catalogue.offers(name)[version] for name, version in chosen.items()]
     names = {name for name, _ in requested}
-    sources = [offer.release for offer in offers if not (offer.wheel or offer.installed)]
+    for offer in offers:
+        if not (offer.wheel or offer.installed):
+            name = offer.release.name
+            unbuilt[name] = skipped_source(offer.release, platform, requested=name in names)
     return Resolution(
         wheels=tuple(offer.wheel for offer in offers if offer.wheel),
-        skipped=(
-            *unbuilt.values(),
-            *(skipped_source(item, platform, requested=item.name in names) for item in sources),
-        ),
+        unbuilt=tuple(unbuilt),
+        skipped=tuple(unbuilt.values()),
         kept=tuple(offer.installed for offer in offers if offer.installed),
     )
 
