@@ -39,7 +39,7 @@ def test_broken_driver_is_replaced(lab):
     assert (driver.state, driver.version) == ("working", None)
 
 
-def test_none(lab):
+def test_none_removes_the_gpu_driver_or_toolkit(lab):
     assert (lab(gpu="none").gpus, lab(gpu="none").driver.state) == ((), "absent")
     assert (lab(driver="none").gpus, lab(driver="none").driver.state) == (lab().gpus, "absent")
     assert lab(cuda="None").toolkits == ()
@@ -75,7 +75,7 @@ def test_bad_profile(lab, changes, message):
         lab(changes)
 
 
-def test_command():
+def test_the_machine_command_applies_the_flags():
     flags = ["--gpu", "1080ti", "--gpu", "gfx1030", "--driver", "535.183", "--cuda", "cu118"]
     profile = cli.willrun("machine", "--json", *flags).json
     assert [(gpu["capabilities"], gpu["gfx"]) for gpu in profile["gpus"]] == [(["6.1"], None), ([], "gfx1030")]

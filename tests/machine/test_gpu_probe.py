@@ -13,6 +13,7 @@ from tests.support.cli import willrun
 from tests.support.tools import compile_native
 from willrun._loader.platform import _GLIBC_LOADERS
 from willrun._machine.cpu.probe import probe_cpu
+from willrun._machine.gpu import ask
 from willrun._machine.gpu.kernel import kernel_text
 from willrun._machine.gpu.probe import probe_gpus
 from willrun._machine.profile import from_profile, to_profile
@@ -116,14 +117,14 @@ def seen(machine):
         (TWO, [T4, GTX], "535.183.01", "12.2"),
     ],
 )
-def test_files_alone(probe, tree, visible, version, cuda):
+def test_gpus_and_driver_are_found_from_files_alone(probe, tree, visible, version, cuda):
     machine = probe(tree)
     assert seen(machine) == (visible, [])
     library = f"/usr/lib/libcuda.so.{version}"
     assert machine.driver == Driver(version=version, kernel_version=version, cuda=cuda, library=library)
 
 
-def test_no_sign_starts_no_child(tmp_path, monkeypatch):
+def test_no_child_starts_on_a_machine_without_nvidia_files(tmp_path, monkeypatch):
     if shutil.which("nvidia-smi"):
         pytest.skip("this host has a real libcuda")
     (tmp_path / "sys/bus").mkdir(parents=True)
@@ -269,7 +270,7 @@ def test_faulty_driver_still_lists_the_gpus(probe, init, file, state, detail):
 
 
 @pytest.mark.parametrize("nvml", ["hang", "crash"])
-def test_nvml_cannot_spoil_an_answer(probe, nvml):
+def test_a_failure_of_nvml_does_not_change_the_answer(probe, nvml):
     machine = probe("bare", live="ELF", FAKE_NVML=nvml, WILLRUN_GPU_TIMEOUT="3")
     assert (seen(machine), machine.driver.state) == (([T4, GTX], []), "working")
 
@@ -313,3 +314,17 @@ def test_the_advice_to_use_one_gpu_picks_that_gpu(probe, tmp_path, variables):
     for gpu in machine.gpus:
         advised = dict(assignments(choose_gpu_fix(machine, [gpu]).command, {}))
         assert seen(probe_gpus(RootTree(str(tmp_path)), MACHINE, advised))[0] == list(gpu.capabilities)
+
+
+@pytest.mark.parametrize("has_pynvml", [True, False])
+def test_nothing_beside_the_child_shadows_the_standard_library(tmp_path, monkeypatch, has_pynvml):
+    shutil.copy(Path(ask.__file__).with_name("child.py"), tmp_path)
+    for name in ("json", "ctypes", "resource", "pynvml"):
+        (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    monkeypatch.setattr(ask, "__file__", str(tmp_path / "ask.py"))
+    monkeypatch.chdir(tmp_path)
+    if not has_pynvml:
+        monkeypatch.setattr(ask.importlib.util, "find_spec", lambda name: None)
+    answer = ask.ask_driver(str(tmp_path / "absent.so"), {**os.environ, "PYTHONPATH": str(tmp_path)})
+    assert "absent.so" in answer.unloadable
+    assert not (tmp_path / "imported").exists()

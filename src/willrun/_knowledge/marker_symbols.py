@@ -1,6 +1,6 @@
-"""Symbols that give away which release's headers a file was compiled with.
+"""Symbols that show which release's headers a file was compiled with.
 
-They only put a number on a mismatch that the files already show.
+They prove no mismatch, and only name the release once the files have shown one.
 
 Source: the exports of OpenCV 3.1, 3.4.9, 4.2, 4.6, 4.13 and 5.0 (December 2026). The 2.x rows are from public copies
 of its source, as no 2.4 binary was at hand.
@@ -34,9 +34,10 @@ def release_marked_by(symbols: Iterable[str]) -> str | None:
 
 
 def release_named_by(names: Iterable[str]) -> str | None:
-    """The same for demangled names, as a linker prints them."""
+    """The release that alone has one of these demangled names, as a linker prints them."""
     return next((release for name in names for _, start, release in _MARKERS if name.startswith(start)), None)
 
 
 def needs_string_abi(name: str) -> bool:
+    """Whether a demangled name is that of a function that is known to return a `std::string`."""
     return name.removesuffix(" const").endswith(_RETURN_STRINGS)

@@ -42,6 +42,8 @@ _TARGETS = {
 
 
 class CpuHint(NamedTuple):
+    """A CPU feature that a package's x86-64 wheels need."""
+
     packages: str
     feature: str
     since: str | None = None
@@ -60,17 +62,19 @@ _CPU = (
 
 
 def cpu_hint(package: str) -> CpuHint | None:
+    """What the package's wheels are known to need of the CPU."""
     return next((hint for hint in _CPU if re.fullmatch(hint.packages, package)), None)
 
 
 def default_cuda(package: str, version: str | None) -> Version:
+    """The CUDA version of a release's default Linux wheel; empty if it is not known."""
     table = next((table for names, table in _DEFAULT_CUDA.items() if re.fullmatch(names, package)), {})
     reached = [cuda for first, cuda in table.items() if numbers(first) <= numbers(version or "")]
     return numbers(reached[-1]) if reached else ()
 
 
 def wheel_targets(package: str, version: str | None, cuda: Version) -> frozenset[GpuTarget]:
-    """With no version, those of the latest release for that CUDA."""
+    """The GPU targets in a release's wheel for one CUDA version. With no release, those of the latest."""
     rows = [
         targets
         for first_cuda, first, targets in _TARGETS.get(package, ())

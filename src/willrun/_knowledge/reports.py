@@ -20,8 +20,9 @@ class Package(NamedTuple):
 def mac_generation(model: str, *, year: str = "", identifier: str = "", text: str = "") -> str | None:
     """The CPU generation of a Mac, or `arm`. `identifier` is the 6 of MacBookPro6,2; `text` is the description."""
     for name, years, identifiers, words, generation in read_table("log_macs.tsv"):
-        fits = identifier in split_list(identifiers) or (year and years and years[:4] <= year <= years[-4:])
-        if name == model and fits and (not words or any(word in text for word in split_list(words))):
+        in_years = year and years and years[:4] <= year <= years[-4:]
+        has_words = not words or any(word in text for word in split_list(words))
+        if name == model and (identifier in split_list(identifiers) or in_years) and has_words:
             return generation
     return None
 

@@ -31,6 +31,7 @@ class Signature(NamedTuple):
 
     @property
     def pattern(self) -> re.Pattern[str]:
+        """The compiled `source`, with its macros expanded."""
         return _compile(self.source)
 
 

@@ -21,6 +21,7 @@ def glibc_release(version: str) -> tuple[int, ...]:
 
 
 def is_cxx_runtime_version(version: str) -> bool:
+    """Whether a symbol version belongs to libstdc++ or libgcc."""
     return version.startswith(("GLIBCXX_", "CXXABI_", "GCC_"))
 
 
@@ -29,5 +30,6 @@ def gcc_of(version: str) -> str | None:
     digits = numbers(version)
     if version.startswith("GCC_") and digits:
         return str(digits[0]) if digits[0] > 4 else ".".join(map(str, digits[:2]))
-    table = _GLIBCXX if version.startswith("GLIBCXX_3.4.") else _CXXABI if version.startswith("CXXABI_1.3.") else {}
-    return table.get(digits[2]) if len(digits) == 3 else None
+    if len(digits) == 3 and version.startswith("GLIBCXX_3.4."):
+        return _GLIBCXX.get(digits[2])
+    return _CXXABI.get(digits[2]) if len(digits) == 3 and version.startswith("CXXABI_1.3.") else None

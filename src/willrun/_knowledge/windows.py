@@ -18,6 +18,7 @@ _YEARS = {"90": "2008", "100": "2010", "110": "2012", "120": "2013", "140": "201
 
 
 def is_system_dll(name: str) -> bool:
+    """Whether every Windows installation has a DLL."""
     name = name.lower()
     return name.startswith(("api-ms-win-", "ext-ms-win-")) or name.rpartition(".")[0] in _SYSTEM
 
@@ -29,5 +30,5 @@ def visual_runtime(name: str) -> str | None:
 
 
 def ships_with_python(name: str, python: tuple[int, ...] | None) -> bool:
-    """The installers from python.org have had the first since 3.5, and the second since 3.8."""
+    """Whether python.org's installers have a DLL: vcruntime140 since 3.5, and vcruntime140_1 since 3.8."""
     return name.lower() == "vcruntime140.dll" or (name.lower() == "vcruntime140_1.dll" and (python or (3, 8)) >= (3, 8))

@@ -1,7 +1,7 @@
 """A machine as JSON, to save, send and load.
 
 The format is spelled out in `_SECTIONS` rather than derived from the model, so that renaming a field cannot change it
-and a new field is not saved unseen.
+and a new field is not saved by accident.
 """
 
 import os
@@ -23,7 +23,7 @@ _MAX_TEXT = 1000
 _MAX_ITEMS = 1024
 """GPUs or toolkits of one machine."""
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-"""What breaks a line, steers a terminal, turns text round or cannot be saved."""
+"""Characters that break a line, control a terminal, reverse the text or cannot be encoded."""
 
 
 class _Codec(NamedTuple):
@@ -35,6 +35,7 @@ class _Codec(NamedTuple):
 
 
 def load_text(value: object, place: str) -> str:
+    """A JSON value as one safe line of text. `place` names the value in the error."""
     if isinstance(value, str) and len(value) <= _MAX_TEXT:
         if value.isprintable():
             return value
@@ -44,7 +45,7 @@ def load_text(value: object, place: str) -> str:
 
 
 def _load_word(value: object, place: str) -> str:
-    """A name that rules compare. Taken as typed, `AVX` in a profile written by hand would mean a CPU without it."""
+    """A name that rules compare, in lower case: otherwise `AVX` written by hand would mean a CPU without it."""
     return load_text(value, place).strip().lower()
 
 
@@ -57,13 +58,11 @@ def _load_names(value: object, place: str, load: Callable[[object, str], str] = 
 def _load_libraries(value: object, place: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
     if not isinstance(value, dict):
         raise WillrunError(f"{place} must be an object")
-    return tuple(
-        (
-            load_text(name, f"each name in {place}"),
-            tuple(sorted(_load_names(versions, f"each value in {place}", load_text))),
-        )
-        for name, versions in sorted(value.items())
-    )
+    libraries = []
+    for name, versions in sorted(value.items()):
+        soname = load_text(name, f"each name in {place}")
+        libraries.append((soname, tuple(sorted(_load_names(versions, f"each value in {place}", load_text)))))
+    return tuple(libraries)
 
 
 def _load_flag(value: object, place: str) -> bool:
@@ -168,6 +167,7 @@ _SECTIONS = {
 
 
 def to_profile(machine: Machine) -> dict[str, Any]:
+    """The machine as a JSON object."""
     sections = {key: getattr(machine, key) for key in _SECTIONS}
     saved = {key: None if value is None else _SECTIONS[key].save(value) for key, value in sections.items()}
     return {"schema": SCHEMA, **saved}
@@ -203,17 +203,20 @@ def load_profile(path: str | os.PathLike[str]) -> Machine:
 
 
 def name_of(path: str) -> str:
+    """The name of the machine that is saved at a path."""
     return "stdin" if path == STANDARD_INPUT else Path(path).stem
 
 
-def read_profile(path: str, largest: int, *, pipes: bool = True) -> str:
+def read_profile(path: str, max_size: int, *, pipes: bool = True) -> str:
+    """The text of a profile, or of a list of machines, of at most `max_size` bytes."""
     try:
-        return read_input(path, largest, pipes=pipes)
+        return read_input(path, max_size, pipes=pipes)
     except UnreadableError as error:
         raise WillrunError(f"cannot read the profile: {error.reason}") from None
 
 
 def parse_profile(text: str) -> object:
+    """The JSON value in a profile's text."""
     if not text or text.isspace():
         raise WillrunError("not a machine profile: the file is empty")
     try:

@@ -1,4 +1,4 @@
-"""The machine that the options mean."""
+"""Builds the machine to judge against, from this host or a profile and from the flags that change it."""
 
 import os
 import sys
@@ -51,7 +51,7 @@ def resolve_machine(
 
 
 def is_described(machine: Machine, options: Options) -> bool:
-    """Whether the machine's system libraries are not the files at hand."""
+    """Whether the machine is only described, by a profile or `--os`, so that its system libraries cannot be read."""
     return options.root is None and (options.machine is not None or machine.system.os != probe_system().os)
 
 

@@ -5,7 +5,7 @@ check the bits under QEMU, and the extensions with GCC.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from willrun._model.machine import Cpu
 
 
 class ArmFeature(NamedTuple):
+    """An ARM extension, and how Linux, macOS and GCC name it."""
+
     label: str
     bit: int
     """In Linux's AT_HWCAP, or from 64 up in AT_HWCAP2."""
@@ -58,7 +60,7 @@ _CRYPTO = frozenset({"aes", "pmull", "sha1", "sha2"})
 _LEVELS = ("armv8-a", "armv8.1-a", "armv8.3-a", "armv8.4-a", "armv8.5-a", "armv8.6-a", "armv9-a")
 _MAKERS = r"\b(apple|nvidia|aws|amazon|ampere|fujitsu|google|azure|qualcomm|rockchip|broadcom|developer kit|rev .*)\b"
 # Each family's members in order of age, for advice.
-_LINES = (
+_PRODUCT_LINES = (
     ("raspberry-pi-3", "raspberry-pi-4", "raspberry-pi-5"),
     ("jetson-nano", "jetson-xavier", "jetson-orin", "jetson-thor"),
     ("graviton1", "graviton2", "graviton3", "graviton4"),
@@ -68,6 +70,8 @@ _QEMU_MODELS = ("cortex-a53", "cortex-a35", "cortex-a57", "cortex-a72", "neovers
 
 
 class ArmRow(NamedTuple):
+    """An ARM architecture level, core, chip or board."""
+
     id: str
     label: str
     core: str
@@ -79,6 +83,7 @@ class ArmRow(NamedTuple):
 
 @cache
 def arm_rows() -> dict[str, ArmRow]:
+    """The rows of the ARM table, by id."""
     known: dict[str, ArmRow] = {}
     for key, label, core, recipe, names, part in read_table("cpu_arm.tsv"):
         terms = ({term[1:]} if term[0] == "+" else known[term].features for term in recipe.split())
@@ -86,14 +91,18 @@ def arm_rows() -> dict[str, ArmRow]:
     return known
 
 
-def _squashed(text: str) -> str:
+def _compact_name(text: str) -> str:
     return re.sub(r"^arm(?!64)", "", re.sub(r"[^a-z0-9]", "", re.sub(_MAKERS, "", text.lower())))
 
 
 def _row_named(name: str) -> ArmRow | None:
-    wanted = _squashed(name)
-    for row in arm_rows().values() if wanted else ():
-        if wanted in (_squashed(row.id), _squashed(row.label)) or (row.names and re.fullmatch(row.names, wanted)):
+    wanted = _compact_name(name)
+    if not wanted:
+        return None
+    for row in arm_rows().values():
+        if wanted in (_compact_name(row.id), _compact_name(row.label)) or (
+            row.names and re.fullmatch(row.names, wanted)
+        ):
             return row
     return None
 
@@ -105,21 +114,21 @@ def lookup_arm(text: str) -> Cpu | None:
     if row is None:
         if re.match(r"(?i)raspberry[ -]?pi[ -]?([12]|zero)\b|armv[5-7]|cortex[- ]?a(5|7|8|9|15|17)$", name):
             raise WillrunError(f"{name!r} is a 32-bit ARM CPU: only 64-bit ones, such as 'Raspberry Pi 4', have names")
-        if _squashed(name) in ("raspberrypi", "jetson", "cortex", "neoverse"):
-            examples = [row.label for row in arm_rows().values() if _squashed(row.id).startswith(_squashed(name))]
+        if _compact_name(name) in ("raspberrypi", "jetson", "cortex", "neoverse"):
+            examples = [
+                row.label for row in arm_rows().values() if _compact_name(row.id).startswith(_compact_name(name))
+            ]
             raise WillrunError(f"{name!r} covers CPUs with different instruction sets: name one, as in {examples[0]!r}")
         return None
     features = row.features
     for modifier in modifiers:
         flag, _, value = modifier.lower().partition("=")
-        off = flag.startswith(("-", "+no")) or value in ("off", "no", "false")
         named = _features_named(flag.lstrip("+-").removeprefix("no"))
-        if off:
+        if flag.startswith(("-", "+no")) or value in ("off", "no", "false"):
             features -= named | ({"sve2"} if "sve" in named else set())
         else:
             features |= named | ({"sve"} if "sve2" in named else set())
-    shown = text if modifiers else row.label
-    return arm_cpu(features, shown, None if row.id.startswith("armv") else row.core)
+    return arm_cpu(features, text if modifiers else row.label, None if row.id.startswith("armv") else row.core)
 
 
 def _features_named(flag: str) -> frozenset[str]:
@@ -131,12 +140,13 @@ def _features_named(flag: str) -> frozenset[str]:
 
 
 def arm_cpu(features: Iterable[str], name: str | None, core: str | None = None) -> Cpu:
+    """An ARM CPU with the tracked ones of these features, and the `-march` that fits them."""
     have = frozenset(features).intersection(ARM_FEATURES)
     return Cpu(arch="aarch64", features=have, name=name, generation=core, march=_march(have))
 
 
 def core_named(implementer: int, part: int) -> str | None:
-    """From two fields of the MIDR register."""
+    """The core with these implementer and part numbers in its MIDR register."""
     return next((row.label for row in arm_rows().values() if row.part == f"{implementer:x}:{part:x}"), None)
 
 
@@ -158,19 +168,16 @@ def oldest_arm_with(features: Iterable[str]) -> str:
     if wanted <= rows["armv8-a"].features:
         return "any 64-bit ARM CPU"
     level = next((rows[key].label for key in _LEVELS if wanted <= rows[key].features), None)
-    firsts = [phrase for line in _LINES if (phrase := _first_with(wanted, [rows[key] for key in line]))]
+    having = ([rows[key].label for key in line if wanted <= rows[key].features] for line in _PRODUCT_LINES)
+    firsts = [labels[0] for labels in having if labels]
     if not firsts:
         return "no known CPU"
     examples = " or ".join(filter(None, (", ".join(firsts[:-1]), firsts[-1])))
     return f"{level} or later, such as {examples}" if level and "sve" not in wanted else examples
 
 
-def _first_with(wanted: frozenset[str], line: Sequence[ArmRow]) -> str | None:
-    return next((row.label for row in line if wanted <= row.features), None)
-
-
 def arm_qemu_model(cpu: Cpu) -> str:
-    """The model with the fewest features beyond this CPU's. QEMU can switch off only SVE, SME and PAuth."""
+    """QEMU's model with the fewest features beyond this CPU's. It can switch off only SVE, SME and PAuth."""
     rows, features = arm_rows(), (cpu.features or frozenset()).intersection(ARM_FEATURES)
     scalable = "sve" in features
     fitting = [rows[key] for key in _QEMU_MODELS if features <= rows[key].features and (key == "a64fx") == scalable]

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class Feature(NamedTuple):
+    """An x86 extension, and the CPUID bit that reports it."""
+
     label: str
     leaf: int
     subleaf: int

@@ -18,11 +18,9 @@ _MAX_NAME = 1000
 _LEVELS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")
 # Code for these uses no vendor's own instructions, so they suit any CPU that has their features.
 _PORTABLE = ("x86-64-v4", "haswell", "x86-64-v3", "sandybridge", "westmere", "nehalem", "conroe", "nocona", "x86-64")
-_INTEL_LINE = (
-    "nocona conroe penryn nehalem westmere sandybridge ivybridge haswell broadwell knl skylake-avx512 cascadelake "
-    "icelake cooperlake tigerlake alderlake sapphirerapids"
-)
-_AMD_LINE = "k8-sse3 k8-rev-f k10 bulldozer piledriver excavator zen zen3 zen4 zen5 zen6"
+_INTEL_LINE = """nocona conroe penryn nehalem westmere sandybridge ivybridge haswell broadwell knl skylake-avx512
+    cascadelake icelake cooperlake tigerlake alderlake sapphirerapids""".split()  # noqa: SIM905
+_AMD_LINE = "k8-sse3 k8-rev-f k10 bulldozer piledriver excavator zen zen3 zen4 zen5 zen6".split()  # noqa: SIM905
 # Flags that often follow a QEMU model and change no instruction that willrun tracks.
 _OTHER_QEMU_FLAGS = (
     r"(hv|kvm|vmx|svm|amd|virt|xsave|pdpe|spec|md|arch|tsc|l3|host)[-_\w]*|check|enforce|migratable|hidden|hypervisor"
@@ -40,10 +38,10 @@ def lookup_cpu(text: str) -> Cpu:
         return arm
     # Brand strings hold commas too, but in parentheses or before a phrase.
     name, *modifiers = re.split(r" ?[,;] ?(?![^()]*\))(?=[+-]|[\w.-]+(?:[=,]|$))", text)
-    cpu, generation = _named(name)
+    cpu, generation = _cpu_named(name)
     if not modifiers or cpu.features is None:
         return cpu
-    features = _modified(cpu.features, modifiers)
+    features = _apply_modifiers(cpu.features, modifiers)
     return replace(cpu, name=text, features=features, march=_march(features, generation))
 
 
@@ -51,7 +49,7 @@ def _key(text: str) -> str:
     return " ".join(re.findall(r"[a-z0-9+]+", text.lower()))
 
 
-def _squashed(text: str) -> str:
+def _compact_name(text: str) -> str:
     return re.sub(r"^(intel|amd) | ", "", _key(text))
 
 
@@ -65,7 +63,7 @@ def _generation_names() -> dict[str, Generation]:
     return names
 
 
-def _named(name: str) -> tuple[Cpu, Generation | None]:
+def _cpu_named(name: str) -> tuple[Cpu, Generation | None]:
     # A name that is both a generation and a QEMU model means the real chip.
     row = _generation_names().get(_key(name))
     if row is None and (model := _qemu_named(name)):
@@ -76,10 +74,10 @@ def _named(name: str) -> tuple[Cpu, Generation | None]:
         row = generations()[recipe.split()[0]]
         return _cpu(name, features_of_recipe(recipe, generations()), row), row
     if row is None:
-        wanted = _squashed(name)
+        wanted = _compact_name(name)
         row = next((row for key, row in _generation_names().items() if key.replace(" ", "") == wanted), None)
     if row is None:
-        raise WillrunError(_unknown(name))
+        raise WillrunError(_unknown_cpu_message(name))
     return _cpu(row.label, row.features, row), row
 
 
@@ -103,16 +101,16 @@ def _qemu_named(name: str) -> QemuModel | None:
     return None
 
 
-def _unknown(name: str) -> str:
+def _unknown_cpu_message(name: str) -> str:
     from difflib import get_close_matches
 
     if _key(name) in ("host", "native", "max", "host passthrough", "host model"):
         return f"{name!r} stands for whatever CPU the host has: name that CPU, or run `willrun machine` there"
-    known = {_squashed(family.example): family.example for family in families()}
-    known |= {_squashed(model.name): model.name for model in qemu_models()}
-    known |= {_squashed(key): row.id for key, row in _generation_names().items()}
-    known |= {_squashed(row.id): row.id for row in arm_rows().values()}
-    close = dict.fromkeys(known[key] for key in get_close_matches(_squashed(name), known, n=3, cutoff=0.7))
+    known = {_compact_name(family.example): family.example for family in families()}
+    known |= {_compact_name(model.name): model.name for model in qemu_models()}
+    known |= {_compact_name(key): row.id for key, row in _generation_names().items()}
+    known |= {_compact_name(row.id): row.id for row in arm_rows().values()}
+    close = dict.fromkeys(known[key] for key in get_close_matches(_compact_name(name), known, n=3, cutoff=0.7))
     if close:
         return f"unknown CPU {name!r}: did you mean {' or '.join(map(repr, close))}?"
     return (
@@ -121,7 +119,7 @@ def _unknown(name: str) -> str:
     )
 
 
-def _modified(features: frozenset[str], modifiers: list[str]) -> frozenset[str]:
+def _apply_modifiers(features: frozenset[str], modifiers: list[str]) -> frozenset[str]:
     added: set[str] = set()
     removed: set[str] = set()
     for modifier in modifiers:
@@ -140,8 +138,8 @@ def _modified(features: frozenset[str], modifiers: list[str]) -> frozenset[str]:
 def _march(features: frozenset[str], own: Generation | None) -> str | None:
     if own and own.arch != "x86_64":
         return own.march
-    rows = [*([own] if own else []), *(generations()[key] for key in _PORTABLE)]
-    fitting = [row for row in rows if row.march and row.features <= features]
+    rows = [own, *(generations()[key] for key in _PORTABLE)]
+    fitting = [row for row in rows if row and row.march and row.features <= features]
     return max(fitting, key=lambda row: len(row.features)).march if fitting else None
 
 
@@ -152,7 +150,7 @@ def identify(features: frozenset[str], brand: str | None, vendor: str, family: i
     row = min(rows, key=lambda row: len(row.features ^ features), default=None)
     # QEMU's generic models borrow the family and model numbers of unrelated chips.
     if brand and (emulated := _qemu_named(brand)):
-        row = emulated.generation and (row or emulated.generation)
+        row = (row or emulated.generation) if emulated.generation else None
     return replace(_cpu("", features, row), name=brand)
 
 
@@ -190,20 +188,21 @@ def oldest_with(features: Iterable[str], arch: str | None = None) -> str:
     known = generations()
     if wanted <= known["x86-64"].features:
         return "any x86-64 CPU"
-    lines = [[known[key] for key in line.split()] for line in (_INTEL_LINE, _AMD_LINE)]
-    having = [[row for row in line if wanted <= row.features] for line in lines]
+    intel, amd = ([key for key in line if wanted <= known[key].features] for line in (_INTEL_LINE, _AMD_LINE))
     # Xeon Phi came first with AVX-512, but is advice only where nothing else will do.
-    having[0] = [row for row in having[0] if row.id != "knl"] or having[0]
-    lasting, dropped = [], []
-    for line, rows in zip(lines, having, strict=True):
-        if rows and rows[-1] is line[-1]:
-            lasting.append(_dated(rows[0]))
-        elif rows:
-            dropped.append(_dated(rows[0]) + (f" to {_dated(rows[-1])}" if len(rows) > 1 else " only"))
-    phrase = ", or ".join(([", ".join(lasting) + " or later"] if lasting else []) + dropped)
+    intel = [key for key in intel if key != "knl"] or intel
+    lasting, parts = [], []
+    for having, line in ((intel, _INTEL_LINE), (amd, _AMD_LINE)):
+        if line[-1] in having:
+            lasting.append(_with_year(having[0]))
+        elif having:
+            parts.append(_with_year(having[0]) + (f" to {_with_year(having[-1])}" if len(having) > 1 else " only"))
+    if lasting:
+        parts.insert(0, ", ".join(lasting) + " or later")
+    phrase = ", or ".join(parts)
     if not phrase:
         return "no known CPU"
-    if having[0] and having[0][-1] is lines[0][-1]:
+    if _INTEL_LINE[-1] in intel:
         if not wanted <= known["alderlake"].features:
             return f"{phrase}, but among Intel's recent CPUs only Xeons"
         if not wanted <= known["tremont"].features | known["skylake-pentium"].features:
@@ -211,8 +210,8 @@ def oldest_with(features: Iterable[str], arch: str | None = None) -> str:
     return phrase
 
 
-def _dated(row: Generation) -> str:
-    return f"{row.label} ({row.year})"
+def _with_year(key: str) -> str:
+    return f"{generations()[key].label} ({generations()[key].year})"
 
 
 def qemu_model(cpu: Cpu) -> str:
@@ -226,7 +225,7 @@ def qemu_model(cpu: Cpu) -> str:
     features = cpu.features.intersection(X86_FEATURES)
 
     def distance(model: QemuModel) -> tuple[bool, int, bool]:
-        # Libraries dispatch on family and model too, so the CPU's own generation beats a closer stranger.
+        # Libraries dispatch on family and model too, so the CPU's own generation comes before closer features.
         label = model.generation.label if model.generation else None
         return (label is None or label != cpu.generation, len(model.features ^ features), model.name != cpu.name)
 
@@ -236,4 +235,6 @@ def qemu_model(cpu: Cpu) -> str:
         for name, feature in X86_FEATURES.items()
         if name in base.features ^ features
     ]
-    return ",".join([base.name, *flags, *(["+xsave"] if "+avx" in flags else [])])
+    if "+avx" in flags:
+        flags.append("+xsave")
+    return ",".join([base.name, *flags])

@@ -4,10 +4,10 @@ Source: `cudaGetErrorName` in libcudart 10.0, 10.1, 11.8, 12.9 and 13.5. The run
 of the driver's interface.
 """
 
-_RENUMBERED = (10, 1)
-_ALWAYS = {2: "out-of-memory", 35: "driver-insufficient"}
-_BEFORE = {8: "no-kernel", 30: "cuda-unknown", 38: "no-device", 47: "bad-image", 48: "no-kernel", 78: "ptx-failed"}
-_SINCE = {
+_RENUMBERED_IN = (10, 1)
+_UNCHANGED = {2: "out-of-memory", 35: "driver-insufficient"}
+_OLD = {8: "no-kernel", 30: "cuda-unknown", 38: "no-device", 47: "bad-image", 48: "no-kernel", 78: "ptx-failed"}
+_NEW = {
     34: "driver-stub",
     36: "driver-old",
     98: "no-kernel",
@@ -25,9 +25,9 @@ _SINCE = {
 
 
 def symptom_of_error(number: int, runtime: tuple[int, ...]) -> str | None:
-    """Small numbers were reused, so they count only under a runtime that may have given them."""
-    if number in _BEFORE:
-        return _BEFORE[number] if runtime < _RENUMBERED else None
-    if number < 100 and runtime and runtime < _RENUMBERED:
-        return _ALWAYS.get(number)
-    return _ALWAYS.get(number) or _SINCE.get(number)
+    """The symptom for an error number. Small numbers were reused, so the runtime's version decides their meaning."""
+    if number in _OLD:
+        return _OLD[number] if runtime < _RENUMBERED_IN else None
+    if number < 100 and runtime and runtime < _RENUMBERED_IN:
+        return _UNCHANGED.get(number)
+    return _UNCHANGED.get(number) or _NEW.get(number)

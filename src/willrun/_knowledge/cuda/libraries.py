@@ -38,17 +38,18 @@ _FOLLOWS_RELEASE = ("cudart", "cublas", "nvrtc", "nvJitLink", "cupti", "nvjpeg",
 
 
 def is_driver_library(name: str) -> bool:
+    """Whether a library comes with the NVIDIA driver, and not with a toolkit."""
     return _DRIVER.fullmatch(name) is not None
 
 
 def toolkit_part(name: str) -> str | None:
-    """`cublas` for `libcublasLt.so.12`; None for a library that is not NVIDIA's."""
+    """The part of the toolkit that a library belongs to: `cublas` for `libcublasLt.so.12`. None if not NVIDIA's."""
     stem = name.removeprefix("lib")
     return next((part for part in _WHEELS if stem.startswith(part)), None)
 
 
 def cuda_release_of(name: str) -> str | None:
-    """The CUDA release that a library's name gives away: `9.0` up to 10, and only the major from 11 on."""
+    """The CUDA release that a library's name shows: `9.0` up to 10, and only the major from 11 on."""
     part, number = toolkit_part(name), re.search(r"\.so\.(\d{1,2})(\.\d)?", name)
     if part is None or number is None:
         return None

@@ -66,6 +66,7 @@ def cards(machine: Machine, vendor: str = "nvidia") -> list[Gpu]:
 
 
 def machine_range(machine: Machine) -> Range:
+    """The drivers and CUDA releases that support all of a machine's visible NVIDIA GPUs."""
     return range_of([capability for gpu in cards(machine) for capability in gpu.capabilities])
 
 

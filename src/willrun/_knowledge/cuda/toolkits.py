@@ -14,7 +14,7 @@ from willrun._model.versions import dotted, numbers
 Version = tuple[int, ...]
 
 # From CUDA 11 on, one driver runs every release of a major version (NVIDIA's CUDA Compatibility guide).
-_FLOORS = {
+_MIN_DRIVERS = {
     11: {"linux": "450.80.02", "windows": "452.39"},
     12: {"linux": "525.60.13", "windows": "528.33"},
     13: {"linux": "580", "windows": "580"},
@@ -22,12 +22,14 @@ _FLOORS = {
 # Windows drivers count upwards within a branch: 539.19 belongs to 535.
 BRANCH_WIDTH = 5
 # No CUDA version comes near the first of these, and no driver since CUDA 1.1 is below the second.
-_HIGHEST_CUDA_MAJOR = 39
-_LOWEST_BRANCH = 169
+_MAX_CUDA_MAJOR = 39
+_MIN_BRANCH = 169
 
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
+    """A CUDA release: its drivers, its PTX version and what its nvcc accepts."""
+
     version: tuple[int, int]
     branch: int
     """The first driver branch that reports it."""
@@ -45,17 +47,17 @@ class Release:
     """False for a version that only drivers report."""
 
 
-def _spans(span: Limits, version: Version) -> bool:
+def _supported_by(span: Limits, version: Version) -> bool:
     return span.first_cuda <= version and (span.last_cuda is None or version <= span.last_cuda)
 
 
 @cache
 def releases() -> Sequence[Release]:
-    """Oldest first."""
+    """All listed releases, oldest first."""
     found = []
     for text, branch, linux, windows, ptx, default, gcc, kind in read_table("gpu_toolkits.tsv"):
         version = major_minor(text)
-        targets = [capability for capability, span in known_limits().items() if _spans(span, version)]
+        targets = [capability for capability, span in known_limits().items() if _supported_by(span, version)]
         found.append(
             Release(
                 version=version,
@@ -86,7 +88,7 @@ def builds_for(version: Version, capability: Capability) -> bool | None:
     """Whether that toolkit can target that capability. A bare major has an answer only if all its releases agree."""
     span = known_limits().get(capability)
     if matching := _matching(version):
-        answers = {span is not None and _spans(span, known.version) for known in matching}
+        answers = {span is not None and _supported_by(span, known.version) for known in matching}
         return answers.pop() if len(answers) == 1 else None
     if not version:
         return None
@@ -108,9 +110,9 @@ def lowest_driver(runtime: Version, numbering: str) -> str | None:
     own = matching[0].drivers.get(numbering, str(matching[0].branch)) if matching else None
     if numbering not in ("linux", "windows") or not runtime:
         return None
-    if runtime[0] not in _FLOORS:
+    if runtime[0] not in _MIN_DRIVERS:
         return own
-    floor = _FLOORS[runtime[0]][numbering]
+    floor = _MIN_DRIVERS[runtime[0]][numbering]
     # The first release of a major can be older than the floor that was later set for the rest.
     return min(floor, own, key=numbers) if own and len(runtime) > 1 else floor
 
@@ -141,11 +143,11 @@ def cuda_of_ptx(ptx: Version) -> tuple[int, int] | None:
 def parse_cuda(text: str) -> str:
     """`major.minor`, or a bare major, from a CUDA version as people write it."""
     version = _cuda_version(text)
-    if version is None or version[0] > _HIGHEST_CUDA_MAJOR:
+    if version is None or version[0] > _MAX_CUDA_MAJOR:
         driver = _driver_version(text)
-        if driver and numbers(driver)[0] >= _LOWEST_BRANCH:
+        if driver and numbers(driver)[0] >= _MIN_BRANCH:
             raise WillrunError(f"{text!r} is a driver version, not a CUDA version: use --driver {driver}")
-    if version is None or not 1 <= version[0] <= _HIGHEST_CUDA_MAJOR:
+    if version is None or not 1 <= version[0] <= _MAX_CUDA_MAJOR:
         raise WillrunError(f"{text!r} is not a CUDA version: write it like 12.4, 12 or cu118")
     known = releases()
     if known[0].version <= version < known[-1].version and not _matching(version):
@@ -157,11 +159,12 @@ def parse_cuda(text: str) -> str:
 def parse_driver(text: str) -> str:
     """A driver version or a bare branch, from the ways that people write one."""
     driver = _driver_version(text)
-    if driver and numbers(driver)[0] >= _LOWEST_BRANCH:
+    if driver and numbers(driver)[0] >= _MIN_BRANCH:
         return driver
     cuda = _cuda_version(text) or numbers(driver or "")[:2]
-    if cuda and 1 <= cuda[0] <= _HIGHEST_CUDA_MAJOR:
-        shipped = "".join(f"; it came with driver {known.drivers['linux']}" for known in _matching(cuda)[:1])
+    if cuda and 1 <= cuda[0] <= _MAX_CUDA_MAJOR:
+        matching = _matching(cuda)
+        shipped = f"; it came with driver {matching[0].drivers['linux']}" if matching else ""
         raise WillrunError(
             f"{text!r} is a CUDA version, not a driver version{shipped} (for a toolkit, use --cuda {dotted(cuda)})"
         )
@@ -183,7 +186,7 @@ def _cuda_version(text: str) -> Version | None:
     if major >= 1000 and major % 10 == 0:  # As in CUDA_VERSION: 12040.
         return major // 1000, major % 1000 // 10
     # Wheel tags drop the dot: cu92, cu118. Without the label, only if that cannot be a driver.
-    if major > _HIGHEST_CUDA_MAJOR and ("cu" in found["label"] or major < _LOWEST_BRANCH) and major < 300:
+    if major > _MAX_CUDA_MAJOR and ("cu" in found["label"] or major < _MIN_BRANCH) and major < 300:
         return divmod(major, 10)
     return (major,)
 

@@ -38,6 +38,7 @@ def _typical(groups: Sequence[CodeGroup]) -> frozenset[GpuTarget]:
 
 
 def runs(target: GpuTarget, gpu: Capability, runtime: tuple[int, ...] = ()) -> bool:
+    """Whether code built for a target runs on a GPU of some compute capability."""
     built = target.capability
     if target.suffix == "a":
         return built == gpu
@@ -56,7 +57,7 @@ def fit(targets: Iterable[GpuTarget], gpu: Capability, runtime: tuple[int, ...] 
 
 
 def arch_cause(targets: Collection[GpuTarget], gpu: Capability) -> str:
-    """How a GPU lies to targets of which none runs on it."""
+    """The cause for a GPU that runs none of the targets: it is older than them, newer, or between them."""
     if targets and all(target.capability > gpu for target in targets):
         return "gpu-arch-too-old"
     newest = max((target.capability for target in targets), default=None)

@@ -1,4 +1,4 @@
-"""Finds the names of GPUs in prose and logs. The less a word looks like a GPU, the more its neighbours must."""
+"""Finds the names of GPUs in prose and logs. A word that could mean something else needs a cue beside it."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ _START = (
     r"|[gr]tx|gts?(?![a-z])|rx|[a-z]{1,2}[0-9]|10de:|1002:"
     r"|[0-9]{3,4} ?(?:ti|su|xt|gt|gs|m|ada)|(?:9|[1-5][06])[5-9]0(?![0-9]))"
 )
-# A word that goes on as a version or a size (1080.5, 460.91) is no model.
+# A word that goes on as a version or a size (1080.5, 460.91) is not a model.
 _WORD = r"(?i)(?:\((?:r|tm)\))?[ _-]{0,2}(?:\((?:pascal|maxwell)\)|[a-z0-9]++(?!\.[0-9]))"
 _RETAIL_NUMBER = r"9[5-8]0|10[5-8]0|16[56]0|20[678]0|[345]0[5-9]0"
 # Keys that mean nothing else.
@@ -55,12 +55,9 @@ def _pci_id_at(text: str, start: int) -> tuple[int, int, Gpu] | None:
 
 
 def _without_repeats(text: str, found: list[tuple[int, int, Gpu]]) -> list[tuple[int, int, Gpu]]:
-    """`lspci -nn` gives a name and then the id, which is the more exact."""
-    return [
-        hit
-        for hit, following in zip(found, [*found[1:], None], strict=False)
-        if not (following and following[2].pci_id and text.endswith("] [", 0, following[0]) and not hit[2].pci_id)
-    ]
+    """Drop a name that its PCI id follows, as in `lspci -nn`. The id is more exact."""
+    repeats = {at - 1 for at, (start, _, gpu) in enumerate(found) if gpu.pci_id and text.endswith("] [", 0, start)}
+    return [(start, end, gpu) for at, (start, end, gpu) in enumerate(found) if gpu.pci_id or at not in repeats]
 
 
 def _name_at(text: str, start: int) -> tuple[int, int, Gpu] | None:
@@ -101,11 +98,8 @@ def _means_gpu(written: str, name: list[str], before: str, after: str, line: str
         if name[0] in ("gt", "gts", "grid", "rx") and written.islower() and not re.match(r"[a-z]+[0-9]", written):
             return name[0] == "rx" or _is_introduced(before, after, _OWNER)
         if key.isdigit() or key.startswith("geforce"):
-            return (
-                product_named(name, short=False) is not None
-                or not key[-3:].isdigit()
-                or _is_retail(key.removeprefix("geforce"))
-            )
+            is_full_name = product_named(name, short=False) is not None
+            return is_full_name or not key[-3:].isdigit() or _is_retail(key.removeprefix("geforce"))
         return key != "titan" or len(name) > 1
     if re.search(r"(?:\w[.:/#]|[$%#.])$", before) and not re.search(rf"(?i)\b{_LABEL}$|[0-9]{{2}}/$", before):
         return False
@@ -133,7 +127,7 @@ def _is_introduced(before: str, after: str, openers: str) -> bool:
 
 
 def _with_chip(gpu: Gpu, before: str) -> Gpu:
-    """lspci prints the chip before the name, which settles an ambiguous one."""
+    """Narrow an ambiguous name by the chip that lspci prints before it."""
     chip = re.search(r"(\w+) \[$", before)
     capability = capability_of_chip(chip[1]) if chip and gpu.vendor == "nvidia" else None
     return replace(gpu, capabilities=(capability,)) if capability else gpu

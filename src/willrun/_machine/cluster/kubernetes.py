@@ -40,40 +40,40 @@ _UNPUBLISHED = frozenset[str]().union(*_IMPLIED.values())
 
 
 def is_node_list(data: object) -> bool:
+    """Whether JSON looks like one Kubernetes node or a list of them."""
     return isinstance(data, dict) and (data.get("kind") == "Node" or isinstance(data.get("items"), list))
 
 
 def read_nodes(data: dict[str, Any]) -> list[Node]:
+    """The nodes that `kubectl get nodes -o json` printed."""
     return [_node(item) for item in ([data] if data.get("kind") == "Node" else data["items"])]
 
 
-def _part(data: object, *keys: str) -> dict[str, Any]:
+def _object_at(data: object, *keys: str) -> dict[str, Any]:
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}
 
 
 def _text(value: object) -> str:
-    """Kubernetes has only text in labels, but a conversion from YAML may have made numbers and truth values of it."""
+    """A label's value as text. A conversion from YAML may have turned it into a number or a Boolean."""
     return load_text(str(value).lower() if isinstance(value, int | float) else value, "a node's label")
 
 
 def _node(item: object) -> Node:
-    name, given, status = _part(item, "metadata").get("name"), _part(item, "metadata", "labels"), _part(item, "status")
-    if not isinstance(name, str) or _part(item).get("kind", "Node") != "Node":
+    metadata, status = _object_at(item, "metadata"), _object_at(item, "status")
+    name, given = metadata.get("name"), _object_at(metadata, "labels")
+    if not isinstance(name, str) or _object_at(item).get("kind", "Node") != "Node":
         raise WillrunError("not a list of nodes: save one with `kubectl get nodes -o json`")
     name = load_text(name, "a node's name")
     labels = {key: _text(value) for key, value in given.items() if key.startswith((CPUID, _ARCH, _PCI, *_NVIDIA))}
     if len(labels) > _MAX_LABELS:
         raise WillrunError(f"{name} is past the limit of {_MAX_LABELS:,} hardware labels")
-    arch = labels.get(_ARCH) or _text(_part(status, "nodeInfo").get("architecture", ""))
-    capacity = _part(status, "capacity")
+    arch = labels.get(_ARCH) or _text(_object_at(status, "nodeInfo").get("architecture", ""))
+    capacity = _object_at(status, "capacity")
     has_gpu = any(key.endswith("/gpu") and count not in ("0", 0) for key, count in capacity.items())
-    conditions = status.get("conditions")
-    silent = any(
-        (_part(each).get("type"), _part(each).get("status")) == ("Ready", "Unknown")
-        for each in (conditions if isinstance(conditions, list) else ())
-    )
+    conditions = map(_object_at, status["conditions"] if isinstance(status.get("conditions"), list) else [])
+    silent = any(each.get("type") == "Ready" and each.get("status") == "Unknown" for each in conditions)
     hardware = _shared(tuple(sorted(labels.items())))
     return Node(
         name=name,
@@ -87,7 +87,7 @@ def _node(item: object) -> Node:
 
 @lru_cache(maxsize=4096)
 def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
-    """Thousands of nodes have a handful of label sets."""
+    """One shared copy of equal labels, since thousands of nodes have only a handful of label sets."""
     return labels
 
 
@@ -105,9 +105,8 @@ def _machine(pairs: tuple[tuple[str, str], ...], arch: str, has_gpu: bool) -> Ma
 
 
 def _cpu(labels: dict[str, str], arch: str | None) -> Cpu:
-    names = {
-        key.removeprefix(CPUID).lower() for key, value in labels.items() if key.startswith(CPUID) and value == "true"
-    }
+    present = (key for key, value in labels.items() if key.startswith(CPUID) and value == "true")
+    names = {key.removeprefix(CPUID).lower() for key in present}
     if not names or arch not in ("x86_64", None):
         return Cpu(arch=arch, features=frozenset(names) or None)
     features = {_SPELLINGS.get(name) or feature_named(name) or name for name in names}

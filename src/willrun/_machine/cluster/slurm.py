@@ -15,22 +15,24 @@ from willrun._model.errors import WillrunError
 from willrun._model.fleet import Fleet, Node
 from willrun._model.machine import Machine
 
-_AT_ONCE = 32
-_GRACE = 5
-_USABLE = ("idle", "mixed", "allocated", "completing", "planned", "reserved")
+_MAX_PARALLEL_JOBS = 32
+_GRACE_SECONDS = 5
+_USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned", "reserved")
 
 
-class _Listed(NamedTuple):
+class _NodeInfo(NamedTuple):
+    """What `sinfo` says of a node."""
+
     partition: str
     state: str
     has_gpus: bool
 
 
 def gather(partition: str | None, timeout: float, extra: Sequence[str], progress: Callable[[str], None]) -> Fleet:
-    """Every node is listed. One that is down, busy past the timeout or broken has the reason and no profile."""
+    """Every node's profile. A node that is down, busy past the timeout or broken has the reason instead."""
     listed = _list_nodes(partition, timeout)
     running: set[subprocess.Popen[str]] = set()
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(_MAX_PARALLEL_JOBS)
     try:
         nodes: list[Node] = []
         for node in pool.map(lambda name: _ask(name, listed[name], timeout, extra, running), listed):
@@ -43,40 +45,37 @@ def gather(partition: str | None, timeout: float, extra: Sequence[str], progress
             process.terminate()
 
 
-def _list_nodes(partition: str | None, timeout: float) -> dict[str, _Listed]:
+def _list_nodes(partition: str | None, timeout: float) -> dict[str, _NodeInfo]:
     if not (shutil.which("sinfo") and shutil.which("srun")):
         raise WillrunError("--slurm needs Slurm's sinfo and srun on PATH: run it on a login node")
-    command = [
-        "sinfo",
-        "--Node",
-        "--noheader",
-        "--format=%N|%R|%T|%G",
-        *([f"--partition={partition}"] if partition else []),
-    ]
+    command = ["sinfo", "--Node", "--noheader", "--format=%N|%R|%T|%G"]
+    if partition:
+        command.append(f"--partition={partition}")
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=max(timeout, 30))
     except subprocess.TimeoutExpired:
         raise WillrunError("sinfo did not answer: is the Slurm controller up?") from None
     if done.returncode:
         raise WillrunError(f"sinfo failed: {_last_line(done.stderr)}")
-    nodes: dict[str, _Listed] = {}
+    nodes: dict[str, _NodeInfo] = {}
     for row in (line.split("|") for line in done.stdout.splitlines()):
         if len(row) == 4:
-            nodes.setdefault(row[0].strip(), _Listed(row[1], row[2], "gpu" in row[3]))
+            nodes.setdefault(row[0].strip(), _NodeInfo(row[1], row[2], "gpu" in row[3]))
     if not nodes:
         raise WillrunError(f"Slurm lists no nodes{f' in the partition {partition}' if partition else ''}")
     return nodes
 
 
 def _ask(
-    name: str, listed: _Listed, timeout: float, extra: Sequence[str], running: set["subprocess.Popen[str]"]
+    name: str, listed: _NodeInfo, timeout: float, extra: Sequence[str], running: set["subprocess.Popen[str]"]
 ) -> Node:
     # A `*` marks a node that does not respond, and a `~` one that a job would power up.
-    if not listed.state.startswith(_USABLE) or listed.state.endswith(("*", "~")):
+    if not listed.state.startswith(_USABLE_STATES) or listed.state.endswith(("*", "~")):
         return Node(name=name, machine=None, problem=f"Slurm lists it as {listed.state}")
     job = [f"--nodelist={name}", f"--partition={listed.partition}", "--nodes=1", "--ntasks=1", "--job-name=willrun"]
     job += [f"--time={int(timeout // 60) + 1}", "--input=none", "--quiet"]
-    job += ["--gres=gpu:1"] * listed.has_gpus  # A job sees only the GPUs that it asked for.
+    if listed.has_gpus:
+        job.append("--gres=gpu:1")  # A job sees only the GPUs that it asked for.
     command = ["srun", *job, *extra, sys.executable, "-m", "willrun", "machine", "--json"]
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -88,7 +87,7 @@ def _ask(
         except subprocess.TimeoutExpired:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE)
+                process.wait(_GRACE_SECONDS)
             process.kill()
             return Node(name=name, machine=None, problem=f"it did not answer within {timeout:g} seconds")
         finally:
@@ -101,7 +100,7 @@ def _ask(
 
 @lru_cache(maxsize=256)
 def _parse(output: str) -> Machine:
-    """A site's prolog and epilog may print around the profile."""
+    """The profile in a job's output, around which a site's prolog and epilog may print."""
     return from_profile(json.JSONDecoder().raw_decode(output, output.index('{\n  "schema"'))[0])
 
 

@@ -19,6 +19,8 @@ Registers = tuple[int, int, int, int]
 
 
 class Instructions(NamedTuple):
+    """Functions that execute CPUID and XGETBV."""
+
     cpuid: Callable[[int, int], Registers]
     """EAX, EBX, ECX and EDX for a leaf and a subleaf."""
     xcr0: Callable[[], int]
@@ -43,13 +45,14 @@ _HYPERVISOR_PRESENT = 1 << 31
 _STATE_BITS = {"avx": 0x6, "avx512f": 0xE0, "amx_tile": 0x60000}
 _HYPERVISOR_LEAF = 0x4000_0000
 _EXTENDED_LEAF = 0x8000_0000
+_HYPER_V = "Hyper-V"
 _HYPERVISORS = {
     "KVMKVMKVM": "KVM",
     "Linux KVM Hv": "KVM",
     "TCGTCGTCGTCG": "QEMU",
     "VMwareVMware": "VMware",
     "VBoxVBoxVBox": "VirtualBox",
-    "Microsoft Hv": "Hyper-V",
+    "Microsoft Hv": _HYPER_V,
     "XenVMMXenVMM": "Xen",
     "prl hyperv": "Parallels",
     "lrpepyh  vr": "Parallels",
@@ -80,7 +83,7 @@ def native_instructions() -> Instructions | None:
 
 
 def _executable(code: bytes) -> int:
-    """The address of a copy of `code` that lasts as long as the process. It is never writable and executable."""
+    """Copy `code` to memory that is executable but not writable, for the life of the process. Returns its address."""
     import ctypes
     from ctypes import c_int, c_size_t, c_uint32, c_void_p
 
@@ -145,7 +148,7 @@ def read_cpu(instructions: Instructions, *, lazy_avx512: bool = False) -> Cpu:
 
 def _hypervisor(cpuid: Callable[[int, int], Registers]) -> str | None:
     first, second = (_HYPERVISORS.get(_text(*cpuid(_HYPERVISOR_LEAF + step, 0)[1:])) for step in (0, 0x100))
-    if first != "Hyper-V":
+    if first != _HYPER_V:
         return first or UNNAMED_HYPERVISOR
     # KVM and Xen pose as Hyper-V for Windows guests, and put their own name one block further.
     if second:

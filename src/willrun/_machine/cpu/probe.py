@@ -33,7 +33,7 @@ def probe_cpu() -> Cpu:
 
 
 def _read_hwcap(cpuinfo: str) -> Cpu | None:
-    """The auxiliary vector is right under qemu-aarch64 too, where /proc/cpuinfo may describe the host."""
+    """An ARM CPU from the auxiliary vector, which unlike /proc/cpuinfo is right under qemu-aarch64 too."""
     try:
         import ctypes
 

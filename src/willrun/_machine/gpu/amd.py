@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from willrun._machine.gpu.kernel import kernel_text
 from willrun._machine.gpu.sanitize import one_line
-from willrun._machine.gpu.visibility import chosen
+from willrun._machine.gpu.visibility import visible_indexes
 from willrun._model.gpu import Gpu
 from willrun._model.versions import numbers
 from willrun._tree import Tree
@@ -14,6 +14,7 @@ _NODES = "/sys/class/kfd/kfd/topology/nodes"
 
 
 def amd_gpus(tree: Tree, variables: Mapping[str, str]) -> list[Gpu]:
+    """The AMD GPUs, with the visible ones first and in the order in which HIP numbers them."""
     nodes: dict[str, dict[str, int]] = {}
     for name in sorted(tree.entries(_NODES), key=numbers):
         # A container cannot read the nodes of GPUs that it was not given.
@@ -21,21 +22,21 @@ def amd_gpus(tree: Tree, variables: Mapping[str, str]) -> list[Gpu]:
         properties = {key: int(value) for key, value in re.findall(r"(?m)^(\w+) ([0-9]{1,20})$", text)}
         if properties.get("simd_count") or properties.get("gfx_target_version"):
             nodes[name] = properties
-    given = [name for name, properties in nodes.items() if _has_device_files(tree, properties)]
+    assigned = [name for name, properties in nodes.items() if _has_device_files(tree, properties)]
     # ROCr filters first, and HIP counts within what is left.
     hip = variables.get("HIP_VISIBLE_DEVICES", variables.get("CUDA_VISIBLE_DEVICES"))
     for setting in (variables.get("ROCR_VISIBLE_DEVICES"), hip):
-        uuids = [f"GPU-{nodes[name].get('unique_id', 0):016x}" for name in given]
-        given = [given[index] for index in chosen(setting, uuids)]
+        uuids = [f"GPU-{nodes[name].get('unique_id', 0):016x}" for name in assigned]
+        assigned = [assigned[index] for index in visible_indexes(setting, uuids)]
     return [
         Gpu(
             vendor="amd",
             name=one_line(kernel_text(tree, f"/sys/class/drm/{_render_node(nodes[name])}/device/product_name")) or None,
             gfx=_target(name, nodes[name], variables),
             pci_id=f"1002:{nodes[name]['device_id']:04x}" if nodes[name].get("device_id") else None,
-            visible=name in given,
+            visible=name in assigned,
         )
-        for name in dict.fromkeys([*given, *nodes])
+        for name in dict.fromkeys([*assigned, *nodes])
     ]
 
 
@@ -49,7 +50,7 @@ def _has_device_files(tree: Tree, properties: Mapping[str, int]) -> bool:
 
 
 def _target(node: str, properties: Mapping[str, int], variables: Mapping[str, str]) -> str | None:
-    """What the runtime reports, which is the override where there is one. Old kernels do not say."""
+    """The target that the runtime reports, which is the override if one is set. None for old kernels, which omit it."""
     override = variables.get(f"HSA_OVERRIDE_GFX_VERSION_{node}") or variables.get("HSA_OVERRIDE_GFX_VERSION", "")
     version = properties.get("gfx_target_version", 0)
     major, minor, step = version // 10000, version // 100 % 100, version % 100

@@ -1,4 +1,4 @@
-"""Runs `gpu_child` and collects its answers, however it ends."""
+"""Runs `child.py` and collects its answers, however it ends."""
 
 import importlib.util
 import json
@@ -22,18 +22,20 @@ TIMEOUT_VARIABLE = "WILLRUN_GPU_TIMEOUT"
 # Without persistence mode, a healthy driver takes a second or two for each GPU.
 _TIMEOUT_SECONDS = 20.0
 _MAX_TIMEOUT = 3600
-_DYING_SECONDS = 0.5
+_EXIT_WAIT_SECONDS = 0.5
 
 
 @dataclass(kw_only=True)
 class Answer:
+    """What `libcuda` and NVML told the child process."""
+
     cuda: str | None = None
     status: int | None = None
     """What `cuInit` returned."""
     error: str | None = None
     """The name of that status."""
     unloadable: str | None = None
-    """The loader's complaint."""
+    """The loader's error message."""
     hung_after: float | None = None
     """Seconds, if `libcuda` did not finish."""
     death: str | None = None
@@ -49,16 +51,17 @@ class Answer:
 
 
 def ask_driver(libcuda: str | None, variables: Mapping[str, str]) -> Answer | None:
-    """None if no process could be started."""
+    """Ask `libcuda` and NVML in a child process, with a time limit. None if no process could be started."""
     seconds = _timeout(variables)
     pynvml = importlib.util.find_spec("pynvml")
     folder = os.path.dirname(pynvml.origin or "") if pynvml else ""
     if pynvml and pynvml.submodule_search_locations:
         folder = os.path.dirname(folder)
+    # -I keeps the script's folder off `sys.path`, so no module of willrun can shadow one of the standard library.
     script = os.path.join(os.path.dirname(__file__), "child.py")
     try:
         child = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, libcuda or "", folder or os.path.dirname(script)],
+            [sys.executable, "-I", "-S", script, libcuda or "", folder],
             env=variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -75,23 +78,25 @@ def ask_driver(libcuda: str | None, variables: Mapping[str, str]) -> Answer | No
     try:
         while "done" not in facts and (line := lines.get(timeout=max(deadline - time.monotonic(), 0))):
             with suppress(ValueError, TypeError, KeyError):
-                said = dict(json.loads(line))
-                if "device" in said:
-                    (answer.usable if said["device"] == "cuda" else answer.managed).append(_card(said))
-                facts |= said
+                message = dict(json.loads(line))
+                if "device" in message:
+                    (answer.usable if message["device"] == "cuda" else answer.managed).append(_card(message))
+                facts |= message
     except queue.Empty:
         answer.responsive = False
     finally:
         # A process that is stuck in the kernel outlives even this, so it is not waited for beyond a moment.
         child.kill()
-        reader.join(_DYING_SECONDS)
+        reader.join(_EXIT_WAIT_SECONDS)
         with suppress(subprocess.TimeoutExpired):
-            child.wait(_DYING_SECONDS)
+            child.wait(_EXIT_WAIT_SECONDS)
     if "started" not in facts:
         return None
-    if "asked" not in facts:
-        answer.hung_after = None if answer.responsive else seconds
-        answer.death = _death(child.returncode) if answer.responsive else None
+    if "asked" not in facts and answer.responsive:
+        status = child.returncode
+        answer.death = f"signal {-status}" if status and status < 0 else f"exit status {status}"
+    elif "asked" not in facts:
+        answer.hung_after = seconds
     if (cuda := facts.get("cuda", 0)) >= 1000:
         answer.cuda = cuda_number(cuda)
     answer.status, answer.error = facts.get("status"), facts.get("error")
@@ -113,16 +118,12 @@ def _forward(pipe: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
     lines.put(b"")
 
 
-def _card(said: Mapping[str, Any]) -> Card:
-    major, minor = said["capability"] or (0, 0)
+def _card(message: Mapping[str, Any]) -> Card:
+    major, minor = message["capability"] or (0, 0)
     return Card(
-        address=bus_address(said["address"] or ""),
-        name=one_line(said["name"] or "") or None,
+        address=bus_address(message["address"] or ""),
+        name=one_line(message["name"] or "") or None,
         capability=(major, minor) if 0 < major < 100 and 0 <= minor < 10 else None,
-        uuid=said.get("uuid"),
-        pci_device=said.get("pci_device") or None,
+        uuid=message.get("uuid"),
+        pci_device=message.get("pci_device") or None,
     )
-
-
-def _death(status: int | None) -> str:
-    return f"signal {-status}" if status and status < 0 else f"exit status {status}"

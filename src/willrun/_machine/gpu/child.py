@@ -1,7 +1,7 @@
 """Asks NVIDIA's libraries. It runs as a script in a process of its own, because any call may hang or crash.
 
-Arguments: the `libcuda` to load, or nothing; the folder that holds `pynvml`. Each answer is one line of JSON, written
-at once, so that it survives what happens next. Nothing of willrun is imported, since the process has no `site`.
+Arguments: the `libcuda` to load, or nothing; the folder that holds `pynvml`, or nothing. Each answer is one line of
+JSON, written at once so that it survives a crash. Nothing of willrun is imported, since the process has no `site`.
 """
 
 import ctypes
@@ -19,6 +19,7 @@ Say = Callable[..., None]
 
 
 def ask_libcuda(path: str, say: Say) -> None:
+    """Report the driver's CUDA version, whether it starts, and the GPUs that it offers."""
     try:
         library = ctypes.CDLL(path)
     except OSError as error:
@@ -61,6 +62,7 @@ def ask_libcuda(path: str, say: Say) -> None:
 
 
 def ask_nvml(say: Say) -> None:
+    """Report the driver's version and all its GPUs, also hidden ones."""
     import pynvml
 
     def attempt(function: Callable[..., Any], *arguments: object) -> Any:
@@ -87,6 +89,7 @@ def ask_nvml(say: Say) -> None:
 
 
 def main(libcuda: str, pynvml_folder: str) -> None:
+    """Ask both libraries, and mark each stage so that the parent can tell where it hung or crashed."""
     # What the libraries print must not mix with the answers.
     answers = os.dup(1)
     os.dup2(2, 1)
@@ -102,7 +105,8 @@ def main(libcuda: str, pynvml_folder: str) -> None:
     if libcuda:
         ask_libcuda(libcuda, say)
     say(asked=True)
-    sys.path.append(pynvml_folder)
+    if pynvml_folder:
+        sys.path.append(pynvml_folder)  # After the standard library, so that it shadows nothing.
     with suppress(Exception):  # NVML only adds to what is known, so no failure of it matters.
         ask_nvml(say)
     say(done=True)

@@ -1,7 +1,8 @@
-"""A machine with the GPUs, driver or toolkit that someone names."""
+"""Applies `--gpu`, `--driver` and `--cuda` to a machine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 from typing import Literal
 
 from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
@@ -20,6 +21,7 @@ def _is_none(text: str) -> bool:
 
 
 def named_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
+    """The GPUs that `--gpu` names; empty for `none`."""
     gpus = tuple(lookup_gpu(name) for name in names if not _is_none(name))
     if gpus and len(gpus) < len(names):
         raise WillrunError("--gpu none cannot be given together with a GPU")
@@ -27,17 +29,18 @@ def named_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
 
 
 def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
-    """Naming a GPU implies a working driver for it, which is the machine's own only if that would do."""
+    """The machine with these GPUs and a working driver, which is its own only if that supports them."""
     cards = [gpu for gpu in gpus if gpu.vendor == "nvidia"]
     driver = machine.driver
     if not cards:
         driver = _ABSENT
-    elif driver is None or driver.state != "working" or not all(_drives(driver, card) for card in cards):
+    elif driver is None or driver.state != "working" or not all(_supports(driver, card) for card in cards):
         driver = Driver(numbering=_numbering(machine, gpus))
     return replace(machine, gpus=gpus, driver=driver)
 
 
 def with_driver(machine: Machine, text: str) -> Machine:
+    """The machine with the driver that `--driver` names."""
     if _is_none(text):
         return replace(machine, driver=_ABSENT)
     version = parse_driver(text)
@@ -50,6 +53,7 @@ def with_driver(machine: Machine, text: str) -> Machine:
 
 
 def with_toolkit(machine: Machine, text: str) -> Machine:
+    """The machine with only the toolkit that `--cuda` names."""
     return replace(machine, toolkits=() if _is_none(text) else (Toolkit(version=parse_cuda(text)),))
 
 
@@ -64,17 +68,13 @@ def _numbering(machine: Machine, gpus: Sequence[Gpu]) -> Literal["linux", "windo
     return "windows" if windows else "linux"
 
 
-def _drives(driver: Driver, card: Gpu) -> bool:
-    """Whether it is certain to: for a name that was sold with unlike chips, it must drive them all."""
+def _supports(driver: Driver, card: Gpu) -> bool:
+    """Whether a driver is certain to support a card. For a name sold with different chips, it must support them all."""
     if _is_tegra(card) or driver.numbering == "tegra":
         return _is_tegra(card) and driver.numbering == "tegra"
     # Under forward compatibility the older kernel module is what drives the card.
     version = numbers((driver.compat and driver.kernel_version) or driver.version or "")
     if not version or not card.capabilities or (driver.compat and not card.datacenter):
         return False
-    return all(
-        span is not None
-        and (span.first_driver or 0) <= version[0]
-        and (span.last_driver is None or version[0] < span.last_driver + BRANCH_WIDTH)
-        for span in map(limits, card.capabilities)
-    )
+    spans = map(limits, card.capabilities)
+    return all(span and span.first_driver <= version[0] < (span.last_driver or inf) + BRANCH_WIDTH for span in spans)

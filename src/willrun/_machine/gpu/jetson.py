@@ -29,12 +29,15 @@ _CUDA_OF_L4T = {
 
 
 class Jetson(NamedTuple):
+    """The GPU of a Jetson board."""
+
     card: Card
     cuda: str | None
     """What its release of Linux for Tegra comes with."""
 
 
 def find_jetson(tree: Tree) -> Jetson | None:
+    """The board's GPU, if the tree is that of a Jetson."""
     release = kernel_text(tree, "/etc/nv_tegra_release")
     chips = re.findall(r"nvidia,tegra([0-9]+)", kernel_text(tree, "/proc/device-tree/compatible"))
     # Containers hide the device tree, and an image made for Jetson has the release file on any host.

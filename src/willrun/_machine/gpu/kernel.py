@@ -36,6 +36,7 @@ class Card(NamedTuple):
     """The kernel driver that holds it."""
 
     def completed_by(self, other: "Card") -> "Card":
+        """This card, with whatever it lacks taken from another source's."""
         return Card._make(theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True))
 
 
@@ -50,12 +51,13 @@ def kernel_text(tree: Tree, path: str) -> str:
 
 
 def bus_address(text: str) -> Address | None:
-    """Sources differ in case and in the width of the domain."""
+    """Parse a PCI address, whatever its case and the width of its domain."""
     found = re.match(r"([0-9a-f]{1,8}):([0-9a-f]{1,2})[:.]([0-9a-f]{1,2})", text.lower())
     return (int(found[1], 16), int(found[2], 16), int(found[3], 16)) if found else None
 
 
 def pci_cards(tree: Tree) -> list[Card]:
+    """NVIDIA's GPUs on the PCI bus."""
     # One file lists the whole bus, which spares a server without GPUs some hundreds of reads.
     listing = kernel_text(tree, "/proc/bus/pci/devices")
     if listing and f"\t{NVIDIA:x}" not in listing:
@@ -73,10 +75,12 @@ def pci_cards(tree: Tree) -> list[Card]:
 
 
 def has_module(tree: Tree) -> bool:
+    """Whether NVIDIA's kernel module is loaded."""
     return tree.is_file(f"{_PROC}/version") or tree.is_dir("/sys/module/nvidia")
 
 
 def module_version(tree: Tree) -> str | None:
+    """The version of NVIDIA's kernel module."""
     found = re.search(r"Kernel Module(?: for \S+)? +(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, f"{_PROC}/version"))
     found = found or re.fullmatch(r"(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, "/sys/module/nvidia/version"))
     return found[1] if found else None
@@ -89,23 +93,21 @@ def module_cards(tree: Tree, *, responsive: bool) -> list[Card]:
         text = kernel_text(tree, f"{_PROC}/gpus/{name}/information") if responsive else ""
         fields = dict(re.findall(r"(?m)^([\w ]+):[ \t]*(\S.*)", text))
         model, minor = one_line(fields.get("Model", "")), fields.get("Device Minor", "").strip()
+        uuid = fields.get("GPU UUID", "?").strip()
         # Old drivers number the folders, and give the address only inside.
         if address := bus_address(name) or bus_address(fields.get("Bus Location", "")):
-            cards.append(
-                Card(
-                    address,
-                    name=None if model in ("", "Unknown") else model,
-                    uuid=None if "?" in (uuid := fields.get("GPU UUID", "?").strip()) else uuid,
-                    minor=int(minor) if re.fullmatch("[0-9]{1,3}", minor) else None,
-                )
-            )
+            product = None if model in ("", "Unknown") else model
+            number = int(minor) if re.fullmatch("[0-9]{1,3}", minor) else None
+            cards.append(Card(address, name=product, uuid=None if "?" in uuid else uuid, minor=number))
     return cards
 
 
 def in_container(tree: Tree, variables: Mapping[str, str]) -> bool:
+    """Whether there are signs of Docker, Podman, Kubernetes, systemd-nspawn or Apptainer."""
     named = "container" in variables or "KUBERNETES_SERVICE_HOST" in variables
     return named or any(tree.stat(path) for path in _CONTAINER_FILES)
 
 
 def device_minors(tree: Tree) -> set[int]:
+    """The N of each `/dev/nvidiaN`."""
     return {int(found[1]) for name in tree.entries("/dev") if (found := re.fullmatch(r"nvidia([0-9]+)", name))}

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from willrun._binary.store import Store
@@ -16,12 +16,14 @@ from willrun._tree import Tree
 _NAME = "libcuda.so.1"
 _NAMED_VERSION = re.compile(r"libcuda\.so\.([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})")
 # The library holds other releases' numbers too, but its own is in the name of a settings file.
-_HELD_VERSION = re.compile(rb"nvidia-application-profiles-([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})-rc")
+_EMBEDDED_VERSION = re.compile(rb"nvidia-application-profiles-([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})-rc")
 _MAX_LIBRARY = 512 << 20
 _COMPAT_FOLDER = re.compile(r"/(?:cuda[\w.-]*/compat|cuda-compat[\w.-]*)/")
 
 
 class Libcuda(NamedTuple):
+    """A copy of the driver's library, as its path and content describe it."""
+
     path: str
     """With links followed."""
     version: str | None = None
@@ -32,7 +34,7 @@ class Libcuda(NamedTuple):
 
 
 def may_have_libcuda(tree: Tree, arch: str, variables: Mapping[str, str]) -> bool:
-    """A quick test that spares most machines the loader's search."""
+    """Whether `libcuda` might be found. This quick test spares most machines the loader's search."""
     setting = variables.get("LD_LIBRARY_PATH", "")
     if "$" in setting or "libcuda" in variables.get("LD_PRELOAD", ""):
         return True
@@ -46,20 +48,18 @@ def may_have_libcuda(tree: Tree, arch: str, variables: Mapping[str, str]) -> boo
 
 
 def find_libcuda(tree: Tree, machine: Machine, variables: Mapping[str, str], cwd: str) -> Libcuda | None:
+    """The `libcuda.so.1` that the loader would pick with these variables."""
     from willrun._loader.process import Process
     from willrun._loader.search import Search
     from willrun._model.faults import Unreadable
     from willrun._model.usage import FileRef
 
-    store = Store(tree)
-    try:
+    with closing(Store(tree)) as store:
         platform = Platform(store, machine.cpu.arch or "x86_64")
         process = Process(Search(platform, machine, variables, lambda path: FileRef(path, path), cwd=cwd))
         if variables.get("LD_PRELOAD"):
             process.start(None)
         opening = process.open(_NAME)
-    finally:
-        store.close()
     if opening.root is not None and opening.root.ref is not None:
         return _describe(tree, opening.root.ref.path)
     for fault in opening.faults:
@@ -77,13 +77,13 @@ def _describe(tree: Tree, found: str) -> Libcuda:
     # The container runtime mounts an image's compatibility copy beside the host's library.
     mounted = named is not None and tree.is_file(f"/usr/local/cuda/compat/{name}")
     compat = mounted or any(_COMPAT_FOLDER.search(spelling) for spelling in (found, path))
-    return Libcuda(path, named[1] if named else _held_version(tree, path), compat=compat)
+    return Libcuda(path, named[1] if named else _embedded_version(tree, path), compat=compat)
 
 
-def _held_version(tree: Tree, path: str) -> str | None:
-    """For copies that lost their full name, as Apptainer's and Nix's do."""
+def _embedded_version(tree: Tree, path: str) -> str | None:
+    """The version in the library's content, for copies that lost their full name, as Apptainer's and Nix's do."""
     try:
-        found = _HELD_VERSION.search(tree.read_bytes(path, _MAX_LIBRARY))
+        found = _EMBEDDED_VERSION.search(tree.read_bytes(path, _MAX_LIBRARY))
     except UnreadableError:
         return None
     return found[1].decode() if found else None

@@ -35,9 +35,9 @@ def _windows(tree: Tree, variables: Mapping[str, str]) -> tuple[tuple[Gpu, ...] 
     path = f"{system_folder(variables)}/nvcuda.dll"
     if not tree.is_file(path):
         return None, _ABSENT
-    from willrun._machine.gpu.nvidia import Signs, nvidia_facts
+    from willrun._machine.gpu.nvidia import Observations, nvidia_facts
 
-    return nvidia_facts(tree, Signs(library=Libcuda(native_path(path)), windows=True), variables)
+    return nvidia_facts(tree, Observations(library=Libcuda(native_path(path)), windows=True), variables)
 
 
 def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[tuple[Gpu, ...] | None, Driver]:
@@ -49,12 +49,12 @@ def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[
         library = find_libcuda(tree, machine, variables, _current_folder() if tree.is_host else "/")
     if not (cards or module or jetson or library):
         # Without a bus to look at, as in WSL and some sandboxes, there may be a GPU that leaves no trace.
-        blind = tree.is_dir("/opt/rocm") if wsl else not tree.is_dir("/sys/bus")
-        return amd or (None if blind else ()), _ABSENT
-    from willrun._machine.gpu.nvidia import Signs, nvidia_facts
+        may_be_hidden = tree.is_dir("/opt/rocm") if wsl else not tree.is_dir("/sys/bus")
+        return None if may_be_hidden and not amd else amd, _ABSENT
+    from willrun._machine.gpu.nvidia import Observations, nvidia_facts
 
-    signs = Signs(library=library, cards=cards, module=module, jetson=jetson, windows=wsl)
-    nvidia, driver = nvidia_facts(tree, signs, variables)
+    seen = Observations(library=library, cards=cards, module=module, jetson=jetson, windows=wsl)
+    nvidia, driver = nvidia_facts(tree, seen, variables)
     return (*(nvidia or ()), *amd) if amd else nvidia, driver
 
 

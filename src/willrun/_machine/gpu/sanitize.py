@@ -15,7 +15,8 @@ def shareable(path: str, variables: Mapping[str, str]) -> str:
     """A path without the user's name, which clusters also use outside the home folder."""
     home = (variables.get("HOME") or variables.get("USERPROFILE") or os.path.expanduser("~")).replace("\\", "/")
     home = home.rstrip("/")
-    for spelling in (home, os.path.realpath(home)) if home else ():
+    spellings = (home, os.path.realpath(home)) if home else ()
+    for spelling in spellings:
         if f"{path}/".startswith(f"{spelling}/"):
             path = f"~{path[len(spelling) :]}"
     names = {home.rpartition("/")[2], *map(variables.get, ("USER", "LOGNAME", "USERNAME"))} - {"", "root"}

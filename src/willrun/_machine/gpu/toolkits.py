@@ -18,8 +18,9 @@ _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
 # Debian spreads one toolkit over these, with the real nvcc in the first.
 _DEBIAN = ("/usr/lib/nvidia-cuda-toolkit", "/usr/lib/cuda", "/usr")
 _RELEASE = r"([0-9]{1,2}\.[0-9]{1,2})"
+_GCC_VERSION = r"[0-9]{1,2}(?:\.[0-9]{1,2}){0,2}"
 _BANNER = rf"Cuda compilation tools, release {_RELEASE}"
-_HEAD = 64 << 10
+_MAX_HEAD = 64 << 10
 _MAX_NVCC = 256 << 20
 _TIMEOUT_SECONDS = 10
 
@@ -27,8 +28,9 @@ _TIMEOUT_SECONDS = 10
 def probe_toolkits(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> Machine:
     """The machine with its toolkits and, if it has one, the host compiler."""
     found: dict[str, Toolkit] = {}
-    for prefix in dict.fromkeys(filter(None, (_home(tree, place) for place in _places(tree, variables)))):
-        if version := _version(tree, prefix) or _asked_version(tree, prefix, variables):
+    prefixes = (_toolkit_folder(tree, folder) for folder in _candidate_folders(tree, variables))
+    for prefix in dict.fromkeys(filter(None, prefixes)):
+        if version := _version_from_files(tree, prefix) or _version_by_running(tree, prefix, variables):
             found[prefix] = Toolkit(version=version, path=shareable(prefix, variables))
     gcc = host_compiler(tree, variables, next(iter(found))) if found else None
     return replace(machine, toolkits=tuple(found.values()), gcc=gcc)
@@ -36,14 +38,14 @@ def probe_toolkits(tree: Tree, machine: Machine, variables: Mapping[str, str]) -
 
 def toolkit_at(tree: Tree, prefix: str) -> Toolkit | None:
     """The toolkit whose `bin/nvcc` is under a folder. Nothing is run."""
-    home = _home(tree, prefix)
-    version = _version(tree, home) if home else None
+    home = _toolkit_folder(tree, prefix)
+    version = _version_from_files(tree, home) if home else None
     return Toolkit(version=version, path=shareable(home, os.environ)) if home and version else None
 
 
-def _places(tree: Tree, variables: Mapping[str, str]) -> Iterator[str]:
+def _candidate_folders(tree: Tree, variables: Mapping[str, str]) -> Iterator[str]:
     if nvcc := _which(tree, "nvcc", variables):
-        yield posixpath.dirname(posixpath.dirname(_unwrapped(tree, nvcc)))
+        yield posixpath.dirname(posixpath.dirname(_real_nvcc(tree, nvcc)))
     yield from (variables[name].replace("\\", "/") for name in _VARIABLES if variables.get(name))
     for folder in ("/usr/local", "/opt"):
         names = sorted((name for name in tree.entries(folder) if name.startswith("cuda")), key=numbers, reverse=True)
@@ -63,18 +65,18 @@ def _which(tree: Tree, name: str, variables: Mapping[str, str]) -> str | None:
 
 
 def _resolve(tree: Tree, path: str) -> str:
-    """A Windows path stays as it is, since it is shown and run."""
+    """Follow the links in a path. A Windows path stays as it is, since it is shown and run."""
     return tree.resolve(path) if path.startswith("/") else path.rstrip("/")
 
 
 def _head(tree: Tree, path: str) -> str:
     try:
-        return tree.head(path, _HEAD).decode(errors="replace")
+        return tree.head(path, _MAX_HEAD).decode(errors="replace")
     except UnreadableError:
         return ""
 
 
-def _unwrapped(tree: Tree, nvcc: str) -> str:
+def _real_nvcc(tree: Tree, nvcc: str) -> str:
     """The real nvcc behind a link, or behind a script that only starts it."""
     path = _resolve(tree, nvcc)
     text = _head(tree, path)
@@ -84,26 +86,27 @@ def _unwrapped(tree: Tree, nvcc: str) -> str:
     return path if posixpath.basename(path).startswith("nvcc") else nvcc  # Otherwise it is a link to ccache.
 
 
-def _home(tree: Tree, prefix: str) -> str | None:
-    """The one name of the toolkit that a folder stands for. Without nvcc it is only a runtime."""
+def _toolkit_folder(tree: Tree, prefix: str) -> str | None:
+    """The canonical folder of the toolkit at a prefix. None if it has no nvcc, and so is only a runtime."""
     prefix = _resolve(tree, prefix)
     if prefix in _DEBIAN and tree.is_file(f"{_DEBIAN[0]}/bin/nvcc"):
         return _DEBIAN[0]
     nvcc = _program(tree, f"{prefix}/bin/nvcc")
     if nvcc is None:
         return None
-    real = posixpath.dirname(posixpath.dirname(_unwrapped(tree, nvcc)))
+    real = posixpath.dirname(posixpath.dirname(_real_nvcc(tree, nvcc)))
     # conda links between `bin` and `targets/*/bin`.
     return re.sub(r"/targets/[\w-]+$", "", real) if _program(tree, f"{real}/bin/nvcc") else prefix
 
 
-def _version(tree: Tree, prefix: str) -> str | None:
+def _version_from_files(tree: Tree, prefix: str) -> str | None:
     # conda and pip install nvcc apart from the headers, which may then be of another release.
     site = posixpath.dirname(posixpath.dirname(prefix)) if "/nvidia/" in prefix else None
     installed = " ".join([*tree.entries(f"{prefix}/conda-meta"), *(tree.entries(site) if site else ())])
     if found := re.search(rf"(?:\bcuda-nvcc(?:-tools)?|\bnvidia_cuda_nvcc)-{_RELEASE}", installed):
         return found[1]
-    for folder in _DEBIAN if prefix == _DEBIAN[0] else (prefix,):
+    folders = _DEBIAN if prefix == _DEBIAN[0] else (prefix,)
+    for folder in folders:
         listed = _head(tree, f"{folder}/version.json")
         for part in ("cuda_nvcc", "cuda"):
             if found := re.search(rf'"{part}"\s*:\s*\{{[^{{}}]*"version"\s*:\s*"{_RELEASE}', listed):
@@ -120,7 +123,7 @@ def _version(tree: Tree, prefix: str) -> str | None:
     return None
 
 
-def _asked_version(tree: Tree, prefix: str, variables: Mapping[str, str]) -> str | None:
+def _version_by_running(tree: Tree, prefix: str, variables: Mapping[str, str]) -> str | None:
     found = re.search(_BANNER, _output([f"{prefix}/bin/nvcc", "--version"], variables)) if tree.is_host else None
     return found[1] if found else None
 
@@ -137,24 +140,20 @@ def host_compiler(tree: Tree, variables: Mapping[str, str], prefix: str | None =
     if path is None:
         return None
     if tree.is_host:
-        found = re.search(r"(?m)^gcc version ([0-9]{1,2}(?:\.[0-9]{1,2}){0,2})", _output([path, "-v"], variables))
+        found = re.search(rf"(?m)^gcc version ({_GCC_VERSION})", _output([path, "-v"], variables))
         return found[1] if found else None
     return _compiler_by_files(tree, tree.resolve(path))
 
 
 def _compiler_by_files(tree: Tree, path: str) -> str | None:
-    """Programs in another root are not run, so the version comes from gcc's name or from its only folder."""
-    named = re.search(r"(?:^|-)g(?:cc|\+\+)(?:-([0-9]{1,2}(?:\.[0-9]{1,2}){0,2}))?$", posixpath.basename(path))
+    """gcc's version from its name or from its only library folder, since programs in another root are not run."""
+    named = re.search(rf"(?:^|-)g(?:cc|\+\+)(?:-({_GCC_VERSION}))?$", posixpath.basename(path))
     if named is None or named[1] or _head(tree, path).startswith("#!"):
         return named[1] if named else None
     base = posixpath.dirname(posixpath.dirname(path))
     folders = [f"{base}/{lib}/gcc/{arch}" for lib in ("lib", "lib64") for arch in tree.entries(f"{base}/{lib}/gcc")]
-    versions = {
-        version
-        for folder in folders
-        for name in tree.entries(folder)
-        if re.fullmatch(r"[0-9]{1,2}(?:\.[0-9]{1,2}){0,2}", version := tree.resolve(f"{folder}/{name}").split("/")[-1])
-    }
+    paths = (tree.resolve(f"{folder}/{name}") for folder in folders for name in tree.entries(folder))
+    versions = {name for name in map(posixpath.basename, paths) if re.fullmatch(_GCC_VERSION, name)}
     return versions.pop() if len(versions) == 1 else None
 
 

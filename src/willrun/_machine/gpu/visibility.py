@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 
-def chosen(setting: str | None, uuids: Sequence[str | None]) -> list[int]:
-    """The devices that a list leaves, in its order. It ends at the first entry that names none."""
+def visible_indexes(setting: str | None, uuids: Sequence[str | None]) -> list[int]:
+    """The devices that such a list leaves visible, in its order. It ends at the first entry that names no device."""
     everything = list(range(len(uuids)))
     if setting is None:
         return everything

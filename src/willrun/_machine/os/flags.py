@@ -7,12 +7,6 @@ from willrun._model.errors import WillrunError
 from willrun._model.machine import System
 from willrun._model.options import Options
 
-# Apple's names for its releases.
-_MACOS = {
-    "mavericks": "10.9", "yosemite": "10.10", "elcapitan": "10.11", "sierra": "10.12", "highsierra": "10.13",
-    "mojave": "10.14", "catalina": "10.15", "bigsur": "11", "monterey": "12", "ventura": "13", "sonoma": "14",
-    "sequoia": "15", "tahoe": "26",
-}  # fmt: skip
 _NAME = r"(?P<macos>macosx?|osx|mac|darwin)|(?P<windows>win(?:dows)?(?:server)?)|(?P<linux>linux)"
 
 
@@ -27,12 +21,15 @@ def named_system(system: System, options: Options) -> System:
 
 def _with_os(system: System, text: str) -> System:
     """The named operating system. What is known of `system` stays only if the text is just its name."""
+    from willrun._knowledge.reports import code_names
+
+    macos = {code.replace(" ", ""): version for code, (owner, version) in code_names().items() if owner == "macos"}
     spelling = re.sub(r"[\s-]", "", text.lower()).replace("_", ".")
     found = re.match(_NAME, spelling)
     name = found.lastgroup if found else None
     rest = spelling[found.end() if found else 0 :].strip(".")
-    if name in ("macos", None) and rest in _MACOS:
-        return System(os="macos", version=_MACOS[rest])
+    if name in ("macos", None) and rest in macos:
+        return System(os="macos", version=macos[rest])
     if name and not rest:
         return system if system.os == name else System(os=name)
     if name in ("macos", "windows") and re.fullmatch(r"\d{1,5}(?:\.\d{1,5}){0,2}", rest):
@@ -43,6 +40,7 @@ def _with_os(system: System, text: str) -> System:
 
 
 def with_glibc(system: System, text: str) -> System:
+    """The system with the glibc version that `--glibc` names."""
     found = re.fullmatch(r"(?:glibc|manylinux)?[ _-]?(2)[._](\d{1,3})(?:[.-][\w.+-]*)?", text.strip(), re.IGNORECASE)
     if found is None:
         raise WillrunError(f"--glibc {text!r} is not a glibc version: give one such as 2.17, as `ldd --version` prints")

@@ -17,12 +17,13 @@ def is_translated() -> bool:
 
 
 def cpu_listing(*, translated: bool) -> str:
-    """The children of a translated process are translated too, unless `arch` starts them."""
+    """What `sysctl` says of the real CPU. Under Rosetta, it must be started through `arch` to run natively."""
     native = ["/usr/bin/arch", "-arm64"] if translated else []
     return _output(*native, _SYSCTL, "machdep.cpu", "hw.optional")
 
 
 def version() -> str | None:
+    """The version of macOS."""
     # macOS 11 and later call themselves 10.16 to a Python that was built with an older SDK.
     said = platform.mac_ver()[0]
     if said == "10.16":

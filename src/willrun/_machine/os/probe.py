@@ -4,6 +4,7 @@ import platform
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 
 from willrun._binary.store import Store
@@ -15,6 +16,7 @@ from willrun._tree.drives import tree_path
 
 
 def probe_system() -> System:
+    """This host's operating system and its version, without its libraries."""
     if sys.platform == "darwin":
         return System(os="macos", version=macos.version())
     if sys.platform == "win32":
@@ -29,12 +31,11 @@ def probe_system() -> System:
 
 
 def linux_system(tree: Tree, arch: str, *, libraries: bool) -> System:
-    """Listing the libraries reads each of them, so it is done only for a profile."""
+    """The Linux system in a tree. Listing its `libraries` reads each of them, so that is done only for a profile."""
     release = tree.read_text("/etc/os-release") or tree.read_text("/usr/lib/os-release") or ""
     fields = dict(re.findall(r"""(?m)^(ID|VERSION_ID)=["']?([\w.+-]{1,64})""", release))
     system = System(os="linux", distribution=fields.get("ID"), version=fields.get("VERSION_ID"))
-    store = Store(tree)
-    try:
+    with closing(Store(tree)) as store:
         linux = Platform(store, arch)
         if not linux.present:
             return system
@@ -44,16 +45,15 @@ def linux_system(tree: Tree, arch: str, *, libraries: bool) -> System:
             libc_version=linux.version,
             libraries=linux.libraries() if libraries else None,
         )
-    finally:
-        store.close()
 
 
 def system_folder(variables: Mapping[str, str]) -> str:
+    """Windows' System32 folder."""
     return tree_path(variables.get("SYSTEMROOT") or "C:/Windows").rstrip("/") + "/System32"
 
 
 def system_libraries(tree: Tree, variables: Mapping[str, str]) -> tuple[tuple[str, tuple[str, ...]], ...] | None:
-    """The DLLs that any program finds, among them the Visual C++ runtimes and the driver's, in lower case."""
+    """The DLLs that any Windows program finds, in lower case. They include the Visual C++ runtimes and the driver's."""
     entries = tree.entries(system_folder(variables))
     names = {name.lower() for name, kind in entries.items() if kind is not Kind.DIRECTORY}
     return tuple((name, ()) for name in sorted(names) if name.endswith((".dll", ".drv"))) or None
