@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fuzz.targets._texts import bundle, check, split, tree_of, unbundle
 from willrun._model.errors import UnreadableError
-from willrun._target.environment.opening import setting
+from willrun._target.environment.opening import empty_target
 from willrun._target.environment.search_path import SearchPath
 from willrun._target.records import Records
 from willrun._target.requirements.planned import planned_target
@@ -61,7 +61,7 @@ def run(data: bytes) -> None:
             target.tree.read_bytes(path)
     Records(target).files(target.packages[0])
     check(target)
-    base = setting(SearchPath(system.tree), system, None)
+    base = empty_target(SearchPath(system.tree), system, None)
     blob = BytesBlob(_PATH, wheel)
     planned = planned_target([blob], base=base, python_version="3.11", variables={}, label="planned")
     with closing(planned.tree):

@@ -1,58 +1,59 @@
-"""One target on one machine, with everything that is read along the way."""
+"""One target on one machine, with the caches of everything that is read to judge it."""
 
 import os
-import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING
 
-from willrun._analysis.images import seen_from, under_rosetta
-from willrun._analysis.prefetch import Files, Prefetcher
-from willrun._binary.store import NativeFile, Store
+from willrun._analysis.files import TargetFiles
+from willrun._analysis.prefetch import Prefetcher
+from willrun._binary.store import NativeFile
+from willrun._knowledge.cpus.names import lookup_cpu
 from willrun._loader.platform import Platform, is_system_path
+from willrun._machine.gpu.toolkits import host_compiler, probe_toolkits
+from willrun._machine.os.flags import with_glibc
+from willrun._machine.os.probe import linux_system
 from willrun._machine.resolve import is_described
-from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
 from willrun._model.machine import Machine, runs_on
 from willrun._model.needs import CpuNeeds
 from willrun._model.options import Options
 from willrun._model.usage import FileRef, RuleContext
+from willrun._model.versions import numbers
 from willrun._target.base import Target
 from willrun._target.opening import Progress, opened
-from willrun._target.records import Records
 
 if TYPE_CHECKING:
     from willrun._loader.search import Search
 
-_FEWEST_FOR_TWO_CORES = 4
+_FIRST_ROSETTA_WITH_AVX2 = (15,)
 
 
 class Analysis:
-    def __init__(self, target: Target, machine: Machine, *, rooted: bool = False, described: bool = False) -> None:
-        """`described` says that the system's libraries come from the machine's profile."""
-        self.target, self.machine = target, machine
-        self.tree = target.tree
-        self.store = Store(target.tree, machine.cpu.arch)
-        self.records = Records(target)
-        own_root = target.container is not None
-        self.rooted, self.described = rooted or own_root, described and not own_root
-        self.skipped: dict[str, Skipped] = {item.file: item for item in target.skipped}
-        self.translated = False
-        """Whether `machine` is what Rosetta makes of the real one."""
-        self.present = machine.cpu.features or frozenset()
-        """The features that binaries need not be searched for."""
-        self.wants_coverage = False
-        self.chose_build = False
-        self.cached: set[str] = set()
-        self._reading_ahead = False
-        self._refs: dict[str, FileRef] = {}
+    """One target on one machine. `files` and `prefetcher` may serve other machines too; see `new_analyses`."""
+
+    def __init__(
+        self, files: TargetFiles, prefetcher: Prefetcher, machine: Machine, options: Options, *, translated: bool
+    ) -> None:
+        self.files, self.prefetcher, self.machine = files, prefetcher, machine
+        self.target, self.tree = files.target, files.target.tree
+        self.store, self.records, self.cached = files.store, files.records, files.cached
+        self.ref, self.size = files.ref, files.size
+        self.described = not self.target.has_own_system and is_described(machine, options)
+        """Whether the system's libraries come from the machine's profile, and not from the tree."""
+        self.translated = translated
+        """Whether `machine` is the x86-64 one that Rosetta presents, and not the real one."""
+        self.wants_coverage = options.coverage
+        self.skipped: dict[str, Skipped] = {item.file: item for item in self.target.skipped}
+        self._options = options
         self._searches: dict[tuple[str, str | None], Search] = {}
 
     @cached_property
     def context(self) -> RuleContext:
+        """What the rules know about the target and the machine."""
         target = self.target
         return RuleContext(
             machine=self.machine,
@@ -60,48 +61,12 @@ class Analysis:
             manager=target.manager,
             packages=(*target.packages, *target.neighbours),
             variables=target.imports.variables,
-            alone=target.imports.interpreter.executable is None and target.kind != "environment",
+            alone=target.imports.interpreter.executable is None and not target.includes_dependencies,
             unbuilt=target.unbuilt,
         )
 
-    @cached_property
-    def ahead(self) -> Prefetcher:
-        return Prefetcher(self.target, self.store, self.present)
-
-    @cached_property
-    def instructions(self) -> Prefetcher:
-        """Where CPU needs come from."""
-        return self.ahead
-
-    def share(self, other: "Analysis") -> None:
-        """Use what a session for the same target and architecture has read."""
-        self.store, self.records, self.ahead, self.cached = other.store, other.records, other.ahead, other.cached
-        self._refs, self._reading_ahead = other._refs, other._reading_ahead
-
-    def hardware_mattered(self) -> bool:
-        """Whether the CPU or GPU decided which files were loaded."""
-        return self.chose_build or any(search.chose_by_cpu for search in self._searches.values())
-
-    def driver_mattered(self) -> bool:
-        """Whether any file asked for one of the driver's libraries."""
-        return any(search.wanted_driver for search in self._searches.values())
-
-    def ref(self, path: str) -> FileRef:
-        if path not in self._refs:
-            folder, name = posixpath.split(path)
-            if not folder:
-                return FileRef(path, path)
-            tidy = posixpath.join(self.tree.resolve(folder), name) if "/." in path else path
-            self._refs[path] = FileRef(tidy, self.records.display(tidy), self.records.owner(tidy))
-        return self._refs[path]
-
-    def adopt(self, path: str, package: Package) -> None:
-        """Count a file in a compile cache as a package's own."""
-        self.cached.add(path)
-        self._refs[path] = FileRef(path, path, package)
-
     def search(self, program: NativeFile | None) -> "Search":
-        """The loader for a program, or for libraries that bring none."""
+        """The library search of a program's loader, or of the machine's default one."""
         arch = self.machine.cpu.arch or self.target.imports.interpreter.cpu_arch or "x86_64"
         loader = None
         if program is not None and program.header.archs and runs_on(program.header.archs[0], arch):
@@ -114,71 +79,35 @@ class Analysis:
                 self.machine,
                 self.target.imports.variables,
                 self.ref,
-                cwd=self._working_folder(),
+                cwd=self.target.working_folder or _current_folder(self._options),
                 described=self.described,
-                whole=self.target.container is not None,
+                whole=self.target.has_own_system,
             )
         return self._searches[arch, loader]
 
-    def _working_folder(self) -> str:
-        if container := self.target.container:
-            return container.working_folder
-        return "/" if self.rooted else _current_folder()
+    @property
+    def searches(self) -> "list[Search]":
+        """The library searches that have been used so far."""
+        return list(self._searches.values())
 
-    def skip(self, ref: FileRef, reason: str, *, blocking: bool) -> None:
-        known = self.skipped.get(ref.name)
-        if known is None or (blocking and not known.blocking):
-            self.skipped[ref.name] = Skipped(file=ref.name, reason=reason, blocking=blocking)
-
-    def read_ahead(self, imports: Sequence[str], *, shared: bool = False) -> None:
-        """Put the second core to work, but not on files in archives, which would be unpacked twice.
-
-        If the results are `shared` with other machines, a package that fails on this one is still read in full.
-        """
-        packed = self.target.kind == "wheel" or self.target.planned
-        many = len(self.target.packages) + len(self.target.loose) >= _FEWEST_FOR_TWO_CORES
-        if many and not packed and not self._reading_ahead:
-            self._reading_ahead = True
-            self.ahead.start(imports, self._largest_first, whole=shared)
-
-    @cached_property
-    def ready_to_read(self) -> dict[Package | None, list[str]]:
-        """The native files that may be opened before their turn, by package.
-
-        Not those with two names: which function imports a file depends on the name that it is first opened by.
-        """
-        tree = self.tree
-        files: dict[Package | None, Sequence[str]] = {None: self.target.loose}
-        files |= {package: self.records.native_files(package) for package in self.target.packages}
-        stems: dict[object, set[str]] = {}
-        for path in chain.from_iterable(files.values()):
-            if stat := tree.stat(path):
-                stems.setdefault(stat.stamp, set()).update((_stem(path), _stem(tree.resolve(path))))
-        return {
-            package: [path for path in paths if (stat := tree.stat(path)) and len(stems[stat.stamp]) == 1]
-            for package, paths in files.items()
-        }
-
-    def _largest_first(self) -> Files:
-        owners = {
-            self.tree.resolve(path): package
-            for package, paths in self.ready_to_read.items()
-            for path in paths
-            if package is None or ".so" in path
-        }
-        return sorted(owners.items(), key=lambda item: self.size(item[0]), reverse=True)
-
-    def size(self, path: str) -> int:
-        stat = self.tree.stat(path)
-        return stat.size if stat else 0
+    def read_ahead(self, imports: Sequence[str]) -> None:
+        """Start reading on the second core, if that is worthwhile and has not started yet."""
+        self.prefetcher.start(imports)
 
     def instruction_needs(self, ref: FileRef, *, declared_only: bool = False) -> CpuNeeds | None:
-        """What a file needs and the CPU may lack. Raises UnreadableError.
+        """The CPU features that a file needs and the machine may lack. Raises UnreadableError.
 
         A distribution builds its libraries for its own baseline, so only what they declare is read.
         """
         system = ref.package is None and ref.path not in self.target.loose and is_system_path(ref.path)
-        return self.instructions.cpu_needs(self.tree.resolve(ref.path), declared_only=system or declared_only)
+        present = _present_features(self.machine, self._options)
+        return self.prefetcher.cpu_needs(self.tree.resolve(ref.path), present, declared_only=system or declared_only)
+
+    def skip(self, ref: FileRef, reason: str, *, blocking: bool) -> None:
+        """Add to `skipped`. A file keeps its first reason, unless a later one blocks a pass and that does not."""
+        known = self.skipped.get(ref.name)
+        if known is None or (blocking and not known.blocking):
+            self.skipped[ref.name] = Skipped(file=ref.name, reason=reason, blocking=blocking)
 
     def cpu_needs(self, ref: FileRef, *, blocking: bool, declared_only: bool = False) -> CpuNeeds | None:
         """`instruction_needs`, with an unreadable file noted as skipped."""
@@ -189,37 +118,71 @@ class Analysis:
             return None
 
     def close(self) -> None:
-        self.ahead.close()
+        """Stop the helper process and close the binaries, also for the analyses that share them."""
+        self.prefetcher.close()
         self.store.close()
 
 
+def new_analyses(target: Target, machines: Sequence[tuple[Machine, Options]]) -> list[Analysis]:
+    """An analysis for each machine, all sharing what they read. The machines must have one architecture."""
+    views = [(*_as_seen_by(target, machine, options), options) for machine, options in machines]
+    files = TargetFiles(target, views[0][0].cpu.arch)
+    prefetcher = Prefetcher(files, [_present_features(machine, options) for machine, _, options in views])
+    return [
+        Analysis(files, prefetcher, machine, options, translated=translated) for machine, translated, options in views
+    ]
+
+
 def new_analysis(target: Target, machine: Machine, options: Options) -> Analysis:
-    machine = seen_from(target, machine, options)
-    on_apple_silicon = (machine.system.os, machine.cpu.arch) == ("macos", "aarch64")
-    interpreter = target.imports.interpreter
-    translated = on_apple_silicon and (interpreter.platform, interpreter.arch) == ("darwin", "x86_64")
-    seen = under_rosetta(machine) if translated else machine
-    analysis = Analysis(target, seen, rooted=options.root is not None, described=is_described(machine, options))
-    analysis.translated = translated
-    if options.coverage:
-        analysis.wants_coverage, analysis.present = True, frozenset()
-    return analysis
+    """The analysis of a target for one machine. The caller closes it."""
+    return new_analyses(target, [(machine, options)])[0]
 
 
 @contextmanager
 def open_analyses(
     specs: Sequence[str], options: Options, machine: Machine, progress: Progress = lambda _: None
 ) -> Iterator[list[Analysis]]:
+    """Open the targets that the arguments name, with an analysis for each."""
     with opened(specs, options, machine, progress) as targets, ExitStack() as stack:
         yield [stack.enter_context(closing(new_analysis(target, machine, options))) for target in targets]
 
 
-def _stem(path: str) -> str:
-    return posixpath.basename(path).partition(".")[0]
+def _present_features(machine: Machine, options: Options) -> frozenset[str]:
+    """The CPU features that binaries need not be searched for. A coverage report needs them all."""
+    return frozenset() if options.coverage else machine.cpu.features or frozenset()
 
 
-def _current_folder() -> str:
+def _as_seen_by(target: Target, machine: Machine, options: Options) -> tuple[Machine, bool]:
+    """The machine as the target's programs see it, and whether Rosetta translates them."""
+    if target.has_own_system:
+        machine = _inside(target, machine, options)
+    interpreter = target.imports.interpreter
+    on_apple_silicon = (machine.system.os, machine.cpu.arch) == ("macos", "aarch64")
+    if on_apple_silicon and (interpreter.platform, interpreter.arch) == ("darwin", "x86_64"):
+        return _under_rosetta(machine), True
+    return machine, False
+
+
+def _inside(target: Target, machine: Machine, options: Options) -> Machine:
+    """The machine inside a container: the image's system and toolkits, on the machine's processor, GPUs and driver."""
+    tree, variables = target.tree, target.imports.variables
+    system = linux_system(tree, target.arch or machine.cpu.arch or "x86_64", libraries=False)
+    machine = replace(machine, system=system if options.glibc is None else with_glibc(system, options.glibc))
+    if options.cuda is None:
+        return probe_toolkits(tree, machine, variables)
+    return replace(machine, gcc=host_compiler(tree, variables) if machine.toolkits else None)
+
+
+def _under_rosetta(machine: Machine) -> Machine:
+    """An Apple silicon Mac as an x86-64 program sees it. From Apple's "About the Rosetta translation environment"."""
+    recent = numbers(machine.system.version or "") >= _FIRST_ROSETTA_WITH_AVX2
+    cpu = lookup_cpu("haswell" if recent else "westmere")
+    name = f"{machine.cpu.name or 'Apple silicon'}, under Rosetta"
+    return replace(machine, cpu=replace(cpu, name=name, generation=None))
+
+
+def _current_folder(options: Options) -> str:
     try:
-        return os.getcwd()
+        return os.getcwd() if options.root is None else "/"
     except OSError:
         return "/"

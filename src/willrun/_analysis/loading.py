@@ -1,17 +1,20 @@
 """Puts one request for a native file through the loader model."""
 
+import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.gpu_choice import gpu_misfit
-from willrun._analysis.processes import new_process
 from willrun._binary.store import NativeFile
 from willrun._loader.binding import bind_ahead
 from willrun._loader.link_map import Opening
 from willrun._loader.process import Process
 from willrun._loader.search import Loaded
+from willrun._model.environment import Package, required_names
+from willrun._model.errors import UnreadableError
 from willrun._model.faults import (
     Fault,
     Foreign,
@@ -21,14 +24,16 @@ from willrun._model.faults import (
     UnknownLibrary,
     Unreadable,
 )
+from willrun._model.findings import Skipped
 from willrun._model.loads import Load, Reach
 from willrun._model.usage import FileRef, Use
 
-_NO_FALLBACK = 32 << 20
+_MAX_OPTIONAL_SIZE = 32 << 20
 """A package may survive the failed import of an extension this large, but no Python code can stand in for it."""
+_ADDS_FOLDERS = re.compile(r"add_dll_directory|(?:Add|Set)DllDirectory|WinDLL|environ\W+PATH\b", re.IGNORECASE)
 
 
-class Loading:
+class LoadSimulator:
     def __init__(self, analysis: Analysis, report: Callable[[Opening, Use], None]) -> None:
         """`report` is told the outcome of each load."""
         self._analysis = analysis
@@ -36,6 +41,9 @@ class Loading:
         self.seen: set[NativeFile | None] = set()
         """The files that were judged, or passed over for another build of themselves."""
         self.unreadable: set[str] = set()
+        self.skipped: list[Skipped] = []
+        self.chose_build = False
+        """Whether the machine's hardware decided between several builds of a file."""
         self._started = cache(self._start)
 
     @cached_property
@@ -48,13 +56,15 @@ class Loading:
         """The interpreter as it starts. Fork it before loading anything."""
         analysis = self._analysis
         executable = analysis.target.imports.interpreter.executable
-        process = new_process(analysis, self._interpreter)
+        process = _new_process(analysis, self._interpreter)
         opening = process.start(executable)
-        if executable and analysis.target.kind == "environment":
+        if executable and analysis.target.includes_interpreter:
             ref = analysis.ref(analysis.tree.resolve(executable))
             # On a machine that is only described, the interpreter would be that machine's own.
             elsewhere = analysis.described or process.search.replaced_glibc
-            self._note(process, opening, Use(file=ref, root=ref, reach=Reach.UNUSED if elsewhere else Reach.REQUIRED))
+            self._check_and_record(
+                process, opening, Use(file=ref, root=ref, reach=Reach.UNUSED if elsewhere else Reach.REQUIRED)
+            )
         return process
 
     @cached_property
@@ -72,7 +82,7 @@ class Loading:
         self._record(self._started(program, path), Use(file=ref, root=ref, reach=reach))
 
     def _start(self, program: NativeFile, path: str) -> Opening:
-        process = new_process(self._analysis, program)
+        process = _new_process(self._analysis, program)
         process.check(opening := process.start(path))
         return opening
 
@@ -102,14 +112,18 @@ class Loading:
         if load.alternatives:
             load = replace(load, path=self._choose(process, load.alternatives))
             self.seen.update(map(analysis.store.find, load.alternatives))
-        if load.kind == "extension" and load.reach is Reach.GUARDED and analysis.size(load.path or "") > _NO_FALLBACK:
+        if (
+            load.kind == "extension"
+            and load.reach is Reach.GUARDED
+            and analysis.size(load.path or "") > _MAX_OPTIONAL_SIZE
+        ):
             load = replace(load, reach=Reach.REQUIRED)
         last = load.site
         site = f"{analysis.ref(last.path).name}:{last.line}" if last and last.line else None
         root = analysis.ref(load.path or load.name)
         use = Use(file=root, root=root, reach=load.reach, module=module, site=site)
         if load.foreign:
-            self._note(process, Opening(faults=[self._foreign(process, root, load.name)]), use)
+            self._check_and_record(process, Opening(faults=[self._foreign(process, root, load.name)]), use)
             return process
         # What only may be loaded still supplies names, but what fails under a handler is unloaded again.
         trial = process if load.reach is Reach.REQUIRED else process.fork()
@@ -121,7 +135,7 @@ class Loading:
                 if load.reach is not Reach.REQUIRED:
                     return process  # Python code often tries several names, or does without.
                 opening.faults = self._blamed_on(use.root, load.name, opening.faults)
-        self._note(trial, opening, use)
+        self._check_and_record(trial, opening, use)
         return trial if all(isinstance(f, MissingSymbols) and f.lazy for f in opening.faults) else process
 
     def _blamed_on(self, asker: FileRef, name: str, faults: list[Fault]) -> list[Fault]:
@@ -142,18 +156,25 @@ class Loading:
     def _choose(self, process: Process, paths: Sequence[str]) -> str:
         """The build that suits this machine best, as the package's own choice would."""
         analysis = self._analysis
-        present, analysis.chose_build = analysis.machine.cpu.features, True
+        present, self.chose_build = analysis.machine.cpu.features, True
 
-        def trouble(path: str) -> tuple[int, ...]:
+        def badness(path: str) -> tuple[int, ...]:
             trial = process.fork()
             trial.check(opening := trial.open(path))
-            needs = analysis.cpu_needs(analysis.ref(path), blocking=False) if present is not None else None
-            lacking = {need.feature for need in needs.requires} - (present or set()) if needs else ()
+            lacking = () if present is None else self._required_features(analysis.ref(path)) - present
             return *gpu_misfit(analysis, process, path), len(opening.faults), len(lacking)
 
-        return min(paths, key=trouble)
+        return min(paths, key=badness)
 
-    def _note(self, process: Process, opening: Opening, use: Use) -> None:
+    def _required_features(self, ref: FileRef) -> set[str]:
+        try:
+            needs = self._analysis.instruction_needs(ref)
+        except UnreadableError as error:
+            self.skipped.append(Skipped(file=ref.name, reason=error.reason, blocking=False))
+            return set()
+        return {need.feature for need in needs.requires} if needs else set()
+
+    def _check_and_record(self, process: Process, opening: Opening, use: Use) -> None:
         process.check(opening)
         self._record(opening, use)
 
@@ -162,3 +183,35 @@ class Loading:
         self.seen.update(self._analysis.store.find(fault.file.path) for fault in opening.faults)
         self.unreadable.update(fault.file.path for fault in opening.faults if isinstance(fault, Unreadable))
         self._report(opening, use)
+
+
+def _new_process(analysis: Analysis, program: NativeFile | None) -> Process:
+    search, system = analysis.search(program), analysis.machine.system.os
+    if system not in ("macos", "windows"):
+        return Process(search)
+    from willrun._loader.other_systems import MacProcess, WindowsProcess
+
+    interpreter, local = analysis.target.imports.interpreter, not analysis.described
+    if system == "macos":
+        return MacProcess(search, interpreter, local=local)
+    return WindowsProcess(search, interpreter, cache(partial(_added_folders, analysis)), local=local)
+
+
+def _added_folders(analysis: Analysis, file: FileRef) -> list[str]:
+    """A package whose start-up code adds DLL folders is taken to add all that it and its dependencies have."""
+    if file.package is None:
+        return []
+    packages = [file.package, *filter(None, map(analysis.context.package, required_names(file.package)))]
+    if not any(_adds_folders(analysis, package) for package in packages):
+        return []
+    paths = (path for package in packages for path in analysis.records.native_files(package))
+    return list(dict.fromkeys(posixpath.dirname(path) for path in paths if path.lower().endswith(".dll")))
+
+
+def _adds_folders(analysis: Analysis, package: Package) -> bool:
+    for module in package.modules:
+        folder = posixpath.join(package.location, *module.split("."))
+        sources = [f"{folder}/{name}" for name in analysis.tree.entries(folder) if name.endswith(".py")]
+        if any(_ADDS_FOLDERS.search(analysis.tree.read_text(path) or "") for path in (f"{folder}.py", *sources)):
+            return True
+    return False

@@ -1,132 +1,161 @@
-"""The two costly kinds of reading, the import walk and the analysis of instructions, shared between two cores.
+"""Shares the two costly kinds of reading, the import walk and the analysis of instructions, between two cores.
 
-The helper walks most of the imports. Meanwhile this process walks the rest and reads binaries, and then the helper
-joins in. Who does what changes no result.
+A helper process walks most of the imports. Meanwhile this process walks the rest and reads binaries, and then the
+helper reads binaries too. Which process does what changes no result.
 """
 
 import mmap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from willrun._analysis.files import TargetFiles
 from willrun._analysis.helper_process import Helper, Message
 from willrun._analysis.walks import Import, Walks
-from willrun._binary.store import Store
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.loads import ImportTrace
 from willrun._model.needs import CpuNeeds
-from willrun._target.base import Target
 from willrun._tree import HostTree
 from willrun._tree.observations import Observations
 
 READ_ONCE_FAILING = 2
-"""Of a package that is known to crash, only its largest files are searched for further features."""
+"""Once a package is known to crash, only this many of its largest files are searched for further features."""
 
-Files = Sequence[tuple[str, Package | None]]
-"""Resolved paths with their owners, in the order in which to read them."""
-
+_MIN_ITEMS = 4
+"""With fewer packages and loose files than this, a helper process is not worth starting."""
+_MAX_SHARED_FILES = 1 << 16
 _FREE, _TAKEN, _FAILING = 0, 1, 2
-_MAX_SHARED = 1 << 16
+_EXHAUSTED = object()
 
 
 class Prefetcher:
-    def __init__(self, target: Target, store: Store, present: frozenset[str]) -> None:
-        """`present` holds the CPU features that binaries need not be searched for."""
-        self._target, self._store, self._present = target, store, present
-        self._known: dict[object, Any] = {}
-        """Traces by package or module. CPU needs, or the error in their place, by path and `declared_only`."""
-        self._helper: Helper | None = None
-        self._walks = Walks(target)
-        self._lanes: tuple[Iterator[Message], ...] = (iter(()), iter(()))
-        """The walks that are still to do: the helper's, and those aside."""
-        self._analyses: Iterator[Message] = iter(())
+    """Gives a target's import traces and CPU needs, each computed once. After `start`, a second core helps."""
 
-    def start(self, imports: Sequence[str], files: Callable[[], Files], *, whole: bool) -> None:
-        """With `whole`, a package that fails is still read in full."""
-        wanted: Sequence[Import] = imports or self._target.packages
-        tree = self._target.tree
+    def __init__(self, files: TargetFiles, cpus: Sequence[frozenset[str]]) -> None:
+        """`cpus` holds, for each machine that will ask, the features that binaries need not be searched for.
+
+        Each binary is searched once, for all that any machine lacks. Machines without AVX get a search of their own:
+        it is slow in a package that is built for AVX, but ends at that package's first files, while the other
+        machines need all of them read.
+        """
+        self._files, self._target = files, files.target
+        without_avx = [features for features in cpus if "avx" not in features]
+        main = [features for features in cpus if "avx" in features] or without_avx
+        self._present = frozenset.intersection(*main)
+        self._present_without_avx = frozenset.intersection(*(without_avx or main))
+        self._reads_failing_packages = len(main) > 1
+        """A package that fails on one machine may pass on another, which needs all of it read."""
+        self._results: dict[object, Any] = {}
+        """Traces by package or module. CPU needs, or the error in their place, by the arguments of `_analyse`."""
+        self._walks = Walks(files.target)
+        self._started = False
+        self._helper: Helper | None = None
+        self._native_walks: Iterator[Message] = iter(())
+        self._pure_walks: Iterator[Message] = iter(())
+        self._file_analyses: Iterator[Message] = iter(())
+
+    def start(self, imports: Sequence[str]) -> None:
+        """Start the helper on these imports, or else on all packages. Files in wheels would be unpacked twice."""
+        target = self._target
+        if self._started or target.files_are_packed or len(target.packages) + len(target.loose) < _MIN_ITEMS:
+            return
+        self._started = True
+        wanted: Sequence[Import] = imports or target.packages
         with suppress(OSError):
-            self._files = files
-            self._states = mmap.mmap(-1, _MAX_SHARED)
-            self._lanes = self._lane(wanted, aside=False), self._lane(wanted, aside=True)
-            self._analyses = self._analyse_free_files(whole)
+            self._states = mmap.mmap(-1, _MAX_SHARED_FILES)
+            self._native_walks, self._pure_walks = self._walk_all(wanted, pure=False), self._walk_all(wanted, pure=True)
+            self._file_analyses = self._analyse_free_files()
             self._helper = Helper.start(
-                lambda: chain(self._lanes[False], self._analyses),
-                tree.observations if isinstance(tree, HostTree) else Observations(),
+                lambda: chain(self._native_walks, self._file_analyses),
+                target.tree.observations if isinstance(target.tree, HostTree) else Observations(),
             )
 
-    def close(self) -> None:
-        if self._helper:
-            self._helper.close()
+    def traces(self, what: Import, idle_work: Iterable[object] = ()) -> tuple[ImportTrace, ...]:
+        """What importing a module or package would load. `idle_work` is advanced while waiting for the helper."""
+        is_pure = self._walks.is_pure(what)
+        if not is_pure:
+            self._await(what, idle_work)
+        pending = self._pure_walks if is_pure else self._native_walks
+        while what not in self._results:
+            walked, traces = next(pending, None) or (what, self._walks.walk(what))
+            self._results.setdefault(walked, traces)
+        found: tuple[ImportTrace, ...] = self._results[what]
+        return found
 
-    def traces(self, what: Import, chores: Iterator[object]) -> tuple[ImportTrace, ...]:
-        """`chores` are done while the helper is at it."""
-        aside = self._walks.is_aside(what)
-        if not aside:
-            self._await(what, chores)
-        while what not in self._known:
-            self._known.setdefault(*next(self._lanes[aside], None) or (what, self._walks.walk(what)))
-        traces: tuple[ImportTrace, ...] = self._known[what]
-        return traces
-
-    def _lane(self, wanted: Sequence[Import], *, aside: bool) -> Iterator[Message]:
-        return ((what, self._walks.walk(what)) for what in wanted if self._walks.is_aside(what) == aside)
-
-    def cpu_needs(self, path: str, *, declared_only: bool) -> CpuNeeds | None:
-        """Raises UnreadableError."""
-        key = path, declared_only
-        if self._helper and key not in self._known and not declared_only and path in self._numbers:
+    def cpu_needs(self, path: str, cpu: frozenset[str], *, declared_only: bool) -> CpuNeeds | None:
+        """What a file needs that `cpu`, one of the constructor's `cpus`, may lack. Raises UnreadableError."""
+        present = self._present if "avx" in cpu else self._present_without_avx
+        key = path, present, declared_only
+        is_shared = self._helper and present == self._present and not declared_only
+        if is_shared and key not in self._results and path in self._numbers:
             if self._states[self._numbers[path]] == _FREE:
                 self._states[self._numbers[path]] = _TAKEN
             else:
-                self._await(key, iter(()))
-        if key not in self._known:
-            self._known[key] = self._analyse(*key)
-        found: CpuNeeds | UnreadableError | None = self._known[key]
+                self._await(key, ())
+        if key not in self._results:
+            self._results[key] = self._analyse(*key)
+        found: CpuNeeds | UnreadableError | None = self._results[key]
         if isinstance(found, UnreadableError):
             raise found
         return found
 
-    def _await(self, key: object, chores: Iterator[object]) -> None:
-        """Keep busy until the helper has sent something, or has ended."""
-        idle = False
-        while self._helper and not self._helper.ended and key not in self._known:
-            self._known.update(self._helper.messages(wait=idle))
-            if key not in self._known and next(chores, self) is self:
-                done = next(self._lanes[True], None) or next(self._analyses, None)
-                self._known.update([done] if done else [])
-                idle = done is None
+    def close(self) -> None:
+        """Stop the helper."""
+        if self._helper:
+            self._helper.close()
 
-    def _analyse(self, path: str, declared_only: bool) -> CpuNeeds | UnreadableError | None:
+    def _walk_all(self, wanted: Sequence[Import], *, pure: bool) -> Iterator[Message]:
+        return ((what, self._walks.walk(what)) for what in wanted if self._walks.is_pure(what) == pure)
+
+    def _await(self, key: object, idle_work: Iterable[object]) -> None:
+        """Do other work until the helper has sent this result, or has ended. Block only when no work is left."""
+        idle, steps = False, iter(idle_work)
+        while self._helper and not self._helper.ended and key not in self._results:
+            self._results.update(self._helper.messages(wait=idle))
+            if key not in self._results and next(steps, _EXHAUSTED) is _EXHAUSTED:
+                done = next(self._pure_walks, None) or next(self._file_analyses, None)
+                idle = done is None
+                if done:
+                    self._results.update([done])
+
+    def _analyse(self, path: str, present: frozenset[str], declared_only: bool) -> CpuNeeds | UnreadableError | None:
         from willrun._binary.cpu import cpu_needs
 
         try:
-            return cpu_needs(self._store.get(path).image, self._present, declared_only=declared_only)
+            return cpu_needs(self._files.store.get(path).image, present, declared_only=declared_only)
         except UnreadableError as error:
             return error
 
     @cached_property
-    def _listed(self) -> Files:
-        return self._files()[:_MAX_SHARED]
+    def _largest_first(self) -> list[tuple[str, Package | None]]:
+        """The resolved paths that the two processes share out, with their packages."""
+        owners = {
+            self._target.tree.resolve(path): package
+            for package, paths in self._files.prefetchable.items()
+            for path in paths
+            if package is None or ".so" in path
+        }
+        return sorted(owners.items(), key=lambda item: self._files.size(item[0]), reverse=True)[:_MAX_SHARED_FILES]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {path: number for number, (path, _) in enumerate(self._listed)}
+        return {path: number for number, (path, _) in enumerate(self._largest_first)}
 
-    def _analyse_free_files(self, whole: bool) -> Iterator[Message]:
-        """Both processes see each file's state. If they take one at the same moment, that only wastes time."""
+    def _analyse_free_files(self) -> Iterator[Message]:
+        """Analyse each file that neither process has taken. If both take one at once, that only wastes time."""
         states = self._states
         earlier: dict[Package | None, list[int]] = {}
-        for number, (path, package) in enumerate(self._listed):
+        for number, (path, package) in enumerate(self._largest_first):
             before = earlier.setdefault(package, [])
             enough = len(before) >= READ_ONCE_FAILING and any(states[each] == _FAILING for each in before)
             before.append(number)
-            if states[number] == _FREE and (whole or package is None or not enough):
+            if states[number] == _FREE and (self._reads_failing_packages or package is None or not enough):
                 states[number] = _TAKEN
-                needs = self._analyse(path, False)
+                key = path, self._present, False
+                needs = self._analyse(*key)
                 if isinstance(needs, CpuNeeds) and needs.requires:
                     states[number] = _FAILING
-                yield (path, False), needs
+                yield key, needs

@@ -5,15 +5,17 @@ import re
 from collections.abc import Sequence
 
 from willrun._analysis.analysis import Analysis
-from willrun._analysis.compile_caches import cached_binaries
-from willrun._analysis.loading import Loading
+from willrun._analysis.loading import LoadSimulator
 from willrun._binary.store import NativeFile
+from willrun._knowledge.frameworks import Cache, framework_of
 from willrun._knowledge.variants import variant_groups
 from willrun._loader.process import Process
-from willrun._model.environment import Package
+from willrun._model.environment import Package, canonical
 from willrun._model.loads import Reach
 
 _TEST_PROGRAM = re.compile(r"/tests?/[^/.]+\Z")
+_MAX_CACHED_FILES = 200
+"""Theano keeps thousands of modules. They are all compiled alike."""
 
 
 def without_test_programs(paths: Sequence[str]) -> list[str]:
@@ -21,21 +23,21 @@ def without_test_programs(paths: Sequence[str]) -> list[str]:
     return [path for path in paths if not _TEST_PROGRAM.search(path)]
 
 
-class Unimported:
+class UnimportedFiles:
     """`home` is the process that importing the files' package leaves behind."""
 
-    def __init__(self, analysis: Analysis, loading: Loading) -> None:
+    def __init__(self, analysis: Analysis, simulator: LoadSimulator) -> None:
         self._analysis = analysis
-        self._loading = loading
+        self._simulator = simulator
 
     def judge_files(self, paths: Sequence[str], home: Process | None, *, named: bool) -> None:
         """`named` files are the target itself, so they must load."""
-        loading, store = self._loading, self._analysis.store
+        simulator, store = self._simulator, self._analysis.store
         files = self._readable(paths if named else without_test_programs(paths), named=named)
-        in_use = any(file in loading.seen for file in files.values())
+        in_use = any(file in simulator.seen for file in files.values())
         needed = {name for file in files.values() for name in file.linkage.needed}
         groups = variant_groups(list(files))
-        system_folders = self._system_folders(paths) if named and self._analysis.target.kind == "folder" else ()
+        system_folders = self._system_folders(paths) if named and self._analysis.target.named_folder else ()
 
         def order(path: str) -> tuple[bool, bool]:
             # A library that another one needs is judged in that one's context.
@@ -44,7 +46,7 @@ class Unimported:
 
         for path in sorted(files, key=order):
             file, variants = files[path], groups.get(path, ())
-            if file in loading.seen or any(store.find(other) in loading.seen for other in variants):
+            if file in simulator.seen or any(store.find(other) in simulator.seen for other in variants):
                 continue
             if file.header.kind not in ("library", "program"):
                 continue
@@ -54,21 +56,21 @@ class Unimported:
             if reach is None:
                 continue
             if file.header.kind == "program":
-                loading.start(file, path, reach)
+                simulator.start(file, path, reach)
             else:
-                loading.open_library(home, path, reach, variants)
+                simulator.open_library(home, path, reach, variants)
 
     def judge_cache(self, package: Package, home: Process | None) -> None:
         """What the package compiled on an earlier run."""
-        for path in cached_binaries(self._analysis, package):
+        for path in _cached_binaries(self._analysis, package):
             if self._analysis.store.find(path):  # What a stopped build left behind is compiled again.
-                self._analysis.adopt(path, package)
-                self._loading.open_library(home, path, Reach.LATER)
+                self._analysis.files.add_cached(path, package)
+                self._simulator.open_library(home, path, Reach.LATER)
 
     def _system_folders(self, paths: Sequence[str]) -> tuple[str, ...]:
         """Those of the loader's default folders that hold some of these files, each with a final slash."""
         resolve = self._analysis.tree.resolve
-        defaults = set(map(resolve, self._loading.python.search.platform.default_folders))
+        defaults = set(map(resolve, self._simulator.python.search.platform.default_folders))
         return tuple(f"{folder}/" for folder in set(map(posixpath.dirname, paths)) if resolve(folder) in defaults)
 
     def _readable(self, paths: Sequence[str], *, named: bool) -> dict[str, NativeFile]:
@@ -77,8 +79,8 @@ class Unimported:
         for path in paths:
             if file := self._analysis.store.find(path):
                 files[path] = file
-            elif path not in self._loading.unreadable:
-                self._loading.open_library(None, path, Reach.REQUIRED if named else Reach.UNUSED)
+            elif path not in self._simulator.unreadable:
+                self._simulator.open_library(None, path, Reach.REQUIRED if named else Reach.UNUSED)
         return files
 
     def _optional_reach(self, path: str, file: NativeFile, *, in_use: bool) -> Reach | None:
@@ -95,3 +97,33 @@ class Unimported:
             return Reach.LATER if not interpreter.suffixes or suffix in interpreter.suffixes else None
         for_others = package is not None and not package.modules and file.header.kind == "library"
         return Reach.UNUSED if in_use or for_others else Reach.LATER
+
+
+def _cached_binaries(analysis: Analysis, package: Package) -> list[str]:
+    cache = framework_of(canonical(package.name)).cache
+    folder = _cache_folder(analysis, cache) if cache and analysis.target.uses_compile_caches else None
+    if cache is None or folder is None:
+        return []
+    major, minor = (analysis.target.imports.interpreter.version or (r"\d", r"\d+"))[:2]
+    own, any_python = (
+        re.compile(cache.for_python.format(major=a, minor=b)) for a, b in ((major, minor), (r"\d", r"\d+"))
+    )
+
+    def enter(path: str) -> bool:
+        name = path.rpartition("/")[2]
+        return bool(own.fullmatch(name) or not any_python.fullmatch(name))
+
+    paths = [path for path in analysis.tree.walk(folder, enter) if path.endswith(".so")]
+    return sorted(paths, key=lambda path: "/tmp" in path[len(folder) :])[:_MAX_CACHED_FILES]
+
+
+def _cache_folder(analysis: Analysis, cache: Cache) -> str | None:
+    variables = analysis.target.imports.variables
+    home = variables.get("HOME")
+    if named := re.search(cache.pattern, variables.get(cache.variable, "")):
+        folder = re.sub("^~", lambda _: home or "~", named[1].strip())
+    elif cache.folder.startswith(".cache/") and variables.get("XDG_CACHE_HOME"):
+        folder = variables["XDG_CACHE_HOME"] + cache.folder.removeprefix(".cache")
+    else:
+        folder = f"{home}/{cache.folder}" if home else ""
+    return folder.rstrip("/") if folder.startswith("/") and folder.strip("/") else None

@@ -1,4 +1,4 @@
-"""The import walk of a target, in two lanes that know nothing of each other and so can run side by side."""
+"""Walks a target's imports in two independent groups, so that two processes can take one each."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,29 +15,33 @@ Import = Package | str
 
 
 class Walks:
-    """What one import has run counts in the next of its lane, so keep to the order of the packages."""
+    """One import walker for pure Python packages, and one for the rest.
+
+    What one import has run affects later imports of its group, so walk the packages in their order.
+    """
 
     def __init__(self, target: Target) -> None:
         self._target = target
         self._walkers: dict[bool, ImportWalker] = {}
 
     def walk(self, what: Import) -> tuple[ImportTrace, ...]:
+        """The trace of a module's import, or those of a package's default imports."""
         from willrun._imports import ImportWalker
 
-        lane = self.is_aside(what)
-        if lane not in self._walkers:
-            self._walkers[lane] = ImportWalker(self._target.imports)
-        walker = self._walkers[lane]
+        pure = self.is_pure(what)
+        if pure not in self._walkers:
+            self._walkers[pure] = ImportWalker(self._target.imports)
+        walker = self._walkers[pure]
         if isinstance(what, str):
             return (walker.trace(what),)
         return tuple(walker.trace(name) for top in what.modules for name in walker.default_imports(top))
 
-    def is_aside(self, what: Import) -> bool:
-        """Whether it is in the second lane: pure Python that requires only its like, and so shares few modules."""
-        return isinstance(what, Package) and canonical(what.name) not in self._near_native_code
+    def is_pure(self, what: Import) -> bool:
+        """Whether the package and all its dependencies are pure Python. It then shares few modules with the rest."""
+        return isinstance(what, Package) and canonical(what.name) not in self._using_native_code
 
     @cached_property
-    def _near_native_code(self) -> set[str]:
+    def _using_native_code(self) -> set[str]:
         users: dict[str, list[str]] = {}
         found = []
         for package in (*self._target.packages, *self._target.neighbours):

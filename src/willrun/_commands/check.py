@@ -15,8 +15,7 @@ from willrun._model.findings import Group, Report, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._target.base import Target
-from willrun._target.opening import Progress, opened
-from willrun._target.specs import sort_specs
+from willrun._target.opening import Progress, opened, sort_specs
 
 if TYPE_CHECKING:
     from willrun._rules.judging import Revise

@@ -1,11 +1,14 @@
-"""What every kind of target is reduced to."""
+"""The interface that every kind of target has, and what its opener is given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, ClassVar, NamedTuple, Self
 
 from willrun._model.environment import Interpreter, Manager, Package
 from willrun._model.findings import Skipped
+from willrun._model.machine import Machine
+from willrun._model.options import Options
 from willrun._tree import Tree
 
 
@@ -24,21 +27,9 @@ class ImportPath:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Container:
-    """What an image says about the way it is started."""
-
-    arch: str | None
-    """The processor that it is built for; None if that is not known, or its programs differ."""
-    working_folder: str = "/"
-    one_of_several: bool = False
-    """Whether its archive gave other targets too."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class Target:
-    """Something to judge."""
+    """Something to judge. Each kind is a subclass beside its opener, and overrides only what differs."""
 
-    kind: Literal["environment", "folder", "wheel", "binary"]
     label: str
     """How a report names it."""
     imports: ImportPath
@@ -46,17 +37,79 @@ class Target:
     neighbours: tuple[Package, ...] = ()
     """Packages on the import path that are not to be judged: the environment behind a wheel, folder or binary."""
     loose: tuple[str, ...] = ()
-    """Native files that are judged on their own account: a named file, or those in a folder that no package owns."""
+    """Native files that are judged on their own: a named file, or those in a folder that no package owns."""
     manager: Manager | None = None
     skipped: tuple[Skipped, ...] = ()
     """What could not be read while opening it."""
-    planned: bool = False
-    """Whether some of its packages are wheels that are not installed yet."""
     unbuilt: tuple[str, ...] = ()
     """Packages that would be built from source. They would be there, but their files are not known."""
-    container: Container | None = None
-    """Set for an image. Its tree is then a whole system, whose libraries replace the machine's."""
+    named_folder: str | None = None
+    """The folder that the user named, if the packages and loose files were found by searching one."""
+    arch: str | None = None
+    """The processor that all of it is built for, if there is one and nothing in it starts on any other."""
+    working_folder: str | None = None
+    """The folder that its programs start in, if it sets one."""
+    one_of_several: bool = False
+    """Whether the same argument gave other targets like it, so that a finding must say which one it is about."""
+
+    kind: ClassVar[str] = "target"
+    """What messages call it. Decisions use the properties below."""
+    includes_interpreter: ClassVar[bool] = False
+    """Whether the interpreter is a part of it, and so is judged too."""
+    includes_dependencies: ClassVar[bool] = False
+    """Whether it holds what its packages depend on, and not only the files that the user asked about."""
+    uses_compile_caches: ClassVar[bool] = False
+    """Whether its packages would load what they have compiled into the user's caches."""
+    is_installed: ClassVar[bool] = True
+    """False if it shows the result of an installation that has not happened yet."""
+    files_are_packed: ClassVar[bool] = False
+    """Whether its files are in wheels, and must be unpacked to be read or imported."""
+    has_own_system: ClassVar[bool] = False
+    """Whether its tree is a whole system, whose libraries and toolkits replace the machine's."""
+    built_from_dockerfile: ClassVar[bool] = False
+    """Whether it is fixed by editing a Dockerfile, and not by running commands."""
+
+    @classmethod
+    def from_target(cls, other: "Target", **changes: Any) -> Self:
+        """A target of this kind with the fields of another, apart from `changes`."""
+        return cls(**(vars(other) | changes))
 
     @property
     def tree(self) -> Tree:
+        """The files that it sees."""
         return self.imports.tree
+
+    @property
+    def link_inputs(self) -> tuple[str, ...]:
+        """The files that may be linked together with those of other targets on the same command line."""
+        return ()
+
+    def why_not_importable(self) -> str | None:
+        """Why `check --verify` cannot import it; None if it can."""
+        if self.imports.interpreter.executable is None:
+            return "--verify needs an interpreter to import it; name one with --python"
+        return None
+
+    def why_not_changeable(self) -> str | None:
+        """Why `fix --verify` and `fix --apply` cannot install packages for it; None if they can."""
+        return f"--verify and --apply work on an environment, not on a {self.kind}"
+
+    @property
+    def container(self) -> Self | None:
+        """Itself, if it is an image. Use `has_own_system` or `built_from_dockerfile` instead."""
+        return self if self.has_own_system else None
+
+    @property
+    def planned(self) -> bool:
+        """The opposite of `is_installed`. Use that instead."""
+        return not self.is_installed
+
+
+class Request(NamedTuple):
+    """What an opener is given besides the arguments that it has claimed."""
+
+    options: Options
+    machine: Machine
+    progress: Callable[[str], None]
+    stack: ExitStack
+    """Closes what the targets need, after the targets themselves."""

@@ -7,12 +7,12 @@ from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Skipped
 from willrun._target import native
-from willrun._target.barriers import DANGLING, unlistable, why_unreadable
+from willrun._target.barriers import is_dangling, unlistable, why_unreadable, with_unreadable
 from willrun._target.base import Target
 from willrun._target.environment.installation import Installation, read_installation
 from willrun._target.environment.locating import interpreter_in, is_environment
 from willrun._target.environment.modules import has_init
-from willrun._target.environment.opening import setting
+from willrun._target.environment.opening import empty_target
 from willrun._target.environment.packages import METADATA_SUFFIXES, find_packages
 from willrun._target.environment.search_path import SearchPath
 from willrun._target.records import Records
@@ -23,6 +23,40 @@ from willrun._tree import Kind, Tree
 _NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "__pycache__"})
 _SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".c", ".cc", ".cpp", ".txt", ".md", ".json", ".js")
 """Files that are not worth opening to look for magic."""
+_NOT_PYTHON = (
+    "--verify imports Python packages, with the interpreter that --python names; `willrun run` starts a program"
+)
+
+
+class BinaryTarget(Target):
+    """One library, program, object file or static archive."""
+
+    kind = "binary"
+
+    @property
+    def link_inputs(self) -> tuple[str, ...]:
+        return self.loose
+
+    def why_not_importable(self) -> str | None:
+        return _NOT_PYTHON
+
+
+class FolderTarget(Target):
+    """The packages and native files below a folder."""
+
+    kind = "folder"
+
+    @property
+    def link_inputs(self) -> tuple[str, ...]:
+        return self.loose
+
+    def why_not_importable(self) -> str | None:
+        if self.loose and not self.imports.interpreter.executable:
+            return _NOT_PYTHON
+        return super().why_not_importable()
+
+    def why_not_changeable(self) -> str | None:
+        return None
 
 
 def site_of(tree: Tree, path: str) -> str | None:
@@ -56,15 +90,15 @@ def environment_of(system: System, path: str) -> Installation | None:
 
 def open_binary(system: System, path: str, installation: Installation | None) -> Target:
     search = SearchPath(system.tree)
-    target = setting(search, system, installation or environment_of(system, path))
+    target = empty_target(search, system, installation or environment_of(system, path))
     site = site_of(system.tree, path)
     if site and system.tree.resolve(site) not in search.seen:
         search = SearchPath(system.tree)
         search.add_site(site)
         beside = find_packages(search, [site])
-        target = setting(search, system, installation)
+        target = empty_target(search, system, installation)
         target = replace(target, neighbours=(*beside, *target.neighbours))
-    return replace(target, kind="binary", label=path, loose=(path,))
+    return BinaryTarget.from_target(target, label=path, loose=(path,))
 
 
 def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
@@ -78,7 +112,7 @@ def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
             is_named = native.has_native_name(file) or file.endswith(".whl")
             if is_named and not (tree.is_file(file) or tree.is_dir(file)) and (reason := why_unreadable(tree, file)):
                 # Links for the linker often dangle. If something needs this one, the loader model says so.
-                skipped.append(Skipped(file=file, reason=reason, blocking=reason != DANGLING))
+                skipped.append(Skipped(file=file, reason=reason, blocking=not is_dangling(tree, file)))
 
     def enter(path: str) -> bool:
         if posixpath.basename(path) in _NEVER_ENTERED or path in ("/proc", "/sys", "/dev"):
@@ -146,7 +180,8 @@ def _open_files(system: System, folder: str, installation: Installation | None) 
             search.add(folder)
         packages = find_packages(search, list(search.folders), _prefix_of(folder) if has_packages else None)
         packages = tuple(package for package in packages if package.modules or package.metadata != package.conda_record)
-    target = replace(setting(search, system, installation), label=folder, packages=packages)
+    target = empty_target(search, system, installation)
+    target = FolderTarget.from_target(target, label=folder, named_folder=folder, packages=packages)
     loose, skipped = _loose_files(target, folder)
     return replace(target, loose=tuple(loose), skipped=tuple(dict.fromkeys((*target.skipped, *skipped))))
 
@@ -161,5 +196,22 @@ def open_folder(system: System, folder: str, installation: Installation | None) 
             except UnreadableError as error:
                 damaged.append(Skipped(file=path, reason=error.reason, blocking=True))
     rest = _open_files(system, folder, installation)
-    rest = replace(rest, skipped=(*rest.skipped, *damaged))
+    rest = with_unreadable(replace(rest, skipped=(*rest.skipped, *damaged)))
     return [*wheels, rest] if not wheels or rest.packages or rest.loose or rest.skipped else wheels
+
+
+def join_link_inputs(targets: list[Target]) -> list[Target]:
+    """Merge object files and the libraries named with them into one target, since they make one link."""
+    parts = [target for target in targets if target.link_inputs]
+    heads = (native.peek(part.tree, path) for part in parts for path in part.link_inputs)
+    if len(parts) < 2 or not any(map(native.is_link_input, heads)):
+        return targets
+    whole = FolderTarget.from_target(
+        parts[0],
+        named_folder=parts[0].label,
+        loose=tuple(dict.fromkeys(path for part in parts for path in part.loose)),
+        packages=tuple(dict.fromkeys(package for part in parts for package in part.packages)),
+        neighbours=tuple(dict.fromkeys(package for part in parts for package in part.neighbours)),
+        skipped=tuple(item for part in parts for item in part.skipped),
+    )
+    return [whole, *(target for target in targets if not target.link_inputs)]

@@ -1,21 +1,32 @@
-"""From what the user typed to targets."""
+"""Opens paths on this host or in `--root`: environments, folders, binaries and wheels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from willrun._model.errors import WillrunError
 from willrun._target import native
-from willrun._target.barriers import DANGLING, require_root, why_unreachable, with_barriers
-from willrun._target.base import Target
+from willrun._target.barriers import DANGLING, require_root, why_unreachable
+from willrun._target.base import Request, Target
 from willrun._target.environment.installation import Installation, read_installation
 from willrun._target.environment.locating import default_python, has_python_name, interpreter_in, is_environment
-from willrun._target.environment.opening import open_environment, setting
+from willrun._target.environment.opening import (
+    EnvironmentTarget,
+    empty_target,
+    open_environment,
+    with_unreadable_layout,
+)
 from willrun._target.environment.packages import find_packages
 from willrun._target.environment.search_path import SearchPath, extend_search_path
 from willrun._target.folders import environment_of, open_binary, open_folder, site_of
 from willrun._target.system import System, join
 from willrun._target.wheels import open_wheel
 from willrun._tree.drives import WINDOWS, tree_path
+
+
+def open_paths(specs: Sequence[str], request: Request) -> list[Target]:
+    """`open_targets` with the request's options."""
+    options = request.options
+    return open_targets(specs, python=options.python, root=options.root, variables=options.variables)
 
 
 def open_targets(
@@ -30,13 +41,13 @@ def open_targets(
     system = System.open(root, variables)
     if not specs:
         place = _find(system, python, is_program=True) if python is not None else (system, default_python(system))
-        return [with_barriers(_open_environment(system, *place))]
+        return [_open_environment(system, *place)]
     installation = None if python is None else _installation(system, *_find(system, python, is_program=True))
     targets: list[Target] = []
     try:
         for spec in dict.fromkeys(_expanded(specs) if WINDOWS else specs):
             targets += _open_spec(system, spec, installation)
-        return [target if target.kind == "wheel" else with_barriers(target) for target in targets]
+        return targets
     except BaseException:
         for target in targets:
             target.tree.close()
@@ -99,10 +110,11 @@ def _open_environment(system: System, place: System, path: str) -> Target:
         system = system if place is system else system.showing([path])
         search = SearchPath(system.tree)
         packages = find_packages(search, [], path)
-        return replace(
-            setting(search, system, None), kind="environment", label=path, packages=packages, manager="conda"
+        empty = empty_target(search, system, None)
+        return with_unreadable_layout(
+            EnvironmentTarget.from_target(empty, label=path, packages=packages, manager="conda")
         )
-    return open_environment(_installation(system, place, path))
+    return with_unreadable_layout(open_environment(_installation(system, place, path)))
 
 
 def _open_spec(system: System, spec: str, installation: Installation | None) -> list[Target]:
@@ -110,26 +122,26 @@ def _open_spec(system: System, spec: str, installation: Installation | None) -> 
     is_folder = place.tree.is_dir(path)
     if is_environment(place.tree, path) if is_folder else has_python_name(path):
         return [_open_environment(system, place, path)]
-    setting_system = installation.system if installation else system
+    view = installation.system if installation else system
     if place is not system:
         # A binary needs the libraries beside it, and an installed one the rest of its environment.
         home = environment_of(place, path)
         beside = site_of(place.tree, path) or (path if is_folder or path.endswith(".whl") else join(path, ".."))
         extra = [folder for folder in system.python_path() if not system.exists(folder)]
-        setting_system = setting_system.showing([path, beside, *extra, *(home.folders() if home else ())])
+        view = view.showing([path, beside, *extra, *(home.folders() if home else ())])
     if is_folder:
-        return open_folder(setting_system, path, installation)
+        return open_folder(view, path, installation)
     if place.tree.stat(path) is None:
         raise WillrunError(f"{spec}: {DANGLING}")
-    head = setting_system.tree.head(path, native.HEAD)
+    head = view.tree.head(path, native.HEAD)
     if native.is_core(head):
         raise WillrunError(f"{spec}: a core file, not a program; `willrun explain` reads those")
     if native.is_native(head):
-        return [open_binary(setting_system, path, installation)]
+        return [open_binary(view, path, installation)]
     if head.startswith(b"PK") or path.endswith(".whl"):
-        return [open_wheel(setting_system, path, installation)]
+        return [open_wheel(view, path, installation)]
     if native.is_linker_script(head):
         raise WillrunError(f"{spec}: a linker script, not a library; name the library that it points to")
     if native.has_native_name(path):
-        return [open_binary(setting_system, path, installation)]
+        return [open_binary(view, path, installation)]
     raise WillrunError(f"{spec}: not a library, program, wheel or Python interpreter")

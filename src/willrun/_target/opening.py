@@ -1,62 +1,79 @@
-"""From what the user named to open targets."""
+"""The registry of openers, which turn the user's arguments into targets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from typing import NamedTuple
 
-from willrun._analysis.images import take_images
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Machine
 from willrun._model.options import Options
-from willrun._target.base import Target
-from willrun._target.local import open_targets
-from willrun._target.native import is_link_input, peek
-from willrun._target.specs import sort_specs
+from willrun._target.base import Request, Target
+from willrun._target.folders import join_link_inputs
+from willrun._target.image.opening import find_image, open_archives
+from willrun._target.local import open_paths
+from willrun._target.requirements.specs import names_requirements
 
 Progress = Callable[[str], None]
 
 
+class Opener(NamedTuple):
+    """Recognizes and opens one sort of argument."""
+
+    claims: Callable[[str, str | None, Mapping[str, str]], bool]
+    """Whether it takes an argument, given `--root` and the environment variables. It must be cheap."""
+    open: Callable[[Sequence[str], Request], Iterable[Target]]
+    """Opens all the arguments that it has taken. The caller closes each target's tree."""
+    resolves: bool = False
+    """Whether it chooses packages for the machine's platform, instead of reading installed ones."""
+
+
+def _open_requirements(specs: Sequence[str], request: Request) -> Iterable[Target]:
+    from willrun._target.requirements.opening import open_requirements
+
+    return open_requirements(specs, request)
+
+
+_PATHS = Opener(lambda *_: True, open_paths)
+_REQUIREMENTS = Opener(names_requirements, _open_requirements, resolves=True)
+OPENERS = (_PATHS, Opener(lambda spec, *_: find_image(spec) is not None, open_archives), _REQUIREMENTS)
+"""An argument goes to the last that claims it. They run in order, so a mistyped path is reported before a download."""
+
+
+class SortedSpecs(NamedTuple):
+    """The openers that have work to do, each with its arguments."""
+
+    by_opener: dict[Opener, list[str]]
+
+    @property
+    def planned(self) -> bool:
+        """Whether any of the arguments name packages that are not installed."""
+        return any(opener.resolves for opener in self.by_opener)
+
+
+def sort_specs(
+    specs: Sequence[str], lists: Sequence[str], root: str | None, variables: Mapping[str, str]
+) -> SortedSpecs:
+    """Give each argument to its opener. `lists` are the files of `-r`. With neither, the default Python is meant."""
+    taken: dict[Opener, list[str]] = {_REQUIREMENTS: []} if lists else {}
+    for spec in dict.fromkeys(specs):
+        opener = next(opener for opener in reversed(OPENERS) if opener.claims(spec, root, variables))
+        taken.setdefault(opener, []).append(spec)
+    return SortedSpecs({opener: taken[opener] for opener in OPENERS if opener in taken} or {_PATHS: []})
+
+
 @contextmanager
 def opened(specs: Sequence[str], options: Options, machine: Machine, progress: Progress) -> Iterator[list[Target]]:
+    """Open the targets that the arguments name, and close them when the block ends."""
     for module in options.imports:
         if not all(part.isidentifier() for part in module.split(".")):
             raise WillrunError(f"--import {module!r}: not a module name; give one such as numpy or PIL.Image")
-    with ExitStack() as stack:
-        yield _joined(_open(specs, options, machine, stack, progress))
-
-
-def _open(
-    specs: Sequence[str], options: Options, machine: Machine, stack: ExitStack, progress: Progress
-) -> list[Target]:
     given = sort_specs(specs, options.requirements, options.root, options.variables)
     targets = []
-    # Local targets come first, so that a mistyped path is reported before anything is downloaded.
-    images, local = take_images(given.local, options, machine, stack)
-    if local or not (images or given.planned):
-        targets = open_targets(local, python=options.python, root=options.root, variables=options.variables)
-    for target in targets:
-        stack.callback(target.tree.close)
-    targets += images
-    if given.planned:
-        from willrun._target.requirements.opening import open_planned
-
-        return targets + open_planned(given, options, machine, stack, progress)
-    if options.python_version is not None:
-        raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
-    return targets
-
-
-def _joined(targets: list[Target]) -> list[Target]:
-    """Object files and the libraries named with them make one link, so they are judged as one target."""
-    parts = [target for target in targets if target.kind in ("binary", "folder") and target.loose]
-    if len(parts) < 2 or not any(is_link_input(peek(part.tree, path)) for part in parts for path in part.loose):
-        return targets
-    whole = replace(
-        parts[0],
-        kind="folder",
-        loose=tuple(dict.fromkeys(path for part in parts for path in part.loose)),
-        packages=tuple(dict.fromkeys(package for part in parts for package in part.packages)),
-        neighbours=tuple(dict.fromkeys(package for part in parts for package in part.neighbours)),
-        skipped=tuple(item for part in parts for item in part.skipped),
-    )
-    return [whole, *(target for target in targets if not any(target is part for part in parts))]
+    with ExitStack() as stack:
+        for opener, taken in given.by_opener.items():
+            for target in opener.open(taken, Request(options, machine, progress, stack)):
+                stack.callback(target.tree.close)
+                targets.append(target)
+        if options.python_version is not None and not given.planned:
+            raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
+        yield join_link_inputs(targets)

@@ -30,7 +30,9 @@ def cache_key(target: Target, machines: Sequence[tuple[Machine, Options]]) -> st
     except OSError:
         folder = None
     user = os.geteuid(), os.getegid(), sorted(os.getgroups())
-    return sha256(ascii((_plain((bare, asked)), folder, user, sys.version, code)).encode()).hexdigest()
+    return sha256(
+        ascii((_plain((type(target).__name__, bare, asked)), folder, user, sys.version, code)).encode()
+    ).hexdigest()
 
 
 def _plain(value: object) -> object:

@@ -18,8 +18,7 @@ from willrun._model.machine import Cpu
 from willrun._model.options import Options
 from willrun._model.plans import Plan
 from willrun._model.trials import Trial
-from willrun._target.opening import Progress
-from willrun._target.specs import sort_specs
+from willrun._target.opening import Progress, sort_specs
 from willrun._target.system import is_below
 from willrun._verify.revision import VerificationHost
 from willrun._verify.trials import import_outcome

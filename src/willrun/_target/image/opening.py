@@ -1,16 +1,16 @@
 """A container image as a target: a root of its own, with its own variables."""
 
 import posixpath
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Skipped
-from willrun._target.base import Container, Target
+from willrun._target.base import Request, Target
 from willrun._target.environment.installation import Installation, read_installation
 from willrun._target.environment.locating import has_python_name, interpreter_in
-from willrun._target.environment.opening import open_environment, setting
+from willrun._target.environment.opening import EnvironmentTarget, empty_target, open_environment
 from willrun._target.environment.search_path import SearchPath
 from willrun._target.native import identify, peek
 from willrun._target.system import System, host_path, join
@@ -31,7 +31,22 @@ _PLACES = (
 )  # fmt: skip
 
 
+class ImageTarget(EnvironmentTarget):
+    """A container image: its default Python environment, and the programs that its command starts."""
+
+    kind = "image"
+    has_own_system = built_from_dockerfile = True
+
+    def why_not_importable(self) -> str | None:
+        return "nothing in an image is run; use --verify inside a container of it"
+
+    def why_not_changeable(self) -> str | None:
+        return "an image is not changed; `willrun check` gives its Dockerfile lines"
+
+
 class ImageSpec(NamedTuple):
+    """An image archive that the user named. `label` is its path as it was typed."""
+
     path: str
     label: str
     name: str | None
@@ -78,6 +93,16 @@ class _ImageSystem(System):
     def python_path(self) -> list[str]:
         value = self.variables.get("PYTHONPATH")
         return [self.absolute(entry) for entry in value.split(":")] if value else []
+
+
+def open_archives(specs: Sequence[str], request: Request) -> Iterator[Target]:
+    """The images in the archives that the specs name."""
+    for spec in specs:
+        if request.options.root is not None:
+            raise WillrunError(f"{spec}: an image is its own root; leave out --root")
+        if (image := find_image(spec)) is None:
+            raise WillrunError(f"{spec}: no such file or folder")
+        yield from open_images(image, python=request.options.python, arch=request.machine.cpu.arch)
 
 
 def open_images(spec: ImageSpec, *, python: str | None, arch: str | None) -> list[Target]:
@@ -135,26 +160,24 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
         reason = f"the command of {label} starts this, which is not in the image"
         skipped.append(Skipped(file=first, reason=reason, blocking=python is None))
 
-    target = open_environment(installation) if installation else setting(SearchPath(tree), system, None)
+    target = open_environment(installation) if installation else empty_target(SearchPath(tree), system, None)
     executable = target.imports.interpreter.executable
     # The interpreter is judged with its environment. It stands alone only where it has no packages.
     loose = [path for path in programs if tree.resolve(path) != executable]
     loose += [executable] if executable and not target.packages else []
     # Labels can be wrong, and it is the files that the kernel refuses.
     witnesses = (identify(peek(tree, path)) for path in (*programs, *filter(None, [executable]), "/bin/sh"))
-    archs = {found[1] for found in witnesses if found and found[1]}
-    arch = archs.pop() if len(archs) == 1 else None if archs else manifest.arch
-    return replace(
+    archs: set[str | None] = {found[1] for found in witnesses if found and found[1]}
+    archs = archs or {manifest.arch}
+    arch = archs.pop() if len(archs) == 1 else None
+    return ImageTarget.from_target(
         target,
-        kind="environment",
         label=label,
         loose=tuple(loose),
         skipped=(*target.skipped, *skipped),
-        container=Container(
-            arch={"i686": "x86", "armv7l": "arm"}.get(arch or "", arch),
-            working_folder=system.working_folder,
-            one_of_several=several,
-        ),
+        arch={"i686": "x86", "armv7l": "arm"}.get(arch or "", arch),
+        working_folder=system.working_folder,
+        one_of_several=several,
     )
 
 

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from willrun._index import Index, IndexProblem, NoSolution, Resolution, Wheel, WheelPlatform, resolve
@@ -13,40 +13,39 @@ from willrun._index.remote import RemoteBlob
 from willrun._index.settings import read_settings
 from willrun._model.environment import Interpreter, canonical, required_names
 from willrun._model.errors import UnreadableError, WillrunError
-from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._model.versions import dotted
-from willrun._target.base import Target
+from willrun._target.base import Request, Target
 from willrun._target.environment.installation import read_installation
 from willrun._target.environment.locating import default_python, interpreter_in
-from willrun._target.local import open_targets
+from willrun._target.local import open_paths
 from willrun._target.native import has_library_name
 from willrun._target.requirements.files import RequirementsReader, Wanted
 from willrun._target.requirements.locks import read_lock
 from willrun._target.requirements.planned import planned_target
 from willrun._target.requirements.project import read_project
-from willrun._target.specs import Specs
+from willrun._target.requirements.specs import is_list_file, is_lock_file
 from willrun._target.system import System
 from willrun._tree import Blob
 from willrun._tree.archive import ZipTree
 
-Progress = Callable[[str], None]
 
-
-def open_planned(
-    specs: Specs, options: Options, machine: Machine, stack: ExitStack, progress: Progress
-) -> list[Target]:
-    """One target for all requirements together, and one for each lock. `stack` closes them."""
+def open_requirements(specs: Sequence[str], request: Request) -> Iterator[Target]:
+    """One target for all requirements together, and one for each lock file."""
+    options = request.options
+    locks = list(filter(is_lock_file, specs))
+    lists = [*options.requirements, *filter(is_list_file, specs)]
+    typed = [spec for spec in specs if not (is_lock_file(spec) or is_list_file(spec))]
     base = None
     if options.python is not None:
-        (base,) = open_targets([], python=options.python, root=options.root, variables=options.variables)
-        stack.callback(base.tree.close)
-    platform = WheelPlatform.of(machine, _python_version(options, base))
+        (base,) = open_paths([], request)
+        request.stack.callback(base.tree.close)
+    platform = WheelPlatform.of(request.machine, _python_version(options, base))
     settings = read_settings(options.variables)
 
     def lay_out(resolution: Resolution, index: Index, label: str) -> Target:
         target = planned_target(
-            [open_wheel(index, wheel, progress) for wheel in resolution.wheels],
+            [_wheel_source(index, wheel, request) for wheel in resolution.wheels],
             base=base,
             python_version=platform.python,
             variables=base.imports.variables if base else options.variables,
@@ -54,25 +53,21 @@ def open_planned(
             skipped=resolution.skipped,
             root=options.root,
         )
-        stack.callback(target.tree.close)
         return _narrowed(target, resolution)
 
-    targets = []
-    if specs.requirements or specs.lists:
-        wanted = Wanted(settings, platform, list(specs.requirements))
-        for path in specs.lists:
+    if typed or lists:
+        wanted = Wanted(settings, platform, list(typed))
+        for path in lists:
             if os.path.basename(path) == "pyproject.toml":
                 read_project(path, wanted)
             else:
                 RequirementsReader(wanted).read(path)
         index = Index(wanted.settings)
-        resolution = _resolve(wanted, index, base, specs.requirements, progress)
-        targets.append(lay_out(resolution, index, redact(" ".join((*specs.requirements, *specs.lists)))))
-    for path in specs.locks:
+        yield lay_out(_resolve(wanted, index, base, typed, request), index, redact(" ".join((*typed, *lists))))
+    for path in locks:
         wanted = Wanted(settings, platform)
         resolution = read_lock(path, wanted)
-        targets.append(lay_out(resolution, Index(wanted.settings), path))
-    return targets
+        yield lay_out(resolution, Index(wanted.settings), path)
 
 
 def python_of(interpreter: Interpreter) -> str | None:
@@ -98,7 +93,7 @@ def _python_version(options: Options, base: Target | None) -> str:
     return default or dotted(sys.version_info[:3])
 
 
-def _resolve(wanted: Wanted, index: Index, base: Target | None, typed: Sequence[str], progress: Progress) -> Resolution:
+def _resolve(wanted: Wanted, index: Index, base: Target | None, typed: Sequence[str], request: Request) -> Resolution:
     try:
         resolution = resolve(
             wanted.requirements,
@@ -106,21 +101,21 @@ def _resolve(wanted: Wanted, index: Index, base: Target | None, typed: Sequence[
             index,
             constraints=wanted.constraints,
             installed=[package for package in base.packages if package.metadata] if base else (),
-            progress=progress,
+            progress=request.progress,
         )
     except NoSuchPackage as failure:
         for word in typed:
             if canonical(word) == failure.name:
                 raise NoSolution(f"{word}: no such file or folder, and no index has a package of that name") from None
         raise
-    wheels = tuple(_allowed(wheel, wanted, index, progress) for wheel in resolution.wheels)
+    wheels = tuple(_allowed(wheel, wanted, index, request) for wheel in resolution.wheels)
     return replace(resolution, wheels=wheels, skipped=(*wanted.skipped, *resolution.skipped))
 
 
-def _allowed(wheel: Wheel, wanted: Wanted, index: Index, progress: Progress) -> Wheel:
+def _allowed(wheel: Wheel, wanted: Wanted, index: Index, request: Request) -> Wheel:
     """The wheel, or another of its release, whose hash the requirements allow."""
     hashes = wanted.hashes.get(wheel.name)
-    if not hashes or (wheel.sha256 or sha256_of(index.fetch(wheel, progress))) in hashes:
+    if not hashes or (wheel.sha256 or sha256_of(index.fetch(wheel, request.progress))) in hashes:
         return wheel
     files = [file for release in index.releases(wheel.name) for file in release.files if file.version == wheel.version]
     if other := wanted.platform.best(file for file in files if file.sha256 in hashes):
@@ -128,22 +123,17 @@ def _allowed(wheel: Wheel, wanted: Wanted, index: Index, progress: Progress) -> 
     raise IndexProblem(f"{wheel.filename}: wrong hash: it is none of those that the requirements list")
 
 
-def open_wheel(index: Index, wheel: Wheel, progress: Progress) -> str | Blob:
-    """A large pure wheel stays on its server, unless its list of files shows native code after all."""
-    if not wheel.is_pure or index.cached(wheel):
-        return index.fetch(wheel, progress)
-    blob = index.open(wheel, progress)
-    if not isinstance(blob, RemoteBlob):
-        blob.close()
-        return index.fetch(wheel, progress)
-    try:
-        archive = ZipTree(blob, blob.path)
-    except UnreadableError:
-        return index.fetch(wheel, progress)
-    if any(has_library_name(path.rpartition("/")[2]) for path in archive.walk("/")):
-        blob.close()
-        return index.fetch(wheel, progress)
-    return blob
+def _wheel_source(index: Index, wheel: Wheel, request: Request) -> str | Blob:
+    """The path of the downloaded wheel. A large pure one is read on its server, unless it has native code after all."""
+    if wheel.is_pure and not index.cached(wheel):
+        blob = index.open(wheel, request.progress)
+        with suppress(UnreadableError):
+            if isinstance(blob, RemoteBlob):
+                names = (path.rpartition("/")[2] for path in ZipTree(blob, blob.path).walk("/"))
+                if not any(map(has_library_name, names)):
+                    return blob
+            blob.close()
+    return index.fetch(wheel, request.progress)
 
 
 def _narrowed(target: Target, resolution: Resolution) -> Target:

@@ -10,6 +10,7 @@ from willrun._model.environment import Interpreter, Package, canonical
 from willrun._model.findings import Skipped
 from willrun._model.versions import numbers
 from willrun._target.base import ImportPath, Target
+from willrun._target.environment.opening import EnvironmentTarget
 from willrun._target.environment.packages import read_package
 from willrun._target.environment.search_path import SearchPath
 from willrun._target.records import Records
@@ -21,6 +22,13 @@ from willrun._tree.overlay import OverlayTree
 
 _EMPTY_PREFIX = "/<environment>"
 _DATA = re.compile(r"[^/]+\.data/(purelib|platlib|data|scripts|headers)/(.+)")
+
+
+class PlannedTarget(EnvironmentTarget):
+    """An environment in which some packages are wheels that are not installed yet."""
+
+    is_installed = False
+    files_are_packed = True
 
 
 def planned_target(
@@ -45,7 +53,7 @@ def planned_target(
         variables = system.variables
         interpreter = Interpreter(executable=None, version=version, suffixes=())
         imports = ImportPath(tree=system.tree, interpreter=interpreter, folders=())
-        base = Target(kind="environment", label=label, imports=imports, manager="pip")
+        base = Target(label=label, imports=imports, manager="pip")
     prefix, site = _destination(base, version)
     with ExitStack() as stack:
         archives = []
@@ -70,8 +78,7 @@ def planned_target(
     sources -= {package.location for package in base.packages if package not in gone}
     redirects = {name: path for name, path in base.imports.redirects.items() if name not in lost}
     folders = [folder for folder in base.imports.folders if folder not in sources]
-    return Target(
-        kind="environment",
+    return PlannedTarget(
         label=label,
         imports=replace(
             base.imports,
@@ -85,7 +92,6 @@ def planned_target(
         neighbours=tuple(package for package in base.neighbours if package not in gone),
         manager=base.manager,
         skipped=(*base.skipped, *skipped),
-        planned=True,
         unbuilt=tuple(canonical(item.file.partition("==")[0]) for item in skipped),
     )
 
