@@ -15,7 +15,7 @@ from willrun._model.findings import Group, Report, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._target.base import Target
-from willrun._target.opening import Progress, opened, sort_specs
+from willrun._target.opening import Progress, needs_resolving, opened
 
 if TYPE_CHECKING:
     from willrun._rules.judging import Revise
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def check(
     specs: Sequence[str], options: Options, progress: Progress = lambda _: None, revise: "Revise | None" = None
 ) -> Report:
-    if revise and sort_specs(specs, options.requirements, options.root, options.variables).planned:
+    if revise and needs_resolving(specs, options):
         raise WillrunError("--verify imports what is installed; install the requirements, or check them without it")
     if options.machines and not revise:
         from willrun._machine.cluster.fleets import read_fleet
@@ -39,7 +39,7 @@ def check(
         reports = [
             (judge(each) if revise else cached_reports(each, [(machine, options)], judge))[0] for each in targets
         ]
-    only_images = all(target.container for target in targets)
+    only_images = all(target.has_own_system for target in targets)
     report = merged(reports[0].machine if reports and only_images else machine, reports)
     imported = tuple(name for part in reports for name in part.imported or ()) if revise else None
     findings = report.findings if only_images else pointing_to_fix(report.findings, specs, options)

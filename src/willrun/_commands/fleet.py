@@ -17,7 +17,7 @@ from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._rules.judging import judge_analysis
 from willrun._target.base import Target
-from willrun._target.opening import Progress, opened, sort_specs
+from willrun._target.opening import Progress, needs_resolving, opened
 
 
 def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: Progress = lambda _: None) -> Report:
@@ -26,8 +26,7 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
     known = {kind: _resolve(kind, options) for kind in kinds if kind.machine is not None}
     reports = {kind: _unanswered(kind) for kind in kinds if kind.machine is None}
     # Requirements are resolved for each platform. Anything else is opened once.
-    resolves = sort_specs(specs, options.requirements, options.root, options.variables).planned
-    for members in _by_platform(known, by_system=resolves):
+    for members in _by_platform(known, by_system=needs_resolving(specs, options)):
         machine, first = known[members[0]]
         machines = [known[kind] for kind in members]
         judge = partial(_judge_all, machines=machines, progress=progress)

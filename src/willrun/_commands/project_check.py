@@ -128,7 +128,7 @@ def _wheels_in(spec: str, options: Options) -> list[str]:
     targets = open_targets([spec], python=options.python, root=None, variables=options.variables)
     for target in targets:
         target.tree.close()
-    only_wheels = all(target.kind == "wheel" for target in targets)
+    only_wheels = all(target.files_are_packed for target in targets)
     return [os.path.join(spec, target.label) for target in targets] if only_wheels else [spec]
 
 
@@ -143,7 +143,7 @@ def _platform_tags(spec: str | None, options: Options) -> list[str]:
     for target in open_targets([spec] if spec else [], python=options.python, root=None, variables=options.variables):
         target.tree.close()
         python = target.imports.interpreter
-        if target.kind == "environment":
+        if target.includes_interpreter:
             system = {"darwin": "macosx", "win32": "win"}.get(python.platform, "linux")
             tags.append("_".join(filter(None, (system, python.arch))))
     return tags

@@ -87,7 +87,7 @@ def _revise(
             # `--import` asks about one process, in which an earlier import can break or mend a later one.
             after = [trial.module for trial in trials if options.imports and trial.result == "imported"]
             trial = import_outcome(python, module, cpu, target.imports.variables, timeout, after=after, folders=folders)
-            trials.append(_in_wheel(trial, folders[0], target) if target.kind == "wheel" else trial)
+            trials.append(_in_wheel(trial, folders[0], target) if target.files_are_packed else trial)
     findings, unclear = settle(claims, trials, predictions.owners, host)
     imported = [trial.module for trial in trials if trial.result == "imported"]
     answered = {name for name, askers in predictions.source_doubts().items() if askers <= set(imported)}
@@ -106,17 +106,11 @@ def _revise(
 def _python(target: Target) -> str:
     """The interpreter to run, or an error that says why there is none."""
     interpreter = target.imports.interpreter
-    if target.container:
-        raise WillrunError(f"{target.label}: nothing in an image is run; use --verify inside a container of it")
-    if target.kind == "binary" or (target.kind == "folder" and target.loose and not interpreter.executable):
-        raise WillrunError(
-            f"{target.label}: --verify imports Python packages, with the interpreter that --python names; "
-            "`willrun run` starts a program"
-        )
-    if interpreter.executable is None:
-        raise WillrunError(f"{target.label}: --verify needs an interpreter to import it; name one with --python")
+    if reason := target.why_not_importable():
+        raise WillrunError(f"{target.label}: {reason}")
+    assert interpreter.executable is not None
     host = HostTree()
-    for path in (interpreter.executable, *([target.label] if target.kind == "folder" else [])):
+    for path in (interpreter.executable, *filter(None, [target.named_folder])):
         if target.tree.stat(path) != host.stat(path):
             raise WillrunError(f"{path}: --verify cannot run what is inside --root; run willrun in that system instead")
     arch = probe_cpu().arch
@@ -130,10 +124,10 @@ def _python(target: Target) -> str:
 @contextmanager
 def _import_folders(target: Target, *, needed: bool) -> Iterator[list[str]]:
     """What to put before the interpreter's own path. A wheel is unpacked as an installer would lay it out."""
-    if target.kind != "wheel" or not needed:
+    if not target.files_are_packed or not needed:
         locations = {package.location for package in target.packages}
         own = [folder for folder in target.imports.folders if folder in locations or is_below(folder, target.label)]
-        yield own if target.kind == "folder" else []
+        yield own if target.named_folder else []
         return
     wheel = target.packages[0].location
     with scratch_folder() as scratch:

@@ -44,12 +44,12 @@ def in_image(finding: Finding, variables: Mapping[str, str], label: str | None) 
 
 def other_processor(target: Target, machine: Machine) -> Finding | None:
     """Nothing in such an image starts, so its files are not judged one by one."""
-    built_for, cpu = target.container and target.container.arch, machine.cpu.arch
+    built_for, cpu = target.arch, machine.cpu.arch
     return foreign_image(target.label, built_for, cpu) if built_for and cpu and not runs_on(built_for, cpu) else None
 
 
 def worded_for(target: Target, findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    if target.container is None:
+    if not target.built_from_dockerfile:
         return tuple(findings)
-    label = target.label if target.container.one_of_several else None
+    label = target.label if target.one_of_several else None
     return tuple(in_image(finding, target.imports.variables, label) for finding in findings)

@@ -94,16 +94,6 @@ class Target:
         """Why `fix --verify` and `fix --apply` cannot install packages for it; None if they can."""
         return f"--verify and --apply work on an environment, not on a {self.kind}"
 
-    @property
-    def container(self) -> Self | None:
-        """Itself, if it is an image. Use `has_own_system` or `built_from_dockerfile` instead."""
-        return self if self.has_own_system else None
-
-    @property
-    def planned(self) -> bool:
-        """The opposite of `is_installed`. Use that instead."""
-        return not self.is_installed
-
 
 class Request(NamedTuple):
     """What an opener is given besides the arguments that it has claimed."""

@@ -23,8 +23,6 @@ class Opener(NamedTuple):
     """Whether it takes an argument, given `--root` and the environment variables. It must be cheap."""
     open: Callable[[Sequence[str], Request], Iterable[Target]]
     """Opens all the arguments that it has taken. The caller closes each target's tree."""
-    resolves: bool = False
-    """Whether it chooses packages for the machine's platform, instead of reading installed ones."""
 
 
 def _open_requirements(specs: Sequence[str], request: Request) -> Iterable[Target]:
@@ -34,31 +32,23 @@ def _open_requirements(specs: Sequence[str], request: Request) -> Iterable[Targe
 
 
 _PATHS = Opener(lambda *_: True, open_paths)
-_REQUIREMENTS = Opener(names_requirements, _open_requirements, resolves=True)
+_REQUIREMENTS = Opener(names_requirements, _open_requirements)
 OPENERS = (_PATHS, Opener(lambda spec, *_: find_image(spec) is not None, open_archives), _REQUIREMENTS)
 """An argument goes to the last that claims it. They run in order, so a mistyped path is reported before a download."""
 
 
-class SortedSpecs(NamedTuple):
-    """The openers that have work to do, each with its arguments."""
-
-    by_opener: dict[Opener, list[str]]
-
-    @property
-    def planned(self) -> bool:
-        """Whether any of the arguments name packages that are not installed."""
-        return any(opener.resolves for opener in self.by_opener)
-
-
-def sort_specs(
-    specs: Sequence[str], lists: Sequence[str], root: str | None, variables: Mapping[str, str]
-) -> SortedSpecs:
-    """Give each argument to its opener. `lists` are the files of `-r`. With neither, the default Python is meant."""
-    taken: dict[Opener, list[str]] = {_REQUIREMENTS: []} if lists else {}
+def _assign(specs: Sequence[str], options: Options) -> dict[Opener, list[str]]:
+    """The openers that have work to do, each with its arguments. With no arguments, the default Python is meant."""
+    taken: dict[Opener, list[str]] = {_REQUIREMENTS: []} if options.requirements else {}
     for spec in dict.fromkeys(specs):
-        opener = next(opener for opener in reversed(OPENERS) if opener.claims(spec, root, variables))
+        opener = next(opener for opener in reversed(OPENERS) if opener.claims(spec, options.root, options.variables))
         taken.setdefault(opener, []).append(spec)
-    return SortedSpecs({opener: taken[opener] for opener in OPENERS if opener in taken} or {_PATHS: []})
+    return {opener: taken[opener] for opener in OPENERS if opener in taken} or {_PATHS: []}
+
+
+def needs_resolving(specs: Sequence[str], options: Options) -> bool:
+    """Whether any of the arguments name packages that must be chosen for the machine's platform."""
+    return _REQUIREMENTS in _assign(specs, options)
 
 
 @contextmanager
@@ -67,13 +57,13 @@ def opened(specs: Sequence[str], options: Options, machine: Machine, progress: P
     for module in options.imports:
         if not all(part.isidentifier() for part in module.split(".")):
             raise WillrunError(f"--import {module!r}: not a module name; give one such as numpy or PIL.Image")
-    given = sort_specs(specs, options.requirements, options.root, options.variables)
+    assigned = _assign(specs, options)
     targets = []
     with ExitStack() as stack:
-        for opener, taken in given.by_opener.items():
+        for opener, taken in assigned.items():
             for target in opener.open(taken, Request(options, machine, progress, stack)):
                 stack.callback(target.tree.close)
                 targets.append(target)
-        if options.python_version is not None and not given.planned:
+        if options.python_version is not None and _REQUIREMENTS not in assigned:
             raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
         yield join_link_inputs(targets)

@@ -18,7 +18,7 @@ from willrun._model.machine import Cpu
 from willrun._model.options import Options
 from willrun._model.plans import Plan
 from willrun._model.trials import Trial
-from willrun._target.opening import Progress, sort_specs
+from willrun._target.opening import Progress, needs_resolving
 from willrun._target.system import is_below
 from willrun._verify.revision import VerificationHost
 from willrun._verify.trials import import_outcome
@@ -42,19 +42,17 @@ class Site:
         options = self.options
         if options.root is not None:
             raise WillrunError("--verify and --apply do not reach into --root; run willrun in that system instead")
-        if sort_specs(self.specs, options.requirements, None, options.variables).planned:
+        if needs_resolving(self.specs, options):
             raise WillrunError("--verify and --apply need an environment; install the requirements in one, and name it")
         self.machine = resolve_machine(options, gpus=False)
         with open_analyses(self.specs, options, self.machine) as analyses:
             target, self.context = analyses[0].target, analyses[0].context
-        if target.container:
-            raise WillrunError(f"{target.label}: an image is not changed; `willrun check` gives its Dockerfile lines")
-        if target.kind not in ("environment", "folder"):
-            raise WillrunError(f"{target.label}: --verify and --apply work on an environment, not on a {target.kind}")
+        if reason := target.why_not_changeable():
+            raise WillrunError(f"{target.label}: {reason}")
         self.layout = Layout.of(target.imports.interpreter, target.manager, options.variables)
         folders = target.imports.folders
         self.sites = [folder for folder in folders if folder.endswith(("/site-packages", "/dist-packages"))]
-        own = [folder for folder in folders if target.kind == "folder" and is_below(folder, target.label)]
+        own = [folder for folder in folders if target.named_folder and is_below(folder, target.label)]
         self._project = [folder for folder in own if folder not in self.sites]
 
     @cached_property

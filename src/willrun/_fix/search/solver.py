@@ -49,7 +49,7 @@ def find_fixes(
     with open_analyses(specs, options, machine, progress) as analyses:
         if len(analyses) != 1:
             raise WillrunError("fix changes one environment at a time: name one target, or requirements only")
-        if analyses[0].target.container:
+        if analyses[0].target.built_from_dockerfile:
             raise WillrunError(f"{specs[0]}: fix does not search for an image; `willrun check` gives Dockerfile lines")
         catalogue = Catalogue(platform_of(analyses[0].context.interpreter, machine), options.variables)
         evaluator = CandidateEvaluator(analyses[0].target, machine, options, progress, limit, catalogue.platform.python)
@@ -120,7 +120,7 @@ class _Solver:
             return [], conda_fixes(error, report, self.context, self.evaluator.options, self.evaluator.progress)
         if search.key not in search.members:
             return [], []
-        if self.context.manager == "system" and not self.evaluator.target.planned:
+        if self.context.manager == "system" and self.evaluator.target.is_installed:
             self.notes.append("The system manages this environment, so no wheels were searched. Make a virtual one.")
             return [], []
         return list(self._wheel_fixes(search)), search.advice

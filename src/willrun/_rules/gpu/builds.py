@@ -34,7 +34,7 @@ def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> list[Gp
     found = {use: needs for use in uses.values() if (needs := _needs(analysis, use, thorough=thorough))}
     # NVIDIA's libraries are judged as parts of what loads them, unless they are what the user asked about.
     own = [use for use in found if not toolkit_part(use.file.base) or use.file.path in target.loose]
-    own = own or (list(found) if target.kind != "environment" else [])
+    own = own or ([] if target.includes_dependencies else list(found))
     groups: dict[object, list[Use]] = {}
     for use in own:
         groups.setdefault(use.file if use.file.path in target.loose else use.package or use.root, []).append(use)
