@@ -85,3 +85,21 @@ def test_words_that_rules_compare_may_be_in_capitals():
 def test_extensions_in_doubt_stay_in_doubt():
     machine = Machine(cpu=Cpu(features=frozenset({"aes"}), unsure=frozenset({"f16c"})))
     assert from_profile(to_profile(machine)) == machine
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", "Ungültiger Maschinenbefehl"),
+        ("cp1251", "Недопустимая инструкция"),
+        ("cp866", "Недопустимая инструкция"),
+        ("cp932", "不正な命令です"),
+        ("cp936", "非法指令 (核心已转储)"),
+    ],
+)
+def test_windows_code_pages(tmp_path, encoding, words):
+    log = f"model name : Intel(R) Celeron(R) N5105\r\n\r\n{words}\r\n"
+    assert [finding.cause for finding in willrun.explain(log.encode(encoding)).findings] == ["cpu-isa-missing"]
+    build_wheel(tmp_path, "a")
+    (tmp_path / "r.txt").write_bytes(f"# {words}\r\na\r\n--no-index\r\n-f {tmp_path}\r\n".encode(encoding))
+    assert willrun.check(requirements=tmp_path / "r.txt").packages == ("a",)

@@ -52,6 +52,28 @@ def test_legacy_code_pages(encoding, message):
     assert read(f"{message}{FAULT}".encode(encoding)).lines[0].text == message + FAULT
 
 
+@pytest.mark.parametrize("filler", [0, 1, 30_000])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp936"])
+def test_a_translated_message_at_the_end_of_any_log(encoding, pack, filler):
+    message = "ImportError: DLL load failed while importing _C: 找不到指定的模块。"
+    assert read(pack((FILLER.decode() * filler + message).encode(encoding))).lines[-1].text == message
+
+
+@pytest.mark.parametrize("stray", [b"\xff", b"\x81\x93", b"\x01\0\0\0\0\0\0\x2a", random.Random(1).randbytes(20)])
+def test_stray_bytes_spoil_only_their_line(stray):
+    log = read(FILLER + stray + b"\n" + FAULT.encode() + b"\n" + "Ungültiger Maschinenbefehl".encode())
+    assert [library for library, _ in found(log)] == ["libcudart.so.11.0"]
+    assert log.lines[-1].text == "Ungültiger Maschinenbefehl"
+
+
+@pytest.mark.parametrize("line", ["\x1b[32m ━━━━━━ 16.8/16.8 MB\x1b[0m", " 45%|████▌     | 9/20", "├── /home/müller"])
+@pytest.mark.parametrize("repeats", [1, 60_000])
+def test_utf8_with_colours_and_drawings_is_exact(line, repeats):
+    text = FILLER.decode() + line * repeats + "\n" + FAULT
+    assert {character for each in read(text.encode()).lines for character in each.text} <= set(text)
+
+
 def test_utf16_appended_to_utf8():
     assert found(read(FILLER * 100 + FAULT.encode("utf-16"))) == [("libcudart.so.11.0", 101)]
 
@@ -78,7 +100,7 @@ def test_what_is_no_text_is_named(data, message):
 
 def test_gzip_in_members_padded_or_cut():
     packed = gzip.compress(FILLER * 9000) + gzip.compress(FAULT.encode() + b"\n" + FILLER)
-    for data in (packed, packed + b"\0" * 512, packed[:-20]):
+    for data in (packed, packed + b"\0" * 512, packed + b"appended", packed[:-20]):
         assert found(read(data)) == [("libcudart.so.11.0", 9001)]
 
 
@@ -173,10 +195,11 @@ def test_collector_takes_single_bytes_or_nothing():
     assert LogCollector(KEYWORDS).finish().lines == []
 
 
-def test_short_log_from_a_pipe_does_not_load_the_prefilter():
+def test_short_log_from_a_pipe_loads_neither_the_keyword_search_nor_the_decoder():
     code = (
         "import sys; from willrun._logs.intake import read_log;"
-        "print(read_log(sys.stdin.buffer, ['a'], '-').lines[0].text, 'ahocorasick_rs' in sys.modules)"
+        "print(read_log(sys.stdin.buffer, ['a'], '-').lines[0].text,"
+        " bool({'ahocorasick_rs', 'charset_normalizer'} & sys.modules.keys()))"
     )
     result = subprocess.run([sys.executable, "-c", code], input="Killed\n", capture_output=True, text=True, check=True)
     assert result.stdout.split() == ["Killed", "False"]

@@ -1,8 +1,9 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from willrun._knowledge.cpus.names import lookup_cpu
@@ -91,5 +92,12 @@ def test_any_json_loads_stably_or_is_refused(cpu, system):
 
 def test_decode_text_never_fails():
     assert decode_text(b"") == ""
-    assert decode_text(b"caf\xe9\r\n") == "caf\ufffd\r\n"
+    assert re.fullmatch("caf.\r\n", decode_text(b"caf\xe9\r\n"))
     assert decode_text(b"\0" * 8 + b"log") == "\0" * 8 + "log"
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+@example("# ©\nsix\n")
+def test_valid_utf8_is_never_read_as_anything_else(text):
+    assert decode_text(text.encode()) == text

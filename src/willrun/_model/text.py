@@ -1,64 +1,28 @@
-"""Text that other tools saved."""
+"""Turns bytes that other tools saved into text. All guessing is left to charset-normalizer."""
 
-import codecs
+from contextlib import suppress
 
-# What a stray byte of Windows-1252 means in a line that is otherwise ASCII or UTF-8.
-_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", errors="replace") for byte in range(0x80, 0x100)}
-_HIGH_BYTES = bytes(range(0x80, 0x100))
-
-
-def decode_text(data: bytes) -> str:
-    """Decode UTF-8, or the UTF-16 that PowerShell's `>` writes, with or without a byte-order mark.
-
-    It never fails: bytes that do not decode become U+FFFD. Line ends are left as they are.
-    """
-    return data.decode(encoding_of(data), errors="replace")
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_BYTE_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp866", "gbk", "cp932"]
+"""UTF-8 and the commonest Windows code pages. Among all encodings, a short message often fits a wrong one best."""
 
 
-def encoding_of(start: bytes) -> str:
-    """The Unicode encoding of a text that starts with these bytes."""
-    # UTF-32's little-endian mark starts with UTF-16's.
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Unmarked UTF-16 has a zero beside each ASCII character, and few in the other half of its pairs.
-    even, odd = start[0:4096:2], start[1:4096:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 8 and letters.count(0) < zeros.count(0) / 4:
-            return encoding
-    return "utf-8-sig"
+def encoding_of(data: bytes, *, wide: bool = True) -> str:
+    """The encoding that fits some bytes best, or UTF-8 if none does. `wide` allows UTF-16 and UTF-32."""
+    wide = wide and b"\0" in data  # Almost any text of even length is valid UTF-16.
+    if not wide:
+        # Valid UTF-8 needs no guess. The library is slow to import, and reads "Intel®" as Japanese.
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return "utf_8"
+    from charset_normalizer import from_bytes
+
+    candidates = _BYTE_ENCODINGS + WIDE_ENCODINGS if wide else _BYTE_ENCODINGS
+    # A log may quote the `coding:` line of some other file, so such declarations are not followed.
+    match = from_bytes(data, cp_isolation=candidates, preemptive_behaviour=False).best()
+    return match.encoding if match else "utf_8"
 
 
-def decode_line(data: bytes) -> str:
-    """Decode UTF-8, or else guess the code page. One log may mix several, as each program picks its own."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        pass
-    text = data.decode(errors="surrogateescape")
-    high = len(data) - len(data.translate(None, _HIGH_BYTES))
-    stray = sum(ord(character) in _STRAY_BYTES for character in text)
-    runs = len(bytes(byte if byte > 0x7F else 0x20 for byte in data).split())
-    # Accents and typographic quotes come singly, while other scripts come in runs.
-    if stray < high / 4 or high < 2 * runs:
-        return _japanese(data) or text.translate(_STRAY_BYTES)
-    return _japanese(data) or _chinese(data) or _cyrillic(data)
-
-
-def _japanese(data: bytes) -> str | None:
-    # Shift JIS can take an ASCII byte for half of a character, so it needs good evidence: kana and no error.
-    text = data.decode("cp932", errors="replace")
-    kana = sum("\u3041" <= character <= "\u30ff" for character in text)
-    return text if kana >= 3 and not any("\uff61" <= character <= "\ufffd" for character in text) else None
-
-
-def _chinese(data: bytes) -> str | None:
-    # The common part of code page 936, which never takes an ASCII byte.
-    text = data.decode("gb2312", errors="replace")
-    return None if "\ufffd" in text else text
-
-
-def _cyrillic(data: bytes) -> str:
-    readings = (data.decode(page, errors="replace") for page in ("cp866", "cp1251"))
-    return max(readings, key=lambda text: sum("\u0430" <= character <= "\u044f" for character in text))
+def decode_text(data: bytes, *, wide: bool = True) -> str:
+    """Decode a file or a line. Bytes that do not decode become U+FFFD, and line ends are left as they are."""
+    return data.decode(encoding_of(data, wide=wide), errors="replace").removeprefix("\ufeff")

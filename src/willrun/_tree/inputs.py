@@ -16,7 +16,7 @@ _drained: dict[object, bytes] = {}
 
 
 def read_input(path: str, largest: int, *, pipes: bool = True) -> str:
-    """The text of a file in any Unicode encoding. With `pipes` it may also be a pipe, or `-` for standard input."""
+    """The text of a file in any usual encoding. With `pipes` it may also be a pipe, or `-` for standard input."""
     try:
         if not (pipes and path == STANDARD_INPUT):
             data = _read_file(path, largest, pipes)
