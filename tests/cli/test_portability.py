@@ -15,7 +15,7 @@ from willrun._model.findings import Finding, Fix, Report
 from willrun._model.machine import Machine
 from willrun._report.windows_paths import for_windows
 from willrun._tree import HostTree, host
-from willrun._tree.drives import from_windows, to_windows, unlimited, with_drives
+from willrun._tree.drives import from_windows, long_form, to_windows, with_drives
 
 # Only willrun's own modules are deceived: the standard library and the dependencies know their systems.
 WITHOUT_POSIX = """
@@ -117,8 +117,8 @@ def test_other_spellings_of_windows_paths():
     assert from_windows("\\\\?\\UNC\\server\\share") == "/UNC:/server/share"
     assert to_windows("/C:") == "C:\\"  # `C:` alone is the drive's current folder.
     long = "x" * 250
-    assert unlimited(f"C:\\a\\..\\{long}") == f"\\\\?\\C:\\{long}"
-    assert unlimited(f"\\\\server\\share\\{long}") == f"\\\\?\\UNC\\server\\share\\{long}"
+    assert long_form(f"C:\\a\\..\\{long}") == f"\\\\?\\C:\\{long}"
+    assert long_form(f"\\\\server\\share\\{long}") == f"\\\\?\\UNC\\server\\share\\{long}"
 
 
 def test_text_shows_drives():

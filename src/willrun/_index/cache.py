@@ -29,7 +29,9 @@ def _scratch() -> Path:
     return Path(folder)
 
 
-class Cache:
+class DownloadCache:
+    """The folder of downloaded wheels and metadata, kept below a size limit."""
+
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._folders = [Path(cache_folder(variables, "wheels"))]
         limit = variables.get("WILLRUN_CACHE_MB") or str(DEFAULT_LIMIT_MB)
@@ -49,7 +51,7 @@ class Cache:
 
     @contextmanager
     def writing(self, key: str, name: str) -> Iterator[IO[bytes]]:
-        """The file appears whole or not at all, however many processes write it."""
+        """Open a new entry. It appears whole or not at all, however many processes write it."""
         self._used.add(key)
         with ExitStack() as stack:
 

@@ -18,15 +18,15 @@ from willrun._model.environment import Package, canonical
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A release as a wheel, as it is installed already, or else as source."""
+class Candidate:
+    """A candidate for the solver: a release as a wheel, as already installed, or else as source."""
 
     release: Release
     wheel: Wheel | None = None
     installed: Package | None = None
 
 
-def plain(requirement: Requirement) -> str:
+def without_marker(requirement: Requirement) -> str:
     """A requirement without its marker, and without any address, which uv would fetch and build."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     return f"{canonical(requirement.name)}{extras}{requirement.specifier}"
@@ -43,6 +43,8 @@ def _parse(line: str) -> Requirement | None:
 
 
 class Catalogue:
+    """The candidates for each project on one platform, and their dependencies."""
+
     def __init__(
         self,
         index: Index,
@@ -54,8 +56,8 @@ class Catalogue:
     ) -> None:
         self._index, self._platform, self._given, self._left_out = index, platform, given, left_out
         self._installed: dict[str, Package] = {canonical(package.name): package for package in installed}
-        self._offers: dict[str, dict[Version, Offer]] = {}
-        self._unsuited: set[Wheel] = set()
+        self._candidates: dict[str, dict[Version, Candidate]] = {}
+        self._incompatible: set[Wheel] = set()
         """Wheels for another Python, where the index did not say so."""
         self.asked: dict[tuple[str, SpecifierSet], None] = {}
         """Every requirement that the solver has been shown."""
@@ -65,11 +67,11 @@ class Catalogue:
             return [Release(name=name, version=wheel.version, files=(wheel,))]
         return self._index.releases(name)
 
-    def as_read(self, name: str) -> list[Release]:
+    def releases_with_metadata(self, name: str) -> list[Release]:
         """Its releases, with each `Requires-Python` that only a wheel's metadata gave."""
 
         def known(wheel: Wheel) -> Wheel:
-            if wheel not in self._unsuited:
+            if wheel not in self._incompatible:
                 return wheel
             return replace(wheel, requires_python=self._index.metadata(wheel).get("Requires-Python"))
 
@@ -78,66 +80,66 @@ class Catalogue:
     def _builds(self, release: Release) -> bool:
         return release.has_source and admits(release.requires_python, self._platform.full_version)
 
-    def offers(self, name: str) -> dict[Version, Offer]:
+    def candidates(self, name: str) -> dict[Version, Candidate]:
         """Releases with a wheel, and newer ones that have no wheels at all.
 
         Other source releases are held back. Their dependencies are unknown, so the solver would escape any conflict
         by choosing one.
         """
-        if name not in self._offers:
-            offers: dict[Version, Offer] = {}
+        if name not in self._candidates:
+            candidates: dict[Version, Candidate] = {}
             seen_wheel = False
             for release in self.releases(name):
                 version = Version(release.version)
-                if wheel := self._platform.best(file for file in release.files if file not in self._unsuited):
-                    offers[version] = Offer(release, wheel)
+                if wheel := self._platform.best(file for file in release.files if file not in self._incompatible):
+                    candidates[version] = Candidate(release, wheel)
                     seen_wheel |= not (version.is_prerelease or wheel.yanked)
                 elif not (seen_wheel or release.files) and self._builds(release):
-                    offers[version] = Offer(release)
+                    candidates[version] = Candidate(release)
             package = None if name in self._given else self._installed.get(name)
             if package and (present := parse_version(package.version)):
-                offers[present] = Offer(Release(name=name, version=str(present)), installed=package)
-            self._offers.setdefault(name, offers)
-        return self._offers[name]
+                candidates[present] = Candidate(Release(name=name, version=str(present)), installed=package)
+            self._candidates.setdefault(name, candidates)
+        return self._candidates[name]
 
     def unmet(self) -> list[tuple[str, SpecifierSet]]:
-        """The requirements that no offer meets."""
+        """The requirements that no candidate meets."""
         return [
             (name, wanted)
             for name, wanted in list(self.asked)
-            if name in self._offers and not any(wanted.filter(self._offers[name]))
+            if name in self._candidates and not any(wanted.filter(self._candidates[name]))
         ]
 
     def revise(self) -> bool:
-        """Withdraw wheels that proved unsuited, and offer source where no wheel will do. False if nothing changes."""
+        """Withdraw incompatible wheels, and offer source where no wheel will do. False if nothing changes."""
         stale = {
             name
-            for name, offers in list(self._offers.items())
-            if any(offer.wheel in self._unsuited for offer in offers.values())
+            for name, candidates in list(self._candidates.items())
+            if any(candidate.wheel in self._incompatible for candidate in candidates.values())
         }
         for name in stale:
-            del self._offers[name]
-            self.offers(name)
+            del self._candidates[name]
+            self.candidates(name)
         added = bool(stale)
         for name, wanted in self.unmet():
             sources = {Version(release.version): release for release in self.releases(name) if self._builds(release)}
             if versions := list(wanted.filter(sources)):
                 version = max(versions, key=lambda version: (not sources[version].yanked, version))
-                self._offers[name] = {**self._offers[name], version: Offer(sources[version])}
+                self._candidates[name] = {**self._candidates[name], version: Candidate(sources[version])}
                 added = True
         return added
 
     def metadata(self, name: str, version: Version) -> str:
-        offer = self.offers(name)[version]
+        candidate = self.candidates(name)[version]
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
         # A wheel for another platform says what the source would require.
-        wheel = offer.wheel or next(iter(offer.release.files), None)
-        if offer.installed:
-            lines += self._dependencies(offer.installed.requires)
+        wheel = candidate.wheel or next(iter(candidate.release.files), None)
+        if candidate.installed:
+            lines += self._dependencies(candidate.installed.requires)
         elif wheel and admits(self._index.metadata(wheel).get("Requires-Python"), self._platform.full_version):
             lines += self._dependencies(self._index.requires(wheel))
         elif wheel:
-            self._unsuited.add(wheel)
+            self._incompatible.add(wheel)
             lines.append("Requires-Python: >=99")
         return "\n".join(lines) + "\n"
 
@@ -148,14 +150,14 @@ class Catalogue:
             if name in self._left_out:
                 continue
             if self._platform.holds(marker):
-                lines.append(f"Requires-Dist: {plain(requirement)}")
+                lines.append(f"Requires-Dist: {without_marker(requirement)}")
             elif extras := [
                 canonical(extra)
                 for extra in re.findall(r'extra == "([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)"', str(marker))
                 if self._platform.holds(marker, extra=extra)
             ]:
                 lines += [f"Provides-Extra: {extra}" for extra in extras]
-                lines += [f'Requires-Dist: {plain(requirement)}; extra == "{extra}"' for extra in extras]
+                lines += [f'Requires-Dist: {without_marker(requirement)}; extra == "{extra}"' for extra in extras]
             else:
                 continue
             self.asked[name, requirement.specifier] = None

@@ -12,7 +12,7 @@ from email.parser import HeaderParser
 from packaging.version import Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-from willrun._index.cache import Cache
+from willrun._index.cache import DownloadCache
 from willrun._index.files import Link, Release, Wheel, as_url, group_releases
 from willrun._index.network import Network, server_of, status_of
 from willrun._index.pages import read_links
@@ -25,7 +25,7 @@ from willrun._tree import Blob, HostTree
 from willrun._tree.archive import ZipTree
 
 Progress = Callable[[str], None]
-SMALL = 1 << 20
+_MAX_WHOLE_DOWNLOAD = 1 << 20
 """Up to this size, one download costs less than reading a wheel in pieces."""
 
 
@@ -38,12 +38,12 @@ def _key(wheel: Wheel) -> str:
 
 
 class Index:
-    """Safe to use from several threads. Pages are read once, so make a new one to see new releases."""
+    """A client for all configured indexes. It is thread-safe, and reads each page once."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._network = Network(settings)
-        self._cache = Cache(settings.variables)
+        self._cache = DownloadCache(settings.variables)
         self._releases: dict[str, list[Release]] = {}
         self._flat: dict[str, list[Link]] = {}
         self._headers: dict[Wheel, Message] = {}
@@ -156,7 +156,7 @@ class Index:
 
     def open(self, wheel: Wheel, progress: Progress = _quiet) -> Blob:
         """The wheel's bytes, of which only those that are read are downloaded where the server allows it."""
-        if self.cached(wheel) or (wheel.size is not None and wheel.size <= SMALL):
+        if self.cached(wheel) or (wheel.size is not None and wheel.size <= _MAX_WHOLE_DOWNLOAD):
             return HostTree().open(self.fetch(wheel, progress))
         return RemoteBlob(self._network, wheel, lambda: self.fetch(wheel, progress))
 
@@ -207,6 +207,7 @@ class Index:
 
 
 def sha256_of(path: str) -> str:
+    """A file's SHA-256, in hexadecimal."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -20,6 +20,8 @@ _SOURCE = re.compile(r"(.+)\.(?:tar\.gz|tgz|zip|tar\.bz2|tar\.xz)")
 
 @dataclass(frozen=True, kw_only=True)
 class Wheel:
+    """A wheel on an index, or in a local folder."""
+
     name: str
     """The project's canonical name."""
     version: str
@@ -55,6 +57,8 @@ class Wheel:
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
+    """One version of a project."""
+
     name: str
     version: str
     files: tuple[Wheel, ...] = ()
@@ -104,15 +108,18 @@ class Link:
 
 
 def as_url(location: str) -> str:
+    """An address as it is, or a local path as a `file:` address."""
     is_url = "://" in location or location.startswith("file:")
     return location if is_url else Path(os.path.abspath(os.path.expanduser(location))).as_uri()
 
 
 def local_path(url: str) -> str | None:
+    """The path of a `file:` address, or None for any other."""
     return url2pathname(urlsplit(url).path) if url.startswith("file:") else None
 
 
 def parse_version(text: object) -> Version | None:
+    """A PEP 440 version, or None if the text is not one."""
     try:
         return Version(str(text))
     except InvalidVersion:
@@ -120,7 +127,7 @@ def parse_version(text: object) -> Version | None:
 
 
 def admits(requires_python: str | None, python: str) -> bool:
-    """Installers ignore a `Requires-Python` that they cannot parse."""
+    """Whether a `Requires-Python` allows a Python. As for installers, one that cannot be parsed allows any."""
     try:
         return not requires_python or SpecifierSet(requires_python).contains(python, prereleases=True)
     except InvalidSpecifier:

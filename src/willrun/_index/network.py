@@ -166,6 +166,7 @@ class Network:
 
 
 def status_of(response: requests.Response) -> str:
+    """An HTTP status as a message words it."""
     code = response.status_code
     phrase = next((status.phrase for status in HTTPStatus if status == code), "")
     return f"HTTP {code} {phrase}".strip() + ("; check the credentials" if code in (401, 403, 407) else "")

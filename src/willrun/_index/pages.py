@@ -18,7 +18,7 @@ _MAX_PAGE = 128 << 20
 
 
 def read_links(network: Network, url: str, *, optional: bool = False) -> list[Link]:
-    """Empty if there is no such page. Object stores say that with 403, which an `optional` index may do."""
+    """The links of a page, or none if it does not exist. An `optional` index may say so with 403, as S3 does."""
     if (path := local_path(url)) is not None:
         return _local_links(path)
     if url.partition("#")[0].endswith(".whl"):
@@ -80,10 +80,10 @@ def _html_links(body: bytes, url: str) -> Iterator[Link]:
         anchors = list(parse_links_stream([body.decode("utf-8", "replace")], base_url=url))
     for anchor in anchors:
         attributes = anchor.attrs
+        metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata", "false"))
         yield replace(
             Link.to(anchor.url),
             requires_python=str(attributes.get("data-requires-python") or "") or None,
             yanked="data-yanked" in attributes,
-            has_metadata=attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata", "false"))
-            != "false",
+            has_metadata=metadata != "false",
         )

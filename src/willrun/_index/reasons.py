@@ -9,7 +9,7 @@ from willrun._index.platforms import WheelPlatform
 from willrun._model.versions import dotted
 
 _SYSTEMS = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
-_OLDEST_TRIED = 4
+_MIN_PYTHON_MINOR = 4
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 
 
@@ -17,7 +17,7 @@ def _pythons_with_wheel(wheels: Sequence[Wheel], platform: WheelPlatform) -> lis
     """The Pythons for which one of the wheels suits this machine, oldest first."""
     named = [int(minor) for wheel in wheels for minor in re.findall(r"-cp3(\d+)-", wheel.filename)]
     bounds = [int(minor) for wheel in wheels for minor in re.findall(r">= ?3\.(\d\d?)", wheel.requires_python or "")]
-    pythons = [(2, 7), *((3, minor) for minor in range(_OLDEST_TRIED, max([0, *named, *bounds]) + 1))]
+    pythons = [(2, 7), *((3, minor) for minor in range(_MIN_PYTHON_MINOR, max([0, *named, *bounds]) + 1))]
     return [python for python in pythons if replace(platform, python=python, free_threaded=False).best(wheels)]
 
 
@@ -36,8 +36,8 @@ def why_no_wheel(releases: Sequence[Release], platform: WheelPlatform) -> str:
             return f"needs Python {releases[-1].requires_python}, not {python}"
         return "is published as source only"
     system = platform.libc if platform.os == "linux" else _SYSTEMS.get(platform.os, platform.os)
-    for version in _system_versions(wheels) if platform.version else ():
-        if version > platform.version and replace(platform, version=version).best(wheels):
+    for version in _system_versions(wheels):
+        if platform.version and version > platform.version and replace(platform, version=version).best(wheels):
             needed, here = dotted(version), dotted(platform.version)
             return f"has wheels only for a newer {system} ({needed} or later, and this is {here})"
     if pythons := _pythons_with_wheel(wheels, platform):

@@ -14,6 +14,8 @@ _MAX_REQUESTS = 10
 
 
 class RemoteBlob(Blob):
+    """A wheel that is read by HTTP range requests. After a few of them, it is downloaded whole."""
+
     def __init__(self, network: Network, wheel: Wheel, fetch: Callable[[], str]) -> None:
         self._network, self._url, self._fetch = network, wheel.url, fetch
         self._blocks: dict[int, bytes] = {}
@@ -35,9 +37,8 @@ class RemoteBlob(Blob):
         self._requests += 1
         start, end = first * _BLOCK, (last + 1) * _BLOCK
         end = min(end, self.size or end)
-        with self._network.get(
-            self._url, {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        ) as reply:
+        headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        with self._network.get(self._url, headers) as reply:
             span = re.fullmatch(rf"bytes {start}-\d+/(\d+)", reply.headers.get("Content-Range", ""))
             if reply.status_code != 206 or not span:
                 return False

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from willrun._index.catalogue import Catalogue, plain
+from willrun._index.catalogue import Catalogue, without_marker
 from willrun._index.client import Index
 from willrun._index.files import Link, Release, Wheel, parse_version
 from willrun._index.platforms import WheelPlatform
@@ -36,7 +36,7 @@ class Resolution:
 
 
 def skipped_source(release: Release, platform: WheelPlatform, *, requested: bool) -> Skipped:
-    """The verdict depends on a package that was asked for, and on one whose other wheels show native code."""
+    """Name a source-only release. It blocks a pass if it was asked for, or if its other wheels have native code."""
     return Skipped(
         file=f"{release.name}=={release.version}",
         reason=f"it {why_no_wheel([release], platform)}, and willrun builds nothing",
@@ -63,7 +63,7 @@ def resolve(
     installed: Sequence[Package] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> Resolution:
-    """Raises NoSolution, or another IndexProblem if an index fails. Nothing is built or executed.
+    """Resolve requirements without building anything. Raises NoSolution, or IndexProblem if an index fails.
 
     `installed` packages are preferred where they fit, need not be on any index, and come back under `kept`.
     """
@@ -88,29 +88,30 @@ def resolve(
         for package in installed
         if _VALID_NAME.fullmatch(package.name) and (version := parse_version(package.version))
     }
+    wanted_lines, limit_lines = list(map(without_marker, wanted)), list(map(without_marker, limits))
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         try:
-            chosen = solve(catalogue, list(map(plain, wanted)), list(map(plain, limits)), preferred, progress)
+            chosen = solve(catalogue, wanted_lines, limit_lines, preferred, progress)
         except NoSolution as failure:
             # The solver stops at the first obstacle, and a long list of pins may have many.
             for name, _ in requested:
-                catalogue.offers(name)
+                catalogue.candidates(name)
             if not (rounds_left and catalogue.revise()):
-                raise _explained(str(failure), catalogue, requested, platform) from None
+                raise _explain_failure(str(failure), catalogue, requested, platform) from None
         else:
             if not (rounds_left and catalogue.revise()):
                 break
-    offers = [catalogue.offers(name)[version] for name, version in chosen.items()]
+    candidates = [catalogue.candidates(name)[version] for name, version in chosen.items()]
     names = {name for name, _ in requested}
-    for offer in offers:
-        if not (offer.wheel or offer.installed):
-            name = offer.release.name
-            unbuilt[name] = skipped_source(offer.release, platform, requested=name in names)
+    for candidate in candidates:
+        if not (candidate.wheel or candidate.installed):
+            name = candidate.release.name
+            unbuilt[name] = skipped_source(candidate.release, platform, requested=name in names)
     return Resolution(
-        wheels=tuple(offer.wheel for offer in offers if offer.wheel),
+        wheels=tuple(candidate.wheel for candidate in candidates if candidate.wheel),
         unbuilt=tuple(unbuilt),
         skipped=tuple(unbuilt.values()),
-        kept=tuple(offer.installed for offer in offers if offer.installed),
+        kept=tuple(candidate.installed for candidate in candidates if candidate.installed),
     )
 
 
@@ -123,25 +124,23 @@ def _why_unmet(name: str, wanted: SpecifierSet, releases: Sequence[Release], pla
     return f"{name}{wanted} {why_no_wheel(matching, platform)}"
 
 
-def _explained(
+def _explain_failure(
     reasoning: str, catalogue: Catalogue, requested: Mapping[tuple[str, SpecifierSet], None], platform: WheelPlatform
 ) -> NoSolution:
     """uv never saw the wheels that do not suit, so what it calls absent is explained here."""
     unmet = sorted(catalogue.unmet(), key=lambda pair: pair not in requested)
     words = set(re.findall(r"[a-z0-9][a-z0-9-]*", reasoning))
     for name, wanted in unmet:
-        reason = _why_unmet(name, wanted, catalogue.as_read(name), platform)
+        reason = _why_unmet(name, wanted, catalogue.releases_with_metadata(name), platform)
         if (name, wanted) in requested:
             return NoSolution(reason) if catalogue.releases(name) else NoSuchPackage(reason, name)
-        if name in words and re.search(
-            rf"(no versions? of|only|Because) {re.escape(name)}\b(?!\S* depends)", reasoning
-        ):
+        blamed = rf"(no versions? of|only|Because) {re.escape(name)}\b(?!\S* depends)"
+        if name in words and re.search(blamed, reasoning):
             return NoSolution(f"a dependency cannot be met: {reason}")
-    reasoning = re.sub(
-        r"the (?:current|requested) Python version \([^)]*\)", f"Python {platform.python_name}", reasoning
-    )
+    python = f"Python {platform.python_name}"
+    reasoning = re.sub(r"the (?:current|requested) Python version \([^)]*\)", python, reasoning)
     reasoning = re.sub(r"Python ?>=99", "another Python", reasoning)
     if len(reasoning) > _MAX_REASON:
         reasoning = f"{reasoning[: _MAX_REASON // 2]} ... {reasoning[-_MAX_REASON // 2 :]}"
     reasoning = reasoning[:1].lower() + reasoning[1:]
-    return NoSolution(f"the requirements conflict on Python {platform.python_name}: {reasoning}")
+    return NoSolution(f"the requirements conflict on {python}: {reasoning}")

@@ -20,7 +20,7 @@ _TRUE = ("1", "true", "yes", "on", "y", "t")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
-    """Addresses may hold credentials, so this has no `repr`."""
+    """Index and connection settings. Addresses may hold credentials, so it has no `repr`."""
 
     index: str | None = None
     """None for the default index."""
@@ -43,7 +43,7 @@ class Settings:
 
 
 def read_settings(variables: Mapping[str, str]) -> Settings:
-    """Variables win over files, and at each level uv's settings win over pip's. Lists add up across the two tools."""
+    """Read pip's and uv's settings. Variables win over files, uv wins over pip at each level, and lists add up."""
     from_files = _pip_files(variables)
     from_variables = {
         name[4:].lower().replace("_", "-"): value for name, value in variables.items() if name[:4] == "PIP_" and value
@@ -75,7 +75,8 @@ def _pip_files(variables: Mapping[str, str]) -> dict[str, str]:
     system, user = _config_folders(variables)
     paths = [*(f"{folder}/pip/{name}" for folder in system), f"/etc/{name}"]
     if not (chosen and os.path.exists(chosen)):
-        paths += [f"{home}/.pip/{name}" for home in filter(None, [variables.get("HOME")])]
+        if home := variables.get("HOME"):
+            paths.append(f"{home}/.pip/{name}")
         paths += [f"{folder}/pip/{name}" for folder in user]
     if prefix := variables.get("VIRTUAL_ENV") or variables.get("CONDA_PREFIX"):
         paths.append(f"{prefix}/{name}")
@@ -133,8 +134,8 @@ def _uv_files(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any
             break
     system, user = _config_folders(variables)
     for folders in (user, [*system, "/etc"]):
-        for path in [path for folder in folders if os.path.isfile(path := f"{folder}/uv/uv.toml")][:1]:
-            yield path, _toml(path)
+        if found := next(filter(os.path.isfile, (f"{folder}/uv/uv.toml" for folder in folders)), None):
+            yield found, _toml(found)
 
 
 def _toml(path: str) -> dict[str, Any]:
@@ -170,13 +171,13 @@ def _uv_variables(variables: Mapping[str, str]) -> dict[str, Any]:
 
 def uv_index_url(entry: Mapping[str, Any], path: str, variables: Mapping[str, str]) -> str:
     """The address of an `[[index]]` table, with the credentials that uv's variables give for its name."""
-    url = _beside(path, entry["url"])
+    url = _relative_to(path, entry["url"])
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", entry.get("name", "")).upper()
     user, password = (quote(variables.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD"))
     return re.sub("://(?:[^/]*@)?", f"://{user}:{password}@", url, count=1) if user or password else url
 
 
-def _beside(path: str, location: str) -> str:
+def _relative_to(path: str, location: str) -> str:
     is_url = "://" in location or location.startswith("file:")
     return location if is_url else os.path.join(os.path.dirname(path), os.path.expanduser(location))
 
@@ -185,8 +186,8 @@ def with_uv(settings: Settings, table: Mapping[str, Any], path: str) -> Settings
     """Lay a table of uv's settings, from the file at `path`, over others."""
     try:
         table = {**table, **table.get("pip", {})}
-        index = _beside(path, table["index-url"]) if table.get("index-url") else settings.index
-        ahead, flat = [], [_beside(path, location) for location in table.get("find-links", ())]
+        index = _relative_to(path, table["index-url"]) if table.get("index-url") else settings.index
+        ahead, flat = [], [_relative_to(path, location) for location in table.get("find-links", ())]
         for entry in table.get("index", ()):
             url = uv_index_url(entry, path, settings.variables)
             if entry.get("explicit"):
@@ -197,7 +198,7 @@ def with_uv(settings: Settings, table: Mapping[str, Any], path: str) -> Settings
                 index = url
             else:
                 ahead.append(url)
-        ahead += [*(_beside(path, url) for url in table.get("extra-index-url", ())), *settings.ahead]
+        ahead += [*(_relative_to(path, url) for url in table.get("extra-index-url", ())), *settings.ahead]
         pooled = str(table.get("index-strategy")).startswith("unsafe")
         return replace(
             settings,

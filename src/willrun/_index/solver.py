@@ -29,6 +29,8 @@ _KEPT_VARIABLES = ("PATH", "HOME", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "LD_LI
 
 
 class _Server(socketserver.ThreadingTCPServer):
+    """Serves a catalogue to uv as a simple index."""
+
     daemon_threads = True
     request_queue_size = 64
 
@@ -52,14 +54,16 @@ class _Server(socketserver.ThreadingTCPServer):
                 "url": quote(filename),
                 "hashes": {},
                 "core-metadata": True,
-                "yanked": (offer.wheel or offer.release).yanked,
+                "yanked": (candidate.wheel or candidate.release).yanked,
             }
-            for version, offer in self.catalogue.offers(name).items()
+            for version, candidate in self.catalogue.candidates(name).items()
         ]
         return json.dumps({"meta": {"api-version": "1.0"}, "name": name, "files": files})
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers uv's requests for a project's page or a wheel's metadata."""
+
     server: _Server
 
     def do_GET(self) -> None:

@@ -1,1 +1,1 @@
-"""Text to facts: what went wrong, and on what machine."""
+"""Reads logs and posts for what went wrong, and on what machine."""

@@ -33,7 +33,9 @@ def unescape(text: str) -> str:
     def character(match: re.Match[str]) -> str:
         code = match[1]
         if len(code) == 1:
-            return code if code in _PUNCTUATION else _IN_STRINGS.get(code, match[0]) if in_string else match[0]
+            if code in _PUNCTUATION:
+                return code
+            return _IN_STRINGS.get(code, match[0]) if in_string else match[0]
         if code[0] == "u":
             return chr(int(code[1:], 16))
         data = bytes.fromhex(code.replace("\\", "").replace("x", ""))

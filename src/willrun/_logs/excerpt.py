@@ -30,7 +30,9 @@ _LONG_KEYWORD = 14
 _SHAPE = bytes.maketrans(b"123456789abcdef\r", b"0" * 15 + b"\n")
 
 
-class _Finder:
+class _KeywordFinder:
+    """Finds many keywords in one pass."""
+
     def __init__(self, keywords: Iterable[bytes]) -> None:
         self._keywords = sorted(keywords)
         self._automaton = BytesAhoCorasick(self._keywords, implementation=Implementation.DFA)
@@ -42,13 +44,13 @@ class _Finder:
 
 
 class Excerpt:
-    """Takes ASCII-compatible bytes piece by piece, in bounded memory."""
+    """Collects the parts of a long text that matter. It takes ASCII-compatible bytes in pieces, in bounded memory."""
 
     def __init__(self, keywords: Iterable[str], newline: bytes = b"\n") -> None:
         self._newline = newline
         self._rare = {part for keyword in keywords for part in _parts(keyword.encode())}
         self._common: set[bytes] = set()
-        self._find_rare, self._find_common = _Finder(self._rare), _Finder(())
+        self._find_rare, self._find_common = _KeywordFinder(self._rare), _KeywordFinder(())
         self._counts: Counter[bytes] = Counter()
         self._messages: defaultdict[bytes, set[bytes]] = defaultdict(set)
         self._shapes: set[bytes] = set()
@@ -102,7 +104,7 @@ class Excerpt:
             # Within one enormous line, repeats can only be told by their surroundings.
             distinct = {(keyword, shape[max(at - 64, 0) : at + 96]): at for keyword, at in reversed(hits)}
             for at, keyword in sorted((at, keyword) for (keyword, _), at in distinct.items()):
-                if reach := self._worth(keyword, shape, at):
+                if reach := self._context_for(keyword, shape, at):
                     spans.append(self._span(start + at, *reach))
             self._reclassify()
         self._keep(spans)
@@ -123,15 +125,14 @@ class Excerpt:
                 self._shapes.add(line)
                 self._shape_bytes += len(line) + 64
                 start = before + index
-                hits += [
-                    (keyword, start + at) for keyword, at in self._find_common.find(text[start : start + len(line)])
-                ]
+                found = self._find_common.find(text[start : start + len(line)])
+                hits += [(keyword, start + at) for keyword, at in found]
         return hits
 
-    def _worth(self, keyword: bytes, shape: bytes, at: int) -> tuple[int, int] | None:
+    def _context_for(self, keyword: bytes, shape: bytes, at: int) -> tuple[int, int] | None:
         """How much to keep around a hit. Nothing, when it says what an earlier one said."""
         messages = self._messages[keyword]
-        if self._is_spent(keyword):
+        if self._is_full(keyword):
             return None
         after = at + len(keyword)
         left = shape[max(at - 200, 0) : at].rpartition(b"\n")[2].translate(None, b"0 .")[-48:]
@@ -143,21 +144,22 @@ class Excerpt:
         messages.add(message)
         return _WIDE if len(messages) <= _FIRST_HITS or self._kept_bytes < _BUDGET / 8 else _NARROW
 
-    def _is_spent(self, keyword: bytes) -> bool:
+    def _is_full(self, keyword: bytes) -> bool:
         return len(self._messages[keyword]) >= (_MESSAGES if self._kept_bytes < _BUDGET else _FIRST_HITS)
 
     def _reclassify(self) -> None:
         frequent = {keyword for keyword in self._counts.keys() & self._rare if self._counts[keyword] > _COMMON}
-        common = {keyword for keyword in self._common | frequent if not self._is_spent(keyword)}
+        common = {keyword for keyword in self._common | frequent if not self._is_full(keyword)}
         if frequent:
             self._rare -= frequent
-            self._find_rare = _Finder(self._rare)
+            self._find_rare = _KeywordFinder(self._rare)
         if common != self._common:
-            self._common, self._find_common = common, _Finder(common)
+            self._common, self._find_common = common, _KeywordFinder(common)
 
     def _span(self, position: int, lines: int, size: int) -> tuple[int, int]:
         """So many whole lines on each side of a position, as far as they fit in so many bytes."""
-        low, high = max(position - size, 0), min(position + size, len(self._buffer))
+        low = self._character_start(max(position - size, 0))
+        high = self._character_start(min(position + size, len(self._buffer)))
         before = self._buffer[low:position].rsplit(self._newline, lines + 1)
         after = self._buffer[position:high].split(self._newline, lines + 1)
         if len(before) > lines + 1 or (len(before) > 1 and low > 0):
@@ -165,6 +167,13 @@ class Excerpt:
         if len(after) > lines + 1 or (len(after) > 1 and high < len(self._buffer)):
             high -= len(after[-1])
         return low, high
+
+    def _character_start(self, position: int) -> int:
+        """Step back to the start of a UTF-8 character, so that an excerpt of valid UTF-8 is valid too."""
+        limit = max(position - 3, 0)
+        while limit < position < len(self._buffer) and self._buffer[position] & 0xC0 == 0x80:
+            position -= 1
+        return position
 
     def _keep(self, spans: list[tuple[int, int]]) -> None:
         position, number, covered = 0, self._number, 0

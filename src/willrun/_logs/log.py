@@ -14,12 +14,14 @@ from willrun._model.logs import Line
 
 
 class Hit(NamedTuple):
+    """One match of a pattern, with the lines that it spans."""
+
     match: re.Match[str]
     """Its string is the line, or the wrapped lines joined."""
     lines: tuple[Line, ...]
 
 
-class _Found(NamedTuple):
+class _Span(NamedTuple):
     """A match, from and to a (row, column)."""
 
     start: tuple[int, int]
@@ -42,7 +44,7 @@ class Log:
 
     def has(self, keyword: str) -> bool:
         """Whether a lower-case literal may occur. Spaces and line breaks are ignored."""
-        return keyword.replace(" ", "") in self._squeezed[0]
+        return keyword.replace(" ", "") in self._without_spaces[0]
 
     def search(self, pattern: re.Pattern[str], keywords: Iterable[str] | None = None) -> Iterator[Hit]:
         """Each occurrence once and in order, within a line or across wrapped lines.
@@ -50,11 +52,11 @@ class Log:
         Giving keywords, one of which is in every match, confines the search to their lines and makes it much faster.
         """
         rows, readings = self._scope(keywords)
-        by_row: defaultdict[int, list[_Found]] = defaultdict(list)
+        by_row: defaultdict[int, list[_Span]] = defaultdict(list)
         for row, first in zip(rows, map(pattern.search, map(self._texts.__getitem__, rows)), strict=True):
             if first:
                 matches = pattern.finditer(first.string, first.start())
-                by_row[row] = [_Found((row, match.start()), (row, match.end()), match) for match in matches]
+                by_row[row] = [_Span((row, match.start()), (row, match.end()), match) for match in matches]
         for passage in readings:
             for found in _across_rows(pattern, passage):
                 rivals = {
@@ -83,7 +85,7 @@ class Log:
     def _scope(self, keywords: Iterable[str] | None) -> tuple[Sequence[int], Sequence[Passage]]:
         if keywords is None:
             return range(len(self._texts)), self._passages
-        text, ends = self._squeezed
+        text, ends = self._without_spaces
         rows = set()
         for keyword in keywords:
             literal, position = keyword.replace(" ", ""), 0
@@ -95,7 +97,7 @@ class Log:
         return sorted(rows), [self._passages[index] for index in sorted(chosen)]
 
     @cached_property
-    def _squeezed(self) -> tuple[str, list[int]]:
+    def _without_spaces(self) -> tuple[str, list[int]]:
         """The text in lower case without any spaces, and where each row ends in it."""
         parts = [text.lower().replace(" ", "") for text in self._texts]
         return "".join(parts), list(accumulate(map(len, parts)))
@@ -118,19 +120,18 @@ class Log:
         return {id(line): index for index, line in enumerate(self.lines)}
 
 
-def _across_rows(pattern: re.Pattern[str], passage: Passage) -> Iterator[_Found]:
+def _across_rows(pattern: re.Pattern[str], passage: Passage) -> Iterator[_Span]:
     starts = passage.starts
     for match in pattern.finditer(passage.text):
         # The space that stands for a line break belongs to neither row.
         start, end = match.end() - len(match[0].lstrip()), match.start() + len(match[0].rstrip())
         first, last = bisect_right(starts, start) - 1, bisect_left(starts, end) - 1
         if first < last:
-            yield _Found(
-                (passage.first + first, start - starts[first]), (passage.first + last, end - starts[last]), match
-            )
+            first_row, last_row = passage.first + first, passage.first + last
+            yield _Span((first_row, start - starts[first]), (last_row, end - starts[last]), match)
 
 
-def _completes(found: _Found, rival: _Found, passage: Passage) -> bool:
+def _completes(found: _Span, rival: _Span, passage: Passage) -> bool:
     """Whether a match across rows is the whole of which the rival is a part, and not just a greedier one."""
     if found.start > rival.start or found.end < rival.end:
         return False

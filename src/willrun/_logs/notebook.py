@@ -34,7 +34,7 @@ def _strings(text: str) -> Iterator[tuple[int, str]]:
             keys.append("")
         elif token[0] == "}":
             if error:
-                yield from _untold(error)
+                yield from _error_line(error)
                 error = {}
             if len(keys) > 1:
                 keys.pop()
@@ -49,10 +49,10 @@ def _strings(text: str) -> Iterator[tuple[int, str]]:
             elif keys[-1] == "cell_type":
                 # A blank line, so that one cell is never read as the continuation of another.
                 yield number, ""
-    yield from _untold(error)
+    yield from _error_line(error)
 
 
-def _untold(error: dict[str, tuple[int, str]]) -> Iterator[tuple[int, str]]:
+def _error_line(error: dict[str, tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """An error's name and value, unless its traceback ends with them."""
     if "evalue" in error:
         name, value = error.get("ename", (0, "Error"))[1], error["evalue"][1]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from willrun._logs.cleaning import CUT_WITHIN, MAX_LINE, Row
 
-_NARROWEST, _WIDEST = 20, 320
+_MIN_WIDTH, _MAX_WIDTH = 20, 320
 _TERMINAL_WIDTHS = (80, 120)
 _WINDOW, _OVERLAP = 24, 8
 """Rows are joined a window at a time, which keeps a search linear. A match may span the overlap."""
@@ -57,7 +57,7 @@ def _full_rows(rows: Sequence[Row]) -> set[int]:
     widths = [row.width for row in rows]
     by_width = defaultdict(list)
     for index, width in enumerate(widths):
-        if _NARROWEST <= width <= _WIDEST and width == max(widths[max(index - 1, 0) : index + 3]):
+        if _MIN_WIDTH <= width <= _MAX_WIDTH and width == max(widths[max(index - 1, 0) : index + 3]):
             by_width[width].append(index)
     full: set[int] = set()
     for width, indexes in by_width.items():
@@ -84,13 +84,13 @@ def _windows(rows: Sequence[Row], full: set[int]) -> Iterator[range]:
 def _may_continue(rows: Sequence[Row], index: int, full: bool) -> bool:
     row, following = rows[index], rows[index + 1]
     text, step = following.line.text, following.line.number - row.line.number
-    if not (row.line.text and text) or step > 1 or row.width > _WIDEST:
+    if not (row.line.text and text) or step > 1 or row.width > _MAX_WIDTH:
         return False
     if _NEW_RECORD.match(text) or (following.stamped and not (full and row.stamped)):
         return False
     # A line is only wrapped when the next word does not fit.
     reach = row.width + 1 + len(text.partition(" ")[0])
-    if reach >= max(_NARROWEST, min(following.width, 80) * 0.6):
+    if reach >= max(_MIN_WIDTH, min(following.width, 80) * 0.6):
         return True
     # A mail that is wrapped a second time alternates long lines and stubs.
     return index > 0 and 60 <= rows[index - 1].width <= 80 and row.line.text[0].islower() and text[0].islower()
@@ -101,7 +101,7 @@ def _readings(rows: Sequence[Row], window: range, full: set[int]) -> Iterator[Pa
     at_edge = frozenset(full.intersection(breaks))
     mended = frozenset(index for index in at_edge if not _PLAIN_WORD.match(rows[index + 1].line.text))
     # Where the widths do not tell, each break is tried as one inside a word, between two that are not.
-    possible = [index for index in breaks if rows[index].width >= _NARROWEST or index == window[0]]
+    possible = [index for index in breaks if rows[index].width >= _MIN_WIDTH or index == window[0]]
     alternatives = [frozenset(index for index in possible if index % 2 == parity) for parity in (0, 1)]
     widest = max(rows[index].width for index in window)
     alternatives.insert(0, frozenset(index for index in possible if rows[index].width == widest))

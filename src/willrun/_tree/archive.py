@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import MAX_TEXT, Blob, BytesBlob, Kind, Stat, Tree, list_file
+from willrun._tree.base import MAX_TEXT, Blob, BlobStream, BytesBlob, Kind, Stat, Tree, list_file
 from willrun._tree.host import FileBlob, describe_error
 from willrun._tree.paths import PATH_LIMITS, is_overlong
 
@@ -32,35 +32,23 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """zipfile unpacks the others without any bound on memory, and `zipimport` does not take them."""
 
 
-class _PastLimit(Exception):
-    pass
+class _LimitError(Exception):
+    """An archive is larger than a limit allows."""
 
 
-class _BlobStream(io.RawIOBase):
-    def __init__(self, blob: Blob) -> None:
-        self._blob = blob
-        self._position = 0
-        self.listing = True
-        """zipfile reads the whole directory at once and makes an object of each entry, so it is stopped before."""
+class _ZipStream(BlobStream):
+    """The stream that `zipfile` reads. It makes an object of each entry of the directory, so limits apply first."""
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, self._blob.size)[whence]
-        if position < 0:
-            raise OSError("seek before the start of the file")
-        self._position = position
-        return position
+    listing = True
 
     def read(self, size: int = -1) -> bytes:
-        size = self._blob.size - self._position if size < 0 else size
+        size = self._blob.size - self.position if size < 0 else size
         if self.listing and size > MAX_DIRECTORY:
-            raise _PastLimit(f"its list of members is past the limit of {MAX_DIRECTORY >> 20} MB")
-        data = self._blob.read(self._position, size)
+            raise _LimitError(f"its list of members is past the limit of {MAX_DIRECTORY >> 20} MB")
+        data = self._blob.read(self.position, size)
         if self.listing and data.count(b"PK\x01\x02") > MAX_MEMBERS:
-            raise _PastLimit(f"more than {MAX_MEMBERS:,} members")
-        self._position += len(data)
+            raise _LimitError(f"more than {MAX_MEMBERS:,} members")
+        self.position += len(data)
         return data
 
 
@@ -77,12 +65,12 @@ class ZipTree(Tree):
         self._folders: dict[str, dict[str, Kind]] = {"/": {}}
         self._unpacked: dict[str, tuple[IO[bytes], int]] = {}
         self._put: dict[str, bytes] = {}
-        stream = _BlobStream(self._blob)
+        stream = _ZipStream(self._blob)
         try:
             self._zip = zipfile.ZipFile(stream)
             stream.listing = False
             self._list(place)
-        except _PastLimit as error:
+        except _LimitError as error:
             self._blob.close()
             raise UnreadableError(path, str(error)) from None
         except (*_ZIP_ERRORS, OSError, UnreadableError) as error:
@@ -90,16 +78,16 @@ class ZipTree(Tree):
             raise DamagedError(path, f"not a whole zip archive ({describe_error(error)})") from error
 
     def _list(self, place: Callable[[str], str]) -> None:
-        # Members may share their compressed bytes, so only the archive's own size says what was paid for them.
+        # Members may share their compressed bytes, so only the archive's own size says how far it expands.
         if (total := sum(member.file_size for member in self._zip.filelist)) > FREE_BYTES + MAX_RATIO * self._blob.size:
-            raise _PastLimit(f"would unpack to {total >> 20:,} MB, past the limit of {MAX_RATIO} times its size")
+            raise _LimitError(f"would unpack to {total >> 20:,} MB, past the limit of {MAX_RATIO} times its size")
         for member in self._zip.filelist:
             if is_overlong(member.filename):
-                raise _PastLimit(f"a path in it is past {PATH_LIMITS}")
+                raise _LimitError(f"a path in it is past {PATH_LIMITS}")
             if member.filename.strip("./") and not member.is_dir():
                 self._add(posixpath.normpath("/" + place(member.filename).lstrip("/")), member)
             if len(self._members) + len(self._folders) > MAX_MEMBERS:
-                raise _PastLimit(f"more than {MAX_MEMBERS:,} members")
+                raise _LimitError(f"more than {MAX_MEMBERS:,} members")
 
     def _add(self, path: str, member: zipfile.ZipInfo) -> None:
         self._members[path] = member

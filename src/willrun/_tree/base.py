@@ -1,10 +1,11 @@
 """The interface of a tree, and what all trees share."""
 
+import io
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from willrun._model.errors import ForbiddenError, UnreadableError
 from willrun._tree.paths import MAX_DEPTH
@@ -16,6 +17,8 @@ MAX_TEXT = 64 << 20
 
 
 class Kind(Enum):
+    """The type of a directory entry."""
+
     FILE = "file"
     DIRECTORY = "directory"
     LINK = "link"
@@ -24,6 +27,8 @@ class Kind(Enum):
 
 
 class Stat(NamedTuple):
+    """The type, size and identity of a file."""
+
     kind: Kind
     size: int
     stamp: tuple[int | str, ...]
@@ -53,6 +58,8 @@ class Blob(ABC):
 
 
 class BytesBlob(Blob):
+    """A blob over bytes in memory."""
+
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.size = len(data)
@@ -60,6 +67,31 @@ class BytesBlob(Blob):
 
     def read(self, offset: int, length: int) -> bytes:
         return self._data[offset : offset + length] if offset >= 0 and length > 0 else b""
+
+
+class BlobStream(io.RawIOBase):
+    """A blob as a file, for the standard library's readers."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob, self.position = blob, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self.position, self._blob.size)[whence]
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self.position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._blob.read(self.position, len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
 
 
 def list_file(listings: dict[str, dict[str, Kind]], path: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 
 def cache_folder(variables: Mapping[str, str], part: str) -> str:
+    """The path of one part of the cache, below WILLRUN_CACHE_DIR or the user's cache folder."""
     if not (home := variables.get("WILLRUN_CACHE_DIR")):
         import platformdirs
 

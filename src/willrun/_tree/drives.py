@@ -13,7 +13,7 @@ _MAX_PLAIN = 240
 
 
 def from_windows(path: str) -> str:
-    """A relative path stays relative."""
+    """A Windows path as a tree path. A relative path stays relative."""
     path = re.sub(r"^//[?.]/(?:(UNC/)|(?=\w:))", lambda found: "//" if found[1] else "", path.replace("\\", "/"))
     if re.match(r"[A-Za-z]:(?:/|$)", path):
         return f"/{path[0].upper()}{path[1:]}"
@@ -21,6 +21,7 @@ def from_windows(path: str) -> str:
 
 
 def to_windows(path: str) -> str:
+    """A tree path as a Windows path."""
     if path.startswith(_UNC + "/"):
         path = "/" + path[len(_UNC) :]
     elif re.match(r"/[A-Za-z]:(?:/|$)", path):
@@ -33,7 +34,7 @@ def is_on_volume(path: str) -> bool:
     return re.match(r"/[A-Za-z]:/.|/UNC:/[^/]+/[^/]+/.", path) is not None
 
 
-def unlimited(path: str) -> str:
+def long_form(path: str) -> str:
     """A Windows path in the form that may be longer than 260 characters, if it needs that."""
     import ntpath
 

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 
 from willrun._model.errors import ForbiddenError, UnreadableError
 from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
-from willrun._tree.drives import WINDOWS, from_windows, is_on_volume, native_path, to_windows, tree_path, unlimited
+from willrun._tree.drives import WINDOWS, from_windows, is_on_volume, long_form, native_path, to_windows, tree_path
 from willrun._tree.observations import Observations, stamp_of
 
 # Without O_NONBLOCK, opening a FIFO that took a file's place would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_KINDS = {modes.S_IFREG: Kind.FILE, modes.S_IFDIR: Kind.DIRECTORY}
 _SEEKING = allocate_lock()
 
 
@@ -82,7 +83,7 @@ class HostTree(Tree):
         self.observations = Observations()
 
     def _native(self, path: str) -> str:
-        return unlimited(to_windows(path)) if WINDOWS else path
+        return long_form(to_windows(path)) if WINDOWS else path
 
     def entries(self, directory: str) -> Mapping[str, Kind]:
         listing = self._listings.get(directory)
@@ -124,9 +125,7 @@ class HostTree(Tree):
                 self.observations.file(native, error)
             return None
         self.observations.file(native, found)
-        mode = found.st_mode
-        kind = Kind.FILE if modes.S_ISREG(mode) else Kind.DIRECTORY if modes.S_ISDIR(mode) else Kind.OTHER
-        return Stat(kind, found.st_size, stamp_of(found))
+        return Stat(_KINDS.get(modes.S_IFMT(found.st_mode), Kind.OTHER), found.st_size, stamp_of(found))
 
     def link_target(self, path: str) -> str | None:
         return _final_name(path) if WINDOWS else self._read_link(path)

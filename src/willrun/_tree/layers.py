@@ -10,17 +10,21 @@ from willrun._tree.paths import MAX_DEPTH
 from willrun._tree.tar import EntryBudget, Member, SliceBlob, read_members
 
 _UNLISTED_FOLDER = 8
-"""Entries that a folder counts as if no header pays for it. Builders list every folder."""
+"""The cost in entries of a folder that has no header of its own. Builders list every folder."""
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
 
 
 class _Layer(NamedTuple):
+    """A plain tar archive, and its identity."""
+
     blob: Blob
     stamp: tuple[int | str, ...]
 
 
 class _Leaf(NamedTuple):
+    """A file, link or device in the merged tree."""
+
     kind: Kind
     written: int
     """The number of the layer that gave it this name. A hard link's content may be in a lower one."""
@@ -32,6 +36,8 @@ class _Leaf(NamedTuple):
 
 
 class _Folder:
+    """A folder in the merged tree."""
+
     __slots__ = ("children", "cleared", "written")
     kind = Kind.DIRECTORY
 
@@ -50,7 +56,7 @@ def _split(name: str) -> tuple[str, str]:
 
 
 class LayerTree(Tree):
-    """Starts empty. All layers are added before anything is read. `release` is called when it is closed."""
+    """The merged files of some layers, which are all added before any is read. Closing it calls `release`."""
 
     def __init__(self, budget: EntryBudget, release: Callable[[], None] = lambda: None) -> None:
         super().__init__()
@@ -103,8 +109,9 @@ class LayerTree(Tree):
             trail.append(node)
             if len(trail) > MAX_DEPTH:
                 raise UnreadableError(blob.path, f"a path in it is nested past the limit of {MAX_DEPTH} levels")
-        for folder in trail if create else ():
-            folder.written = self._number
+        if create:
+            for folder in trail:
+                folder.written = self._number
         return trail[-1]
 
     def _write(self, folder: _Folder, name: str, member: Member, layer: _Layer) -> None:

@@ -18,34 +18,34 @@ class MountedTree(RoutedTree):
         super().__init__()
         self.base, self.point, self.inner = base, base.resolve(point), inner
         self._source = inner.resolve(source).rstrip("/")
-        self._way_down: dict[str, str] = {}
+        self._toward_mount: dict[str, str] = {}
         path = self.point
         while path != "/":
             path, name = posixpath.split(path)
-            self._way_down[path] = name
+            self._toward_mount[path] = name
 
     def _side(self, path: str) -> tuple[Tree, str]:
         if path == self.point or path.startswith(self.point + "/"):
             return self.inner, self._source + path[len(self.point) :] or "/"
         return self.base, path
 
-    def _holder(self, path: str) -> tuple[Tree, str]:
+    def _locate(self, path: str) -> tuple[Tree, str]:
         return self._side(self._real(path))
 
     def entries(self, directory: str) -> Mapping[str, Kind]:
-        tree, path = self._holder(directory)
-        if tree is self.base and path in self._way_down:
-            return {**tree.entries(path), self._way_down[path]: Kind.DIRECTORY}
+        tree, path = self._locate(directory)
+        if tree is self.base and path in self._toward_mount:
+            return {**tree.entries(path), self._toward_mount[path]: Kind.DIRECTORY}
         return tree.entries(path)
 
     def listing_failure(self, directory: str) -> UnreadableError | None:
-        tree, path = self._holder(directory)
+        tree, path = self._locate(directory)
         return tree.listing_failure(path)
 
     def stat(self, path: str) -> Stat | None:
-        tree, path = self._holder(path)
+        tree, path = self._locate(path)
         found = tree.stat(path)
-        if found is None and tree is self.base and path in self._way_down:
+        if found is None and tree is self.base and path in self._toward_mount:
             return Stat(Kind.DIRECTORY, 0, (path,))
         return found
 

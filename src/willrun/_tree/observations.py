@@ -21,19 +21,19 @@ _TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
 
 
 def stamp_of(found: os.stat_result) -> tuple[int, ...]:
-    """The change time comes last. No program can set it, and every write, rename or chmod moves it."""
+    """A file's identity and version. The change time comes last: no program can set it, and any change moves it."""
     return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def _file_mark(found: os.stat_result | Exception) -> object:
-    """To know that a folder exists says nothing of what is in it."""
+    """What identifies a file's state. For a folder it leaves out the content, which only a listing shows."""
     if isinstance(found, Exception):
         return getattr(found, "errno", None)
     return (found.st_dev, found.st_ino) if modes.S_ISDIR(found.st_mode) else stamp_of(found)
 
 
 def _variable_mark(value: str | None) -> bytes | None:
-    """A variable may hold a secret."""
+    """A hash of the value, which may be a secret."""
     from hashlib import sha256
 
     return None if value is None else sha256(value.encode("utf-8", "surrogatepass")).digest()
@@ -51,6 +51,7 @@ def _look(aspect: Aspect, name: str, variables: Mapping[str, str]) -> object:
 
 
 def still_hold(sightings: Iterable[Sighting], variables: Mapping[str, str]) -> bool:
+    """Whether every file, folder, link and variable is still as it was seen."""
     return all(_look(aspect, name, variables) == mark for (aspect, name), mark in sightings)
 
 

@@ -21,10 +21,10 @@ class OverlayTree(RoutedTree):
         self._added: dict[str, dict[str, Kind]] = {}
         self._listings: dict[str, Mapping[str, Kind]] = {}
         self._hidden = {posixpath.join(base.resolve(folder), name) for folder, name in map(posixpath.split, hidden)}
-        self._thinned: set[str] = set()
+        self._above_hidden: set[str] = set()
         for path in self._hidden:
-            while (path := posixpath.dirname(path)) not in self._thinned:
-                self._thinned.add(path)
+            while (path := posixpath.dirname(path)) not in self._above_hidden:
+                self._above_hidden.add(path)
         for folder, layer in layers:
             point = base.resolve(folder).rstrip("/")
             for inside in layer.walk("/"):
@@ -32,13 +32,13 @@ class OverlayTree(RoutedTree):
                 list_file(self._added, point + inside)
 
     def _is_gone(self, path: str) -> bool:
-        return path in self._hidden or (path in self._thinned and not self.entries(path).keys() - {"__pycache__"})
+        return path in self._hidden or (path in self._above_hidden and not self.entries(path).keys() - {"__pycache__"})
 
     def entries(self, directory: str) -> Mapping[str, Kind]:
         real = self._real(directory)
         if real not in self._listings:
             present = self._base.entries(real)
-            if real in self._thinned:
+            if real in self._above_hidden:
                 present = {n: kind for n, kind in present.items() if not self._is_gone(posixpath.join(real, n))}
             self._listings[real] = {**present, **self._added[real]} if real in self._added else present
         return self._listings[real]
@@ -59,7 +59,7 @@ class OverlayTree(RoutedTree):
         covered = path in self._files or path in self._added or path in self._hidden
         return None if covered else self._base.link_target(path)
 
-    def _holder(self, path: str) -> tuple[Tree, str]:
+    def _locate(self, path: str) -> tuple[Tree, str]:
         real = self._real(path)
         if real in self._hidden and real not in self._files:
             raise UnreadableError(path, "no such file")

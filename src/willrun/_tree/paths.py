@@ -7,4 +7,5 @@ PATH_LIMITS = f"the limit of {MAX_PATH:,} bytes and {MAX_DEPTH} levels"
 
 
 def is_overlong(path: str) -> bool:
+    """Whether a path is too long or too deep to be resolved."""
     return len(path) > MAX_DEPTH and (len(path) > MAX_PATH or path.count("/") + path.count("\\") > MAX_DEPTH)

@@ -14,12 +14,12 @@ class RoutedTree(Tree):
     """Reads each file from the tree that holds it. Blobs and errors keep the path that was asked for."""
 
     @abstractmethod
-    def _holder(self, path: str) -> tuple[Tree, str]:
+    def _locate(self, path: str) -> tuple[Tree, str]:
         """The tree that has a file, and its path there."""
 
     def _read(self, path: str, action: Callable[[Tree, str], _T]) -> _T:
         try:
-            return action(*self._holder(path))
+            return action(*self._locate(path))
         except UnreadableError as error:
             raise type(error)(path, error.reason) from error
 

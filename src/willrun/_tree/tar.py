@@ -27,6 +27,8 @@ _USED_RECORDS = frozenset({b"path", b"linkpath", b"size", b"GNU.sparse.name", b"
 
 
 class Member(NamedTuple):
+    """One entry of a tar archive. `offset` is where its content starts."""
+
     name: str
     kind: Kind
     offset: int
@@ -160,9 +162,8 @@ def read_members(blob: Blob, budget: EntryBudget, *, needs_end: bool = False) ->
             extended = {}
             continue
         if size > MAX_EXTENDED_HEADER:
-            raise UnreadableError(
-                blob.path, f"an extended tar header is past the limit of {MAX_EXTENDED_HEADER >> 20} MB"
-            )
+            limit = f"the limit of {MAX_EXTENDED_HEADER >> 20} MB"
+            raise UnreadableError(blob.path, f"an extended tar header is past {limit}")
         # The first extension is paid for by the entry that it describes.
         budget.spend(bool(extended) + size // 4096)
         extended[b""] = b""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from willrun._logs.facts import cpu, cuda, gpus, packages, system
-from willrun._logs.facts.reading import Reader
+from willrun._logs.facts.reading import FactReader
 from willrun._logs.log import Log
 from willrun._model.gpu import Toolkit
 from willrun._model.logs import LogFacts, Mention
@@ -16,14 +16,15 @@ KEYWORDS = tuple(dict.fromkeys(word for part in (cpu, cuda, gpus, packages, syst
 
 
 def read_facts(log: Log) -> LogFacts:
-    reader = Reader(log)
+    """Everything that a log says about its machine and packages, with the line that says it."""
+    reader = FactReader(log)
     processor = cpu.read_cpu(reader)
     lacks, has = cpu.read_extensions(reader)
     if processor.features and processor.features & lacks:
         # The model has them, so a hypervisor or the firmware hides them.
         processor = replace(processor, features=processor.features - lacks, march=None)
     platform = system.read_system(reader)
-    toolkit = reader.settle("cuda", cuda.toolkit_claims(reader))
+    toolkit = reader.choose("cuda", cuda.toolkit_claims(reader))
     tegra = processor.arch == "aarch64" and reader.has("jetson", "-tegra", "/tegra")
     mentions = packages.read_packages(reader)
     machine = Machine(
@@ -46,7 +47,7 @@ def read_facts(log: Log) -> LogFacts:
     )
 
 
-def _runtime(reader: Reader, mentions: tuple[Mention, ...], toolkit: str | None) -> str | None:
+def _runtime(reader: FactReader, mentions: tuple[Mention, ...], toolkit: str | None) -> str | None:
     """A package that brings its own CUDA does not use the toolkit's, nor the one that deviceQuery reports."""
     involved = [mention for mention in mentions if mention is mentions[0] or mention.in_traceback]
     for mention in involved:
@@ -59,4 +60,4 @@ def _runtime(reader: Reader, mentions: tuple[Mention, ...], toolkit: str | None)
         built = next((mention.cuda for mention in mentions if mention.cuda not in (None, "cpu")), None)
         if built or bundles:
             return built
-    return reader.settle("cuda", cuda.runtime_claims(reader)) or toolkit
+    return reader.choose("cuda", cuda.runtime_claims(reader)) or toolkit

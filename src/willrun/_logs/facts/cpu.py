@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from willrun._knowledge.reports import mac_generation
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, Claim, Reader, best
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Cpu
 
@@ -42,7 +42,8 @@ _FEATURE = r"(?:avx[-_ ]?512\w{0,9}|avx2?|s?sse ?[34](?:[._][12])?|fma3?|f16c|bm
 _MAX_NAME = 8
 
 
-def read_cpu(reader: Reader) -> Cpu:
+def read_cpu(reader: FactReader) -> Cpu:
+    """The CPU that a log names or lists the flags of. What it does not say stays unknown."""
     from_name = best([*_retail(reader), *_macs(reader), *_generations(reader), *_arm_machines(reader)])
     flags = best(_flags(reader))
     cpu = from_name.value if from_name else Cpu()
@@ -54,7 +55,7 @@ def read_cpu(reader: Reader) -> Cpu:
         cpu = cpu if cpu.features == flags.value else replace(listed, generation=cpu.generation)
     if source := flags or from_name:
         reader.sources["cpu"] = source.line
-    arch = reader.settle("cpu", _architectures(reader)) if cpu.arch is None else cpu.arch
+    arch = reader.choose("cpu", _architectures(reader)) if cpu.arch is None else cpu.arch
     if cpu.arch == "aarch64" and reader.has("armv7l", "armv6l", "gnueabihf") and not reader.has("aarch64"):
         arch = "arm"
     hypervisor = best(_hypervisors(reader))
@@ -81,12 +82,11 @@ def _is_retail(name: str) -> bool:
 
 
 def _is_label(text: str) -> bool:
-    return bool(
-        re.match(r"(?i)\W*(?:model name|machdep\.cpu\.brand_string|brand(?: string)?|processor name)\s*[:=]", text)
-    )
+    label = r"(?i)\W*(?:model name|machdep\.cpu\.brand_string|brand(?: string)?|processor name)\s*[:=]"
+    return bool(re.match(label, text))
 
 
-def _retail(reader: Reader) -> Iterator[Claim[Cpu]]:
+def _retail(reader: FactReader) -> Iterator[LogClaim[Cpu]]:
     done = (-1, 0)
     for index, match in reader.matches(_FAMILY, *_FAMILIES):
         if (index, match.start()) < done:
@@ -107,7 +107,7 @@ def _retail(reader: Reader) -> Iterator[Claim[Cpu]]:
     # Low-power chips go by their number alone.
     for claim in reader.said(r"\b([JN][1-6]\d[0-9][05])\b", "j1", "j3", "j4", "j5", "n3", "n4", "n5", "n6"):
         if _is_retail(claim.value) and (cpu := _lookup(claim.value)):
-            yield Claim(cpu, claim.line, claim.rank + 0.25)
+            yield LogClaim(cpu, claim.line, claim.rank + 0.25)
 
 
 def _ends_in_prose(name: str) -> bool:
@@ -118,7 +118,7 @@ def _ends_in_prose(name: str) -> bool:
     return bool(joining.intersection(words)) or (last.isalpha() and last not in ("ii", "duo", "quad", "phenom", "solo"))
 
 
-def _generations(reader: Reader) -> Iterator[Claim[Cpu]]:
+def _generations(reader: FactReader) -> Iterator[LogClaim[Cpu]]:
     # Not as a compiler flag or in a kernel's name: -march=haswell, sgemm_kernel_HASWELL.
     pattern = rf"(?i)(?<![\w=/.-])(?:{'|'.join(_GENERATIONS)})(?![\w/-]|\.\w)"
     for index, match in reader.matches(pattern, *_GENERATIONS):
@@ -131,7 +131,7 @@ def _generations(reader: Reader) -> Iterator[Claim[Cpu]]:
             yield reader.claim(cpu, index, TOOL if printed else PROSE + 0.25)
 
 
-def _macs(reader: Reader) -> Iterator[Claim[Cpu]]:
+def _macs(reader: FactReader) -> Iterator[LogClaim[Cpu]]:
     pattern = r"(?i)\b(mac ?book(?: ?(?:pro|air))?|imac(?: ?pro)?|mac ?(?:pro|mini)|mbp)(?: ?(\d{1,2}),\d)?\b"
     for index, match in reader.matches(pattern, "mac", "mbp"):
         text = reader.text(index).lower()
@@ -148,7 +148,7 @@ def _macs(reader: Reader) -> Iterator[Claim[Cpu]]:
             yield reader.claim(replace(cpu, name=name), index, PROSE + 0.25)
 
 
-def _arm_machines(reader: Reader) -> Iterator[Claim[Cpu]]:
+def _arm_machines(reader: FactReader) -> Iterator[LogClaim[Cpu]]:
     apple = reader.said(
         r"(?i)\bapple (?:silicon|m[1-9]\b(?: (?:pro|max|ultra))?)|\bm[1-9] (?:mac\w*|imac|pro|max|ultra|chip|air)\b"
         r"|\bmac(?:book|os)?(?: (?:pro|air|mini|studio))?(?: with| on)?(?: an?)?[ ,(]{1,2}m[1-9]\b",
@@ -160,12 +160,12 @@ def _arm_machines(reader: Reader) -> Iterator[Claim[Cpu]]:
         *("raspberry", "pi 3", "pi 4", "pi 5", "rpi", "jetson", "graviton", "dgx spark"),
     )
     for claim in (*apple, *boards):
-        yield Claim(Cpu(arch="aarch64", name=claim.value), claim.line, claim.rank)
+        yield LogClaim(Cpu(arch="aarch64", name=claim.value), claim.line, claim.rank)
 
 
-def _flags(reader: Reader) -> Iterator[Claim[frozenset[str]]]:
+def _flags(reader: FactReader) -> Iterator[LogClaim[frozenset[str]]]:
     """A complete list, as in /proc/cpuinfo or from sysctl, which terminals and mail break over lines."""
-    for index in reader.holding("fpu ")[:5]:
+    for index in reader.lines_with("fpu ")[:5]:
         from willrun._knowledge.cpus.features import feature_named
 
         words = reader.text(index).lower().rpartition(":")[2].split()
@@ -187,7 +187,7 @@ def _flags(reader: Reader) -> Iterator[Claim[frozenset[str]]]:
         yield reader.claim(frozenset(filter(None, map(feature_named, words))), index, TOOL)
 
 
-def _architectures(reader: Reader) -> Iterator[Claim[str]]:
+def _architectures(reader: FactReader) -> Iterator[LogClaim[str]]:
     names = "|".join(_ARCHES)
     words = tuple(name for name in _ARCHES if name != "arm")
     printed = reader.printed(
@@ -204,7 +204,7 @@ def _architectures(reader: Reader) -> Iterator[Claim[str]]:
         yield claim._replace(value=_ARCHES[claim.value.lower()])
 
 
-def _hypervisors(reader: Reader) -> Iterator[Claim[str]]:
+def _hypervisors(reader: FactReader) -> Iterator[LogClaim[str]]:
     for claim in reader.printed(r"Hypervisor vendor: +(\w+)", "hypervisor vendor"):
         yield claim._replace(value="Hyper-V" if claim.value == "Microsoft" else claim.value)
     for claim in reader.said(rf"(?i)(?<![\w/])({'|'.join(_HYPERVISORS)})(?:64)?\b(?!: )", *_HYPERVISORS):
@@ -216,10 +216,10 @@ def _hypervisors(reader: Reader) -> Iterator[Claim[str]]:
     for claim in reader.said(
         r"(?i)\b(?:on|in|inside) (?:an?|my|our) (?:\w+ )?(?:vm|vps|virtual machine)\b", " vm", " vps", "virtual machine"
     ):
-        yield Claim("a hypervisor", claim.line, claim.rank + 1)
+        yield LogClaim("a hypervisor", claim.line, claim.rank + 1)
 
 
-def read_extensions(reader: Reader) -> tuple[frozenset[str], frozenset[str]]:
+def read_extensions(reader: FactReader) -> tuple[frozenset[str], frozenset[str]]:
     """The extensions that the CPU is said to lack, and those that it is said to have."""
     words = ("avx", "sse3", "sse4", "sse 4", "fma", "f16c", "bmi2", "popcnt")
     if not reader.has(*words):
@@ -238,9 +238,7 @@ def read_extensions(reader: Reader) -> tuple[frozenset[str], frozenset[str]]:
     ):
         # "A build that has no AVX" is about the program.
         about = reader.text(index)[max(0, match.start() - 20) : match.start(2)].lower()
-        if re.search(r"buil[dt]|compil|wheel|binar|version", about) or not reader.is_stated(
-            index, match.start(), match.end()
-        ):
+        if re.search(r"buil[dt]|compil|wheel|binar|version", about) or not reader.is_stated(index, *match.span()):
             continue
         (lacks if match[1] else has).update(_features(match[2]))
         reader.sources.setdefault("cpu", reader.lines[index])

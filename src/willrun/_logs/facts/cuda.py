@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, Claim, Reader, best
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver
 from willrun._model.versions import numbers
@@ -21,7 +21,7 @@ _LINK = r"[\s:=*`|(\"'-]{0,40}+"
 _NVIDIA_NUMBERED = ("nvidia-3", "nvidia-4", "nvidia-5", "nvidia 3", "nvidia 4", "nvidia 5")
 
 
-def parsed(claims: Iterable[Claim[str]], parse: Callable[[str], str | None]) -> Iterator[Claim[str]]:
+def parsed(claims: Iterable[LogClaim[str]], parse: Callable[[str], str | None]) -> Iterator[LogClaim[str]]:
     """The claims that name a real version, in its usual spelling."""
     for claim in claims:
         if value := parse(claim.value):
@@ -29,6 +29,7 @@ def parsed(claims: Iterable[Claim[str]], parse: Callable[[str], str | None]) -> 
 
 
 def cuda_version(text: str) -> str | None:
+    """A CUDA version in its usual spelling, or None if the text cannot be one."""
     from willrun._knowledge.cuda.toolkits import parse_cuda
 
     try:
@@ -51,11 +52,12 @@ def _driver_version(text: str) -> str | None:
     return ".".join([parts[0], *(part.zfill(2) for part in parts[1:])])
 
 
-def read_driver(reader: Reader, *, windows: bool, tegra: bool) -> Driver | None:
+def read_driver(reader: FactReader, *, windows: bool, tegra: bool) -> Driver | None:
+    """The NVIDIA driver that a log describes, if it does."""
     library = best(parsed(_library_versions(reader), _driver_version))
     kernel = best(parsed(_kernel_versions(reader), _driver_version))
     general = best(parsed(_driver_versions(reader), _driver_version))
-    level = best(parsed(_levels(reader), cuda_version))
+    level = best(parsed(_driver_cuda_versions(reader), cuda_version))
     chosen = library if library and kernel else best(filter(None, (library, general, kernel)))
     first = chosen or level
     if first is None:
@@ -80,7 +82,7 @@ def read_driver(reader: Reader, *, windows: bool, tegra: bool) -> Driver | None:
     )
 
 
-def _library_versions(reader: Reader) -> Iterator[Claim[str]]:
+def _library_versions(reader: FactReader) -> Iterator[LogClaim[str]]:
     yield from reader.printed(
         rf"(?:libcuda reported version is:|DSO version|NVML library version:|client has the version) {_DRIVER}",
         *("libcuda reported", "dso version", "nvml library", "client has"),
@@ -88,18 +90,18 @@ def _library_versions(reader: Reader) -> Iterator[Claim[str]]:
     yield from reader.printed(rf"libcuda\.so\.{_DRIVER}", "libcuda.so.3", "libcuda.so.4", "libcuda.so.5", rank=HINT)
 
 
-def _kernel_versions(reader: Reader) -> Iterator[Claim[str]]:
+def _kernel_versions(reader: FactReader) -> Iterator[LogClaim[str]]:
     yield from reader.printed(
         rf"(?:kernel reported version is:|kernel version|module has the version|Kernel Module(?: for \w+)?) +{_DRIVER}",
         *("kernel reported", "kernel version", "kernel module"),
     )
 
 
-def _driver_versions(reader: Reader) -> Iterator[Claim[str]]:
+def _driver_versions(reader: FactReader) -> Iterator[LogClaim[str]]:
     yield from reader.printed(
         rf"(?:Driver Version|Nvidia driver version|KMD Version) *: {_DRIVER}", "driver version", "kmd version"
     )
-    for index in reader.holding("driver_version"):
+    for index in reader.lines_with("driver_version"):
         if "," in reader.text(index) and (row := re.search(rf"(?:^|, ?){_DRIVER}(?:,|$)", reader.text(index + 1))):
             yield reader.claim(row[1], index + 1, TOOL)
     # A narrow paste cuts the header of nvidia-smi short.
@@ -115,12 +117,12 @@ def _driver_versions(reader: Reader) -> Iterator[Claim[str]]:
             yield reader.claim(match[1] or match[2], index, PROSE)
     for claim in reader.said(r"(?i)\bnvidia[- ]([3-6]\d\d(?:\.\d\d+){0,2})(?![\w.]\w|\w)", *_NVIDIA_NUMBERED):
         yield claim._replace(rank=claim.rank + 1)
-    yield from _answered(reader, r"(?i)driver(?: version)?\W*$", "driver", _DRIVER)
+    yield from _form_answers(reader, r"(?i)driver(?: version)?\W*$", "driver", _DRIVER)
 
 
-def _answered(reader: Reader, heading: str, keyword: str, value: str) -> Iterator[Claim[str]]:
+def _form_answers(reader: FactReader, heading: str, keyword: str, value: str) -> Iterator[LogClaim[str]]:
     """An issue form puts the answer on a line of its own below the heading."""
-    for index in reader.holding(keyword):
+    for index in reader.lines_with(keyword):
         text, is_spaced = reader.text(index), not reader.text(index + 1)
         # Cleaning takes the marks off a bold heading. A tool's wrapped label ends in a colon, right above its value.
         is_bare = re.match(heading, text.lower().removeprefix("nvidia ")) and (is_spaced or not text.endswith(":"))
@@ -130,8 +132,8 @@ def _answered(reader: Reader, heading: str, keyword: str, value: str) -> Iterato
                 yield reader.claim(found[1], below, PROSE)
 
 
-def _levels(reader: Reader) -> Iterator[Claim[str]]:
-    """The newest CUDA that the driver runs."""
+def _driver_cuda_versions(reader: FactReader) -> Iterator[LogClaim[str]]:
+    """Statements of the newest CUDA that the driver supports."""
     for index, match in reader.matches(rf"CUDA (?:UMD )?Version *: {_CUDA}", "cuda version", "cuda umd"):
         if _is_nvidia_smi(reader, index):
             yield reader.claim(match[1], index, TOOL)
@@ -148,16 +150,17 @@ def _levels(reader: Reader) -> Iterator[Claim[str]]:
     )
 
 
-def _is_nvidia_smi(reader: Reader, index: int) -> bool:
+def _is_nvidia_smi(reader: FactReader, index: int) -> bool:
     text, above = reader.text(index), reader.text(index - 1)
     return "NVIDIA-SMI" in text or "Driver Version" in text or bool(re.search(r"NVIDIA-SMI|Driver Version +: ", above))
 
 
-def toolkit_claims(reader: Reader) -> Iterator[Claim[str]]:
+def toolkit_claims(reader: FactReader) -> Iterator[LogClaim[str]]:
+    """Statements of the installed CUDA toolkit's version."""
     return parsed(_toolkits(reader), cuda_version)
 
 
-def _toolkits(reader: Reader) -> Iterator[Claim[str]]:
+def _toolkits(reader: FactReader) -> Iterator[LogClaim[str]]:
     yield from reader.printed(rf"compilation tools, release {_CUDA}", "compilation tools")
     yield from reader.printed(rf"Build cuda_{_CUDA}", "build cuda_")
     # What collect_env calls the runtime version is what nvcc printed.
@@ -184,13 +187,13 @@ def _toolkits(reader: Reader) -> Iterator[Claim[str]]:
             continue
         if not _is_nvidia_smi(reader, index) and reader.is_stated(index, *match.span()):
             yield reader.claim(match[1] or match[2], index, PROSE)
-    yield from _answered(reader, r"(?i)cuda(?:/cudnn| toolkit)?(?: version)?\W*$", "cuda", _CUDA)
+    yield from _form_answers(reader, r"(?i)cuda(?:/cudnn| toolkit)?(?: version)?\W*$", "cuda", _CUDA)
     yield from reader.printed(
         rf"(?i)(?:/cuda[-/]|cuda[\\/]{{1,2}}v){_CUDA}(?!\d)", "/cuda-", "/cuda/", "cuda\\", "cuda/v", rank=HINT
     )
 
 
-def runtime_claims(reader: Reader) -> Iterator[Claim[str]]:
+def runtime_claims(reader: FactReader) -> Iterator[LogClaim[str]]:
     """Lines in which the program says which runtime it has."""
     printed = reader.printed(
         rf"(?:/ Runtime Version +\d+\.\d /|CUDA Runtime Version ?[=:]|Runtime API Version:|; Runtime:) +{_CUDA}"
@@ -204,7 +207,7 @@ def runtime_claims(reader: Reader) -> Iterator[Claim[str]]:
     return parsed((*printed, *opened), cuda_version)
 
 
-def read_gcc(reader: Reader) -> str | None:
+def read_gcc(reader: FactReader) -> str | None:
     """Python's banner and the kernel module's also name a GCC, but one on the machine that built them."""
     version = r"(\d{1,2}(?:\.\d{1,2}){0,2})"
     printed = reader.printed(
@@ -224,4 +227,4 @@ def read_gcc(reader: Reader) -> str | None:
     own = (
         claim for claim in said if not any(word in claim.line.text for word in ("#error", "Linux version", "  - GCC"))
     )
-    return reader.settle("gcc", printed, own, paths)
+    return reader.choose("gcc", printed, own, paths)

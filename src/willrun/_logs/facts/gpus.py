@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, Claim, Reader, best
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Gpu, GpuTarget
 
@@ -38,7 +38,8 @@ _MAX_NAMES = 200
 _MAX_NAMES_IN_A_LINE = 12
 
 
-def read_gpus(reader: Reader) -> tuple[Gpu, ...] | None:
+def read_gpus(reader: FactReader) -> tuple[Gpu, ...] | None:
+    """The GPUs that a log names or gives the capability of, or None if it has neither."""
     names = _first_group(list(_names(reader)))
     numbered = _first_group([*_capabilities(reader), *_gfx_targets(reader)])
     gpus = list(dict.fromkeys(claim.value for claim in names))
@@ -50,7 +51,7 @@ def read_gpus(reader: Reader) -> tuple[Gpu, ...] | None:
     return tuple(gpus) or None
 
 
-def _first_group(claims: list[Claim[Gpu]]) -> list[Claim[Gpu]]:
+def _first_group(claims: list[LogClaim[Gpu]]) -> list[LogClaim[Gpu]]:
     """A tool lists a machine's GPUs on neighbouring lines, and a writer in one sentence."""
     first = best(claims)
     if first is None:
@@ -59,7 +60,7 @@ def _first_group(claims: list[Claim[Gpu]]) -> list[Claim[Gpu]]:
     return [claim for claim in claims if claim.rank == first.rank and claim.line.number <= last]
 
 
-def _with_number(gpus: list[Gpu], claim: Claim[Gpu], beside: list[Gpu], *, overrules: bool) -> list[Gpu]:
+def _with_number(gpus: list[Gpu], claim: LogClaim[Gpu], beside: list[Gpu], *, overrules: bool) -> list[Gpu]:
     """Attach a capability or a gfx target to the card that it belongs to."""
     number = claim.value
     same = [gpu for gpu in gpus if gpu.vendor == number.vendor]
@@ -74,11 +75,11 @@ def _with_number(gpus: list[Gpu], claim: Claim[Gpu], beside: list[Gpu], *, overr
     return [*gpus, number] if claim.rank == TOOL else gpus
 
 
-def _names(reader: Reader) -> Iterator[Claim[Gpu]]:
+def _names(reader: FactReader) -> Iterator[LogClaim[Gpu]]:
     # Brands are looked for everywhere, bare models only where a writer would introduce the machine.
     count, allowance = len(reader.lines), _MAX_NAMES
-    for index in sorted({*range(min(count, _MAX_LINES)), *reader.holding(*_BRANDS)[:_MAX_LINES]}):
-        text = _mended(reader.text(index)[:2000])
+    for index in sorted({*range(min(count, _MAX_LINES)), *reader.lines_with(*_BRANDS)[:_MAX_LINES]}):
+        text = _complete_cut_names(reader.text(index)[:2000])
         candidates = list(islice(re.finditer(_MAY_NAME, text), _MAX_NAMES_IN_A_LINE + 1))
         if not candidates:
             continue
@@ -112,7 +113,7 @@ def _is_advice(before: str) -> bool:
     return "want to use" in before or "works " in before
 
 
-def _mended(text: str) -> str:
+def _complete_cut_names(text: str) -> str:
     """nvidia-smi cuts long names. All models that `GTX 108...` or `V100-SXM2...` may stand for share a capability."""
     if "..." not in text:
         return text
@@ -120,9 +121,9 @@ def _mended(text: str) -> str:
     return re.sub(r"(?<=\d0)S?-[\w-]{0,12}\.\.\.", "   ", text)
 
 
-def _capabilities(reader: Reader) -> Iterator[Claim[Gpu]]:
+def _capabilities(reader: FactReader) -> Iterator[LogClaim[Gpu]]:
     for claim in reader.wrapped(r"with\s?CUDA\s?capability\s?(sm_\d{2,3})\s?is\s?not", "sm_"):
-        yield from _numbered(claim)
+        yield from _gpu_claims(claim)
     for index, match in reader.matches(_CAPABILITY, "capab", "compute cap", "major", "unsupported sm", "cc "):
         major, minor = (group for group in match.groups() if group)
         text = reader.text(index)
@@ -136,21 +137,21 @@ def _capabilities(reader: Reader) -> Iterator[Claim[Gpu]]:
         bound = re.match(r"\+| (?:or|and) (?:hi|ab|gr|la|ne|up)", text[match.end() :])
         if not bound and ((printed and not reader.is_code(index, 0)) or reader.is_stated(index, *match.span())):
             value = f"{int(major, 16) if match.lastindex == 8 else major}.{minor}"
-            yield from _numbered(reader.claim(value, index, TOOL if printed else PROSE))
+            yield from _gpu_claims(reader.claim(value, index, TOOL if printed else PROSE))
     for claim in reader.printed(
         r"(?:compatible with CUDA arch|which is of|current GPU architecture is) (\d{2,3})\b", "arch"
     ):
         # 610 is the value of __CUDA_ARCH__ for sm_61, while 100 and 120 are targets themselves.
         is_tenfold = claim.value[2:] == "0" and claim.value > "2"
-        yield from _numbered(claim._replace(value=f"sm_{claim.value[:-1] if is_tenfold else claim.value}"))
+        yield from _gpu_claims(claim._replace(value=f"sm_{claim.value[:-1] if is_tenfold else claim.value}"))
     for claim in reader.said(r"(?i)(?:\b(?:gpu|card) is (?:an? )?|\bmy |[\di] \()(sm_?\d{2,3})\b", "sm_", "(sm"):
-        yield from _numbered(claim)
-    for index in reader.holding("compute_cap"):
+        yield from _gpu_claims(claim)
+    for index in reader.lines_with("compute_cap"):
         if row := re.search(r"(?:^|, )(\d{1,2}\.\d)(?:,|$)", reader.text(index + 1)):
-            yield from _numbered(reader.claim(row[1], index + 1, TOOL))
+            yield from _gpu_claims(reader.claim(row[1], index + 1, TOOL))
 
 
-def _gfx_targets(reader: Reader) -> Iterator[Claim[Gpu]]:
+def _gfx_targets(reader: FactReader) -> Iterator[LogClaim[Gpu]]:
     for index, match in reader.matches(r"\bgfx\d{2,3}[0-9a-f]\b(?![-_.]\w)", "gfx"):
         text = reader.text(index)
         before = text[max(0, match.start() - 200) : match.start()].lower()
@@ -158,25 +159,26 @@ def _gfx_targets(reader: Reader) -> Iterator[Claim[Gpu]]:
         if len(set(re.findall(r"gfx\w+", text))) > 1 and "gpu arch" not in before[-14:]:
             continue
         if "[found]" in text.lower() or re.search(r"name: +$|gpu arch ?: $|device \d|gcnarchname", before):
-            yield from _numbered(reader.claim(match[0], index, TOOL))
+            yield from _gpu_claims(reader.claim(match[0], index, TOOL))
         elif not re.search(r"(?:[=/]|--|targets?\W{0,3})$", before) and reader.is_stated(index, *match.span()):
-            yield from _numbered(reader.claim(match[0], index, PROSE))
+            yield from _gpu_claims(reader.claim(match[0], index, PROSE))
 
 
-def _numbered(claim: Claim[str]) -> Iterator[Claim[Gpu]]:
+def _gpu_claims(claim: LogClaim[str]) -> Iterator[LogClaim[Gpu]]:
     from willrun._knowledge.gpus.names import lookup_gpu
 
     try:
-        yield Claim(lookup_gpu(claim.value), claim.line, claim.rank)
+        yield LogClaim(lookup_gpu(claim.value), claim.line, claim.rank)
     except WillrunError:
         return
 
 
-def read_targets(reader: Reader) -> frozenset[GpuTarget]:
-    return reader.settle("built_for", (claim for claim in _target_lists(reader) if claim.value)) or frozenset()
+def read_targets(reader: FactReader) -> frozenset[GpuTarget]:
+    """The GPU architectures that a log says the failing build has code for."""
+    return reader.choose("built_for", (claim for claim in _target_lists(reader) if claim.value)) or frozenset()
 
 
-def _target_lists(reader: Reader) -> Iterator[Claim[frozenset[GpuTarget]]]:
+def _target_lists(reader: FactReader) -> Iterator[LogClaim[frozenset[GpuTarget]]]:
     spelled = r"((?:[\s,'\"]{0,9}(?:sm|compute)_\d{2,3}[af]?){1,40})"
     for claim in (
         *reader.wrapped(rf"supports\s?CUDA\s?capabilities{spelled}", "capabilities"),
@@ -184,29 +186,29 @@ def _target_lists(reader: Reader) -> Iterator[Claim[frozenset[GpuTarget]]]:
             rf"(?:NVCC flags for:|GPU arch\(s\) +:|\[(?=['\"]sm_)){spelled}", "flags for", "arch(s)", "['sm_", '["sm_'
         ),
     ):
-        yield Claim(_spelled(claim.value), claim.line, claim.rank)
+        yield LogClaim(_parse_targets(claim.value), claim.line, claim.rank)
     # ggml prints the values of __CUDA_ARCH__, which are ten times the target.
     for claim in reader.printed(r"(?:compiled for:|ARCHS =) (\d{3,4}(?:,\d{3,4}){0,40})\b", "compiled for:", "archs ="):
         targets = frozenset(GpuTarget("sass", int(number) // 10) for number in claim.value.split(","))
-        yield Claim(targets, claim.line, claim.rank)
+        yield LogClaim(targets, claim.line, claim.rank)
     for index, match in reader.matches(
         r"(?:CUDA_ARCH_LIST|CUDA_ARCHITECTURES|CUDA_ARCH_BIN|COMPUTE_CAPABILITIES|CUDA Archs|NVIDIA GPU arch)"
         r"[=: \"']{1,30}((?:\d{1,2}\.?\d[af]?(?:\+PTX|-real|-virtual)?[ ;,]{0,2}){1,40})",
         *("cuda_arch", "compute_capabilities", "cuda archs", "gpu arch"),
     ):
         if reader.is_stated(index, *match.span()):
-            yield reader.claim(_listed(match[1], cmake="ARCHITECTURES" in match[0]), index, PROSE)
+            yield reader.claim(_parse_arch_list(match[1], cmake="ARCHITECTURES" in match[0]), index, PROSE)
     yield from _flags(reader)
 
 
-def _spelled(text: str) -> frozenset[GpuTarget]:
+def _parse_targets(text: str) -> frozenset[GpuTarget]:
     return frozenset(
         GpuTarget("sass" if kind == "sm" else "ptx", int(number), suffix)
         for kind, number, suffix in re.findall(r"(sm|compute)_(\d{2,3})([af]?)", text)
     )
 
 
-def _listed(text: str, *, cmake: bool) -> frozenset[GpuTarget]:
+def _parse_arch_list(text: str, *, cmake: bool) -> frozenset[GpuTarget]:
     targets = set()
     for number, suffix, extra in re.findall(r"(\d{2,3})([af]?)(\+PTX|-real|-virtual)?", text.replace(".", "")):
         if extra != "-virtual":
@@ -216,9 +218,9 @@ def _listed(text: str, *, cmake: bool) -> frozenset[GpuTarget]:
     return frozenset(targets)
 
 
-def _flags(reader: Reader) -> Iterator[Claim[frozenset[GpuTarget]]]:
+def _flags(reader: FactReader) -> Iterator[LogClaim[frozenset[GpuTarget]]]:
     """nvcc's flags, over all the lines of one command or assignment."""
-    for index in reader.holding("code=", "-arch=sm_", "-arch sm_")[:20]:
+    for index in reader.lines_with("code=", "-arch=sm_", "-arch sm_")[:20]:
         text = reader.text(index)
         first = re.search(r"-{1,2}(?:gencode|generate-code|arch)\b", text)
         if not first or text.lstrip().startswith("#") or not reader.is_stated(index, *first.span()):
@@ -230,4 +232,4 @@ def _flags(reader: Reader) -> Iterator[Claim[frozenset[GpuTarget]]]:
         codes = re.findall(r"code=[\\\"'\[]{0,3}((?:(?:sm|compute)_\d{2,3}[af]?,?){1,9})", command)
         # A real architecture after -arch stands for its machine code and its PTX.
         codes += [f"sm_{number} compute_{number}" for number in re.findall(r"-arch[= ]sm_(\d{2,3}[af]?)", command)]
-        yield reader.claim(_spelled(" ".join(codes)), index, PROSE)
+        yield reader.claim(_parse_targets(" ".join(codes)), index, PROSE)

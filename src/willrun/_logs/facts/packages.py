@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from willrun._knowledge.reports import Package, packages
 from willrun._logs.facts.cuda import cuda_version
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, Claim, Reader, best
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
 from willrun._model.logs import Mention
 
 KEYWORDS = (
@@ -27,6 +27,8 @@ _MAX_PER_NAME = 60
 
 
 class _Seen(NamedTuple):
+    """One mention of a package. `family` is its name without a variant such as `-gpu`."""
+
     family: str
     name: str
     version: str | None = None
@@ -43,11 +45,12 @@ def family_of(name: str) -> Package | None:
     return _spellings().get(name) or _spellings().get(name.rpartition("-")[0])
 
 
-def read_packages(reader: Reader) -> tuple[Mention, ...]:
+def read_packages(reader: FactReader) -> tuple[Mention, ...]:
+    """The packages that a log mentions, those likeliest to have failed first."""
     frames = _frames(reader)
-    claims = [*frames, *_named(reader), *_marked(reader), *_builds(reader), *_shown(reader)]
+    claims = [*frames, *_named(reader), *_marked(reader), *_builds(reader), *_printed_versions(reader)]
     claims += _unlisted(reader, {claim.value.family for claim in frames} - set(packages()))
-    families: dict[str, list[Claim[_Seen]]] = {}
+    families: dict[str, list[LogClaim[_Seen]]] = {}
     for claim in sorted(claims, key=lambda claim: (claim.rank, claim.line.number)):
         families.setdefault(claim.value.family, []).append(claim)
     deepest = {claim.value.family: at for at, claim in enumerate(frames)}
@@ -73,7 +76,7 @@ def read_packages(reader: Reader) -> tuple[Mention, ...]:
     return tuple(mentions)
 
 
-def _frames(reader: Reader) -> list[Claim[_Seen]]:
+def _frames(reader: FactReader) -> list[LogClaim[_Seen]]:
     found = []
     for index, match in reader.matches(r"(?:site|dist)-packages[/\\]{1,2}([A-Za-z]\w{0,60})[/\\.]", "-packages"):
         folder = match[1].lower().removesuffix("_core")
@@ -84,27 +87,27 @@ def _frames(reader: Reader) -> list[Claim[_Seen]]:
     return found
 
 
-def _marked(reader: Reader) -> Iterator[Claim[_Seen]]:
+def _marked(reader: FactReader) -> Iterator[LogClaim[_Seen]]:
     for package in packages().values():
         # A checkout has no site-packages in its path, but repeats the name.
-        for index in reader.holding(*package.marks, f"/{package.name}/{package.name}/")[:1]:
+        for index in reader.lines_with(*package.marks, f"/{package.name}/{package.name}/")[:1]:
             yield reader.claim(_Seen(package.name, package.name), index, HINT)
 
 
-def _named(reader: Reader) -> Iterator[Claim[_Seen]]:
+def _named(reader: FactReader) -> Iterator[LogClaim[_Seen]]:
     for spelling, package in _spellings().items():
         yield from _occurrences(reader, spelling, package.name)
 
 
-def _unlisted(reader: Reader, names: set[str]) -> Iterator[Claim[_Seen]]:
+def _unlisted(reader: FactReader, names: set[str]) -> Iterator[LogClaim[_Seen]]:
     """The versions of packages that are in the traceback but not in the table."""
     for name in sorted(names)[:_MAX_PER_NAME]:
         for spelling in dict.fromkeys((name, name.replace("-", "_"))):
             yield from (claim for claim in _occurrences(reader, spelling, name) if claim.value.version)
 
 
-def _occurrences(reader: Reader, spelling: str, family: str) -> Iterator[Claim[_Seen]]:
-    indexes = reader.holding(spelling)
+def _occurrences(reader: FactReader, spelling: str, family: str) -> Iterator[LogClaim[_Seen]]:
+    indexes = reader.lines_with(spelling)
     # The list of versions often comes after a long traceback.
     for index in [at for at in indexes if not reader.text(at).startswith("File ")][: _MAX_PER_NAME * 3]:
         text = reader.text(index)
@@ -114,26 +117,22 @@ def _occurrences(reader: Reader, spelling: str, family: str) -> Iterator[Claim[_
             if start < 0:
                 break
             before = text[start - 1 : start]
-            if (
-                (before.isalnum() and before.isascii())
-                or before in ("-", ".")
-                or (before == "_" and text[: start - 1][-1:].isalnum())
-            ):
+            follows_word = before == "_" and text[: start - 1][-1:].isalnum()
+            if follows_word or before in ("-", ".") or (before.isalnum() and before.isascii()):
                 continue
             match = re.compile(_AFTER_NAME).match(text, start + len(spelling))
             if match and (claim := _occurrence(reader, index, start, match, family)):
                 yield claim
 
 
-def _occurrence(reader: Reader, index: int, start: int, match: re.Match[str], family: str) -> Claim[_Seen] | None:
+def _occurrence(
+    reader: FactReader, index: int, start: int, match: re.Match[str], family: str
+) -> LogClaim[_Seen] | None:
     text = reader.text(index)
     variant, version, local = match[1].lower().replace("_", "-"), match[2], match[3]
     before, after = text[max(0, start - 200) : start], text[match.end() : match.end() + 200]
-    if (
-        "No module named" in before
-        or after.startswith((" is not installed", " not installed"))
-        or (before[-1:] in ("/", "\\") and not version)
-    ):
+    is_absent = "No module named" in before or after.startswith((" is not installed", " not installed"))
+    if is_absent or (before[-1:] in ("/", "\\") and not version):
         return None
     # The channel at the end of a line of `conda list`.
     if not version and not after and before.endswith("  "):
@@ -154,9 +153,9 @@ def _occurrence(reader: Reader, index: int, start: int, match: re.Match[str], fa
         after,
     )
     written = build and (build[1] or (build[2] if _is_of_package(family, build[0]) else None))
-    cuda = _tag(local or "") or _tag(variant[1:]) or _tag(written or "")
-    rank = TOOL if listed else HINT if ".whl" in after or not version else PROSE
-    return reader.claim(_Seen(family, family + variant, version, cuda), index, rank)
+    cuda = _cuda_tag(local or "") or _cuda_tag(variant[1:]) or _cuda_tag(written or "")
+    unlisted_rank = PROSE if version and ".whl" not in after else HINT
+    return reader.claim(_Seen(family, family + variant, version, cuda), index, TOOL if listed else unlisted_rank)
 
 
 def _is_of_package(family: str, written: str) -> bool:
@@ -165,14 +164,14 @@ def _is_of_package(family: str, written: str) -> bool:
     return "cuda" not in written.lower() or bool(row and "bundles" in row.traits and not written.startswith(","))
 
 
-def _tag(text: str) -> str | None:
+def _cuda_tag(text: str) -> str | None:
     if text.lower().startswith("cpu"):
         return "cpu"
     found = re.match(r"(?i)cu(?:da ?)?\d{1,3}(?:\.\d)?", text)
     return cuda_version(found[0]) if found else None
 
 
-def _builds(reader: Reader) -> Iterator[Claim[_Seen]]:
+def _builds(reader: FactReader) -> Iterator[LogClaim[_Seen]]:
     """Lines that give the CUDA version of PyTorch without naming its release."""
     printed = reader.printed(
         r"CUDA used to build PyTorch *: (None|[\d.]+)|^(?:\[conda\] )?pytorch-cuda[ =]+([\d.]+)"
@@ -192,10 +191,10 @@ def _builds(reader: Reader) -> Iterator[Claim[_Seen]]:
         if without_cuda and any(reader.printed(r"ROCM used to build PyTorch *: \d", "rocm used")):
             continue
         if cuda := "cpu" if without_cuda else cuda_version(claim.value):
-            yield Claim(_Seen("torch", "torch", cuda=cuda), claim.line, claim.rank)
+            yield LogClaim(_Seen("torch", "torch", cuda=cuda), claim.line, claim.rank)
 
 
-def _shown(reader: Reader) -> Iterator[Claim[_Seen]]:
+def _printed_versions(reader: FactReader) -> Iterator[LogClaim[_Seen]]:
     """`pip show`, pip's "already satisfied", and `__version__` at a prompt."""
     for index, match in reader.matches(r"^Name: (\S+)$|\b(\w+)\.__version__\W*$", "name: ", "__version__"):
         found = re.fullmatch(rf"(?:Version: |Out\[\d+\]: )?'?({_VERSION})(?:\+(\S+?))?'?", reader.text(index + 1))
@@ -212,4 +211,4 @@ def _seen(written: str, version: str, local: str | None) -> _Seen:
     row = family_of(name)
     if row and name in row.spellings:
         name = row.name
-    return _Seen(row.name if row else name, name, version, _tag(local or name.rpartition("-")[2]))
+    return _Seen(row.name if row else name, name, version, _cuda_tag(local or name.rpartition("-")[2]))

@@ -33,7 +33,9 @@ _CHANGES = (
 _ATTRIBUTION = r"(?:On \D*+\d.*|[^@]*+@.*|)wrote:|-+ ?Original Message ?-+"
 
 
-class Claim(NamedTuple, Generic[T]):
+class LogClaim(NamedTuple, Generic[T]):
+    """A value that one line states. Of several for one fact, the lowest rank wins."""
+
     value: T
     line: Line
     rank: float
@@ -43,11 +45,14 @@ class Claim(NamedTuple, Generic[T]):
         return self.rank % 1 >= _LATER % 1
 
 
-def best(claims: Iterable[Claim[T]]) -> Claim[T] | None:
+def best(claims: Iterable[LogClaim[T]]) -> LogClaim[T] | None:
+    """The claim of the lowest rank, and of those the earliest."""
     return min(claims, key=lambda claim: (claim.rank, claim.line.number), default=None)
 
 
-class Reader:
+class FactReader:
+    """Searches a log for statements, and records the line that each chosen fact came from."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.lines = log.lines
@@ -59,12 +64,12 @@ class Reader:
     def has(self, *keywords: str) -> bool:
         return any(keyword in self._text for keyword in keywords)
 
-    def holding(self, *keywords: str) -> list[int]:
+    def lines_with(self, *keywords: str) -> list[int]:
         """The indexes of the lines with one of these lower-case words, each text once."""
         found: dict[str, int] = {}
         for keyword in keywords:
-            at, most = self._text.find(keyword), len(found) + _MAX_LINES
-            while at >= 0 and len(found) < most:
+            at, limit = self._text.find(keyword), len(found) + _MAX_LINES
+            while at >= 0 and len(found) < limit:
                 index = bisect_right(self._starts, at) - 1
                 found.setdefault(self.lines[index].text, index)
                 at = self._text.find(keyword, self._starts[index + 1])
@@ -79,29 +84,29 @@ class Reader:
         Words are ASCII, since Chinese and Japanese put no space around a name.
         """
         found = (
-            (at, match) for at in self.holding(*keywords) for match in re.finditer(pattern, self.text(at), re.ASCII)
+            (at, match) for at in self.lines_with(*keywords) for match in re.finditer(pattern, self.text(at), re.ASCII)
         )
         return islice(found, _MAX_MATCHES)
 
-    def claim(self, value: T, index: int, rank: float) -> Claim[T]:
+    def claim(self, value: T, index: int, rank: float) -> LogClaim[T]:
         """A reply, and what follows a change to the machine, yield to the question, even to its prose."""
         in_question = self._question_start <= index < self._first_change
-        return Claim(value, self.lines[index], rank if in_question else rank + _LATER)
+        return LogClaim(value, self.lines[index], rank if in_question else rank + _LATER)
 
-    def printed(self, pattern: str, *keywords: str, rank: float = TOOL) -> Iterator[Claim[str]]:
+    def printed(self, pattern: str, *keywords: str, rank: float = TOOL) -> Iterator[LogClaim[str]]:
         """The captured text of a pattern for a program's output, or with `HINT` for a path."""
         for index, match in self.matches(pattern, *keywords):
             if rank == TOOL or not self.is_code(index, match.start()):
                 yield self.claim(captured(match), index, rank)
 
-    def wrapped(self, pattern: str, keyword: str) -> Iterator[Claim[str]]:
+    def wrapped(self, pattern: str, keyword: str) -> Iterator[LogClaim[str]]:
         """As `printed`, for a message that is long enough to be broken across lines."""
         if self.log.has(keyword):
             for hit in islice(self.log.search(re.compile(pattern), [keyword]), _MAX_MATCHES):
                 index = bisect_right(self.lines, hit.lines[0].number, key=lambda line: line.number) - 1
                 yield self.claim(captured(hit.match), index, TOOL)
 
-    def said(self, pattern: str, *keywords: str) -> Iterator[Claim[str]]:
+    def said(self, pattern: str, *keywords: str) -> Iterator[LogClaim[str]]:
         """The captured text of a pattern for prose, where the writer states it as a fact."""
         for index, match in self.matches(pattern, *keywords):
             if self.is_stated(index, *match.span()):
@@ -114,14 +119,14 @@ class Reader:
         before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
         if start < _CONTEXT:
             before = self._lead_in(index) + before
-        if end + _CONTEXT > len(text) and _runs_on(text, self.text(index + 1)):
+        if end + _CONTEXT > len(text) and _is_wrapped(text, self.text(index + 1)):
             after += " " + self.text(index + 1)[:_CONTEXT]
         found = stance(before, after)
         return found == "fact" or (found == "change" and index <= self._first_failure)
 
     def _lead_in(self, index: int) -> str:
         """The start of a wrapped sentence, or the heading of the list that this line is an item of."""
-        if _runs_on(self.text(index - 1), self.text(index)):
+        if _is_wrapped(self.text(index - 1), self.text(index)):
             return self.text(index - 1)[-_CONTEXT:] + " "
         if self.text(index).lstrip().startswith(("- ", "* ")):
             above = (self.text(at).strip() for at in range(index - 1, index - 9, -1))
@@ -148,7 +153,9 @@ class Reader:
     @cached_property
     def _question_start(self) -> int:
         """Where the question begins, if replies stand above it: at the last attribution before any symptom."""
-        marks = [at for at in self.holding("wrote:", "original message") if re.fullmatch(_ATTRIBUTION, self.text(at))]
+        marks = [
+            at for at in self.lines_with("wrote:", "original message") if re.fullmatch(_ATTRIBUTION, self.text(at))
+        ]
         if not marks:
             return 0
         shown = (symptom.lines[0] for symptom in find_symptoms(self.log))
@@ -157,11 +164,11 @@ class Reader:
 
     @cached_property
     def _first_failure(self) -> int:
-        return next((at for at in self.holding(*_FAILURES) if at >= self._question_start), len(self.lines))
+        return next((at for at in self.lines_with(*_FAILURES) if at >= self._question_start), len(self.lines))
 
     @cached_property
     def _first_change(self) -> int:
-        changes = (at for at in self.holding(*_CHANGES) if at > self._first_failure)
+        changes = (at for at in self.lines_with(*_CHANGES) if at > self._first_failure)
         return min(next(changes, len(self.lines)) + 1, self._first_answer)
 
     @cached_property
@@ -169,12 +176,12 @@ class Reader:
         """Where a question that was copied with its page ends."""
         headings = (
             at
-            for at in self.holding("answer")
+            for at in self.lines_with("answer")
             if self.text(at).lower().strip("#*:=- 0123456789") in ("answer", "answers")
         )
         return next((at for at in headings if at > self._first_failure), len(self.lines))
 
-    def settle(self, fact: str, *claims: Iterable[Claim[T]]) -> T | None:
+    def choose(self, fact: str, *claims: Iterable[LogClaim[T]]) -> T | None:
         """The best of these claims, whose line is kept as the source of the fact."""
         chosen = best(claim for group in claims for claim in group)
         if chosen is None:
@@ -184,10 +191,11 @@ class Reader:
 
 
 def captured(match: re.Match[str]) -> str:
+    """The first group that matched anything, or else the whole match."""
     return next((group for group in match.groups() if group), match[0])
 
 
-def _runs_on(first: str, second: str) -> bool:
+def _is_wrapped(first: str, second: str) -> bool:
     """Whether a mail program or a terminal broke one sentence into these two lines."""
     first, second = first.rstrip(), second.lstrip()
     last = first[-20:].rpartition(" ")[2].rstrip(",")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from willrun._knowledge.reports import code_names, glibc_of
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, Claim, Reader, best
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
 from willrun._model.machine import System
 from willrun._model.versions import numbers
 
@@ -31,7 +31,8 @@ _TRACES = {
 _NOT_THE_SYSTEM = ("gcc", "g++", "clang version", "ldd (", "linux version", "cc (", "compiler", "built with")
 
 
-def read_system(reader: Reader) -> System:
+def read_system(reader: FactReader) -> System:
+    """The operating system and C library that the failing program ran on."""
     named = [*_distributions(reader), *_others(reader)]
     traced = {name: sum(map(reader.has, words)) for name, words in _TRACES.items()}
     likeliest = max(traced, key=lambda name: traced[name])
@@ -51,11 +52,12 @@ def read_system(reader: Reader) -> System:
     return _with_libc(reader, system) if system.os == "linux" else system
 
 
-def is_wsl(reader: Reader) -> bool:
+def is_wsl(reader: FactReader) -> bool:
+    """Whether the log comes from Windows Subsystem for Linux."""
     return reader.has("microsoft-standard", "/usr/lib/wsl") or any(reader.said(r"(?i)\bwsl ?2?\b", "wsl"))
 
 
-def _with_libc(reader: Reader, system: System) -> System:
+def _with_libc(reader: FactReader, system: System) -> System:
     printed = reader.printed(
         r"Libc version *: glibc-(2\.\d+)|ldd \([^()]{0,80}\) (2\.\d+)|GNU C Library .{0,80}version (2\.\d+)",
         *("libc version", "ldd (", "gnu c library"),
@@ -63,7 +65,7 @@ def _with_libc(reader: Reader, system: System) -> System:
     said = reader.said(r"(?i)(?<![\w-])glibc(?: version)?(?: is|:)? (2\.\d+)(?!\d|\W{0,2} not found)", "glibc")
     # Before 3.8, Python's platform string gives the version that the interpreter was linked against.
     platform = reader.printed(r"-with-glibc(2\.(?:[2-9]\d|1[1-9]))", "-with-glibc", rank=HINT)
-    version = reader.settle("glibc", printed, said, platform)
+    version = reader.choose("glibc", printed, said, platform)
     if version is None and (system.distribution == "alpine" or reader.has("ld-musl")):
         return replace(system, libc="musl")
     # The release that the writer names may be the host's, around a container.
@@ -74,11 +76,11 @@ def _with_libc(reader: Reader, system: System) -> System:
     return replace(system, libc="glibc", libc_version=version) if version else system
 
 
-def _is_of_host(reader: Reader) -> bool:
+def _is_of_host(reader: FactReader) -> bool:
     return bool(re.search(r"(?i)\bhost\b", reader.sources["os"].text))
 
 
-def _rank(reader: Reader, index: int, match: re.Match[str]) -> float | None:
+def _rank(reader: FactReader, index: int, match: re.Match[str]) -> float | None:
     text = reader.text(index)
     before = text[max(0, match.start() - 60) : match.start()].lower()
     if before.endswith("(") and any(word in before for word in _NOT_THE_SYSTEM):
@@ -91,7 +93,7 @@ def _rank(reader: Reader, index: int, match: re.Match[str]) -> float | None:
     return PROSE if reader.is_stated(index, *match.span()) else None
 
 
-def _distributions(reader: Reader) -> Iterator[Claim[System]]:
+def _distributions(reader: FactReader) -> Iterator[LogClaim[System]]:
     pattern = (
         rf"(?i)\b[kxl]?({'|'.join(_DISTRIBUTIONS)})(?: "
         rf"(?:gnu/linux|enterprise|linux|server|stream|release|lts|version))"
@@ -114,7 +116,7 @@ def _distributions(reader: Reader) -> Iterator[Claim[System]]:
                 yield reader.claim(system, index, rank + 0.25)
 
 
-def _others(reader: Reader) -> Iterator[Claim[System]]:
+def _others(reader: FactReader) -> Iterator[LogClaim[System]]:
     for os, pattern, words in (
         (
             "macos",
@@ -136,25 +138,17 @@ def _others(reader: Reader) -> Iterator[Claim[System]]:
                 yield reader.claim(System(os=os, version=version), index, rank if version else rank + 0.25)
 
 
-def read_python(reader: Reader) -> tuple[int, ...] | None:
+def read_python(reader: FactReader) -> tuple[int, ...] | None:
+    """The version of the Python that ran. Its paths outrank a statement that disagrees."""
     version = r"([23]\.\d{1,2}(?:\.\d{1,2})?)"
     printed = reader.printed(
         rf"^\W*Python(?: version *:)? {version}(?:$| \(| \|)", "python 2", "python 3", "python version"
     )
     # The folder of the standard library is the interpreter's own.
-    paths = reader.printed(
-        r"(?i)(?:lib(?:64)?/python|\\python)([23]\.?\d{1,2})(?:-32)?[/\\]",
-        "/python2",
-        "/python3",
-        "\\python",
-        rank=HINT,
-    )
-    said = reader.said(
-        rf"(?i)(?<![\w/-])(?:python|py)(?: version)?(?: is)?[\s:=*`(]{{0,9}}+v?{version}(?![\d/])",
-        "python",
-        "py 3",
-        "py3",
-    )
+    folder = r"(?i)(?:lib(?:64)?/python|\\python)([23]\.?\d{1,2})(?:-32)?[/\\]"
+    paths = reader.printed(folder, "/python2", "/python3", "\\python", rank=HINT)
+    phrase = rf"(?i)(?<![\w/-])(?:python|py)(?: version)?(?: is)?[\s:=*`(]{{0,9}}+v?{version}(?![\d/])"
+    said = reader.said(phrase, "python", "py 3", "py3")
     stated, ran = best([*printed, *said]), best(paths)
     if ran:
         ran = ran._replace(value=f"{ran.value[0]}.{ran.value[1:].lstrip('.')}")
