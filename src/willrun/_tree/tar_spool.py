@@ -1,14 +1,15 @@
 """Unpacks compressed tar archives into nameless temporary files, in bounded memory."""
 
+import gzip
+import io
 import os
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import Blob
+from willrun._tree.base import Blob, BlobStream
 from willrun._tree.host import FileBlob, describe_error
 from willrun._tree.tar import BLOCK, is_header
 
@@ -16,63 +17,60 @@ MAX_UNPACKED = 256 << 30
 MAX_RATIO = 200
 """How much an archive may expand beyond FREE_BYTES. Real images stay under 10; zeros reach 1,000 and more."""
 FREE_BYTES = 512 << 20
-_READ = 1 << 20
+_BUFFER = 64 << 10
+_ZSTD_STEP = 2 << 10
+"""Bytes fed at a time: few enough that they cannot expand past 64 MB."""
 _UNSUPPORTED = {b"\xfd7zXZ\0": "xz", b"BZh91AY": "bzip2"}
 
 
-class _Frame(Protocol):
-    @property
-    def eof(self) -> bool: ...
-
-    @property
-    def unused_data(self) -> bytes: ...
-
-    def decompress(self, data: bytes, /) -> bytes: ...
-
-
-class _Codec(NamedTuple):
-    name: str
-    new_frame: Callable[[], _Frame]
-    error: type[Exception]
-    step: int
-    """Bytes fed at a time: few enough that they cannot expand past 64 MB."""
-
-
-def _codec(head: bytes) -> _Codec | None:
+def _compression(head: bytes) -> str | None:
     if head.startswith(b"\x1f\x8b"):
-        return _Codec("gzip", lambda: zlib.decompressobj(31), zlib.error, 32 << 10)
+        return "gzip"
     is_skippable_frame = head[1:4] == b"\x2a\x4d\x18" and head[0] >> 4 == 5
-    if not (head.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame):
-        return None
+    return "zstd" if head.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame else None
+
+
+def _gzip_pieces(stream: BlobStream) -> Iterator[bytes]:
+    with gzip.GzipFile(fileobj=io.BufferedReader(stream, _BUFFER), mode="rb") as file:
+        while piece := file.read1(_BUFFER):
+            yield piece
+
+
+def _zstd_pieces(stream: BlobStream) -> Iterator[bytes]:
+    """Unpack frame after frame. zstandard's own file reader would not notice that the last one is cut short."""
     if sys.version_info >= (3, 14):
         from compression import zstd
 
-        return _Codec("zstd", zstd.ZstdDecompressor, zstd.ZstdError, 2 << 10)
-    else:  # noqa: RET505 - mypy skips only a branch
-        import zstandard
+        new_frame = zstd.ZstdDecompressor
+    else:
+        import zstandard as zstd
 
-        return _Codec("zstd", zstandard.ZstdDecompressor().decompressobj, zstandard.ZstdError, 2 << 10)
-
-
-def _expand(blob: Blob, codec: _Codec) -> Iterator[tuple[int, bytes]]:
-    """How many bytes were taken, and what they gave. A stream may be many frames in a row."""
-    frame = codec.new_frame()
-    for offset in range(0, blob.size, _READ):
-        chunk = blob.read(offset, _READ)
-        for start in range(0, len(chunk), codec.step):
-            data = chunk[start : start + codec.step]
-            # Tools that write to tapes and pipes pad the stream with zeros.
-            while data and not (frame.eof and not data.strip(b"\0")):
-                frame = codec.new_frame() if frame.eof else frame
-                try:
-                    output = frame.decompress(data)
-                except codec.error as error:
-                    raise DamagedError(blob.path, f"its {codec.name} data is damaged") from error
-                rest = frame.unused_data if frame.eof else b""
-                yield len(data) - len(rest), output
-                data = rest
+        new_frame = zstd.ZstdDecompressor().decompressobj
+    frame, file = new_frame(), io.BufferedReader(stream, _BUFFER)
+    while data := file.read(_ZSTD_STEP):
+        # Tools that write to tapes and pipes pad the stream with zeros.
+        while data and not (frame.eof and not data.strip(b"\0")):
+            frame = new_frame() if frame.eof else frame
+            try:
+                yield frame.decompress(data)
+            except zstd.ZstdError as error:
+                raise ValueError(error) from error
+            data = frame.unused_data if frame.eof else b""
     if not frame.eof:
-        raise DamagedError(blob.path, f"cut short after {blob.size:,} bytes of {codec.name} data")
+        raise EOFError
+
+
+def _expand(blob: Blob, compression: str) -> Iterator[tuple[int, bytes]]:
+    """Each unpacked piece, after the number of compressed bytes that were read for it."""
+    stream, taken = BlobStream(blob), 0
+    try:
+        for piece in _gzip_pieces(stream) if compression == "gzip" else _zstd_pieces(stream):
+            yield stream.position - taken, piece
+            taken = stream.position
+    except EOFError:
+        raise DamagedError(blob.path, f"cut short after {blob.size:,} bytes of {compression} data") from None
+    except (gzip.BadGzipFile, zlib.error, ValueError) as error:
+        raise DamagedError(blob.path, f"its {compression} data is damaged") from error
 
 
 class Spool:
@@ -90,18 +88,17 @@ class Spool:
         for magic, name in _UNSUPPORTED.items():
             if head.startswith(magic):
                 raise UnreadableError(blob.path, f"compressed with {name}; only gzip and zstd are read")
-        codec = _codec(head)
-        if codec is None:
+        if (compression := _compression(head)) is None:
             return blob
         try:
-            with tempfile.TemporaryFile(prefix="willrun-", buffering=_READ) as file:
+            with tempfile.TemporaryFile(prefix="willrun-", buffering=1 << 20) as file:
                 head = b""
-                for taken, output in _expand(blob, codec):
+                for taken, output in _expand(blob, compression):
                     self._count(blob, 0 if nested else taken, len(output))
                     if len(head) < BLOCK:
                         head += output[: BLOCK - len(head)]
                         if len(head) == BLOCK and any(head) and not is_header(head):
-                            raise DamagedError(blob.path, f"{codec.name} data, but not a tar archive")
+                            raise DamagedError(blob.path, f"{compression} data, but not a tar archive")
                     file.write(output)
                 file.flush()
                 self._files.append(FileBlob(blob.path, os.dup(file.fileno()), file.tell()))
