@@ -18,7 +18,7 @@ _NAMED_RELEASE = re.compile(r"cu(?:da)?(\d\d)(\d)(?!\d)[^/]*$")
 
 
 def has_gpu_code(analysis: Analysis, path: str) -> Literal["CUDA", "ROCm"] | None:
-    """From the file's headers alone."""
+    """The GPU platform that a file holds code for or links to, from its headers alone."""
     file = analysis.store.find(path)
     if file is None:
         return None
@@ -33,7 +33,7 @@ def has_gpu_code(analysis: Analysis, path: str) -> Literal["CUDA", "ROCm"] | Non
 
 
 def gpu_misfit(analysis: Analysis, process: Process, path: str) -> tuple[int, ...]:
-    """Lowest for the build that would be picked.
+    """A sort key that is lowest for the build that a package would pick.
 
     That is the one for the CUDA release which is already loaded, else the nearest below it, else the nearest above.
     With none loaded there is no telling, so a build that suits the card gets the benefit of the doubt.
@@ -52,12 +52,9 @@ def gpu_misfit(analysis: Analysis, process: Process, path: str) -> tuple[int, ..
     needs = _needs(analysis, path)
     fits = [fit(promised(needs.groups), capability) for gpu in nvidia for capability in gpu.capabilities]
     unserved = [gpu for gpu in amd if gpu.gfx and not any(gfx_runs(target, gpu.gfx) for target in needs.gfx)]
-    return (
-        0,
-        fits.count(None) if nvidia else len(unserved),
-        fits.count("ptx"),
-        needs.groups[0].zstd if needs.groups else 0,
-    )
+    unsupported = fits.count(None) if nvidia else len(unserved)
+    uses_zstd = needs.groups[0].zstd if needs.groups else 0
+    return 0, unsupported, fits.count("ptx"), uses_zstd
 
 
 def _needs(analysis: Analysis, path: str) -> GpuNeeds:

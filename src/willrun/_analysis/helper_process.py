@@ -20,7 +20,7 @@ _LENGTH = 8
 
 
 class Helper:
-    """It only saves time. If it fails or is killed, its messages just end, and the caller does the rest itself."""
+    """A forked process that sends results. If it dies, its messages end and the caller does the rest."""
 
     def __init__(self, pid: int, pipe: int, observations: Observations) -> None:
         self._pid, self._pipe, self._observations = pid, pipe, observations
@@ -31,7 +31,7 @@ class Helper:
 
     @classmethod
     def start(cls, work: Callable[[], Iterable[Message]], observations: Observations) -> Self | None:
-        """None where there is no second core, or forking is unsafe: on macOS, and in a program that has threads."""
+        """Fork a helper to do `work`. None with one core, or where forking is unsafe: on macOS, or with threads."""
         if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2 or _has_threads():
             return None
         import fcntl
@@ -62,7 +62,7 @@ class Helper:
         return cls(pid, ours, observations)
 
     def messages(self, *, wait: bool) -> Iterator[Message]:
-        """Those that have arrived. With `wait`, some bytes or the end arrive first."""
+        """The messages that have arrived. With `wait`, block until some bytes or the end arrive."""
         while not self.ended and self._ready.poll(None if wait else 0):
             data = os.read(self._pipe, _PIPE_SIZE)
             self._unread += data
@@ -84,7 +84,7 @@ class Helper:
 
 
 def _has_threads() -> bool:
-    """Those of native libraries count too."""
+    """Whether this process has other threads, including those of native libraries."""
     try:
         return len(os.listdir("/proc/self/task")) > 1
     except OSError:

@@ -34,8 +34,9 @@ _ADDS_FOLDERS = re.compile(r"add_dll_directory|(?:Add|Set)DllDirectory|WinDLL|en
 
 
 class LoadSimulator:
+    """Simulates the loads of one analysis, and passes the outcome of each to `report`."""
+
     def __init__(self, analysis: Analysis, report: Callable[[Opening, Use], None]) -> None:
-        """`report` is told the outcome of each load."""
         self._analysis = analysis
         self._report = report
         self.seen: set[NativeFile | None] = set()
@@ -62,9 +63,8 @@ class LoadSimulator:
             ref = analysis.ref(analysis.tree.resolve(executable))
             # On a machine that is only described, the interpreter would be that machine's own.
             elsewhere = analysis.described or process.search.replaced_glibc
-            self._check_and_record(
-                process, opening, Use(file=ref, root=ref, reach=Reach.UNUSED if elsewhere else Reach.REQUIRED)
-            )
+            reach = Reach.UNUSED if elsewhere else Reach.REQUIRED
+            self._check_and_record(process, opening, Use(file=ref, root=ref, reach=reach))
         return process
 
     @cached_property
@@ -78,6 +78,7 @@ class LoadSimulator:
         return None
 
     def start(self, program: NativeFile, path: str, reach: Reach) -> None:
+        """Simulate starting a program."""
         ref = self._analysis.ref(path)
         self._record(self._started(program, path), Use(file=ref, root=ref, reach=reach))
 
@@ -107,16 +108,13 @@ class LoadSimulator:
         self.load((home or self.python).fork(), load, None)
 
     def load(self, process: Process, load: Load, module: str | None) -> Process:
-        """Returns the process in which the import goes on."""
+        """Simulate one load of an import, and return the process in which the import goes on."""
         analysis = self._analysis
         if load.alternatives:
             load = replace(load, path=self._choose(process, load.alternatives))
             self.seen.update(map(analysis.store.find, load.alternatives))
-        if (
-            load.kind == "extension"
-            and load.reach is Reach.GUARDED
-            and analysis.size(load.path or "") > _MAX_OPTIONAL_SIZE
-        ):
+        is_guarded_extension = load.kind == "extension" and load.reach is Reach.GUARDED
+        if is_guarded_extension and analysis.size(load.path or "") > _MAX_OPTIONAL_SIZE:
             load = replace(load, reach=Reach.REQUIRED)
         last = load.site
         site = f"{analysis.ref(last.path).name}:{last.line}" if last and last.line else None
@@ -139,7 +137,7 @@ class LoadSimulator:
         return trial if all(isinstance(f, MissingSymbols) and f.lazy for f in opening.faults) else process
 
     def _blamed_on(self, asker: FileRef, name: str, faults: list[Fault]) -> list[Fault]:
-        """A library that Python code asks for by name is that code's need, not ctypes'."""
+        """The faults, with a missing library charged to the Python file that asked for it instead of to ctypes."""
         if name.startswith("/") and self._analysis.tree.stat(name) is None:
             return [MissingLibrary(file=asker, name=name)]
         return [replace(f, file=asker) if isinstance(f, MissingLibrary | UnknownLibrary) else f for f in faults]
@@ -147,9 +145,8 @@ class LoadSimulator:
     def _foreign(self, process: Process, ref: FileRef, module: str) -> Fault:
         file, arch = self._analysis.store.find(ref.path), process.search.platform.arch
         self.seen.add(file)
-        if file is not None and (
-            file.header.os != (self._analysis.machine.system.os or "linux") or arch not in file.header.archs
-        ):
+        system = self._analysis.machine.system.os or "linux"
+        if file is not None and (file.header.os != system or arch not in file.header.archs):
             return Foreign(file=ref, header=file.header, expected=arch)
         return OtherPython(file=ref, module=module)
 
@@ -158,13 +155,13 @@ class LoadSimulator:
         analysis = self._analysis
         present, self.chose_build = analysis.machine.cpu.features, True
 
-        def badness(path: str) -> tuple[int, ...]:
+        def misfit(path: str) -> tuple[int, ...]:
             trial = process.fork()
             trial.check(opening := trial.open(path))
             lacking = () if present is None else self._required_features(analysis.ref(path)) - present
             return *gpu_misfit(analysis, process, path), len(opening.faults), len(lacking)
 
-        return min(paths, key=badness)
+        return min(paths, key=misfit)
 
     def _required_features(self, ref: FileRef) -> set[str]:
         try:
@@ -198,7 +195,7 @@ def _new_process(analysis: Analysis, program: NativeFile | None) -> Process:
 
 
 def _added_folders(analysis: Analysis, file: FileRef) -> list[str]:
-    """A package whose start-up code adds DLL folders is taken to add all that it and its dependencies have."""
+    """The DLL folders of a package and its dependencies, if their start-up code adds any to the search."""
     if file.package is None:
         return []
     packages = [file.package, *filter(None, map(analysis.context.package, required_names(file.package)))]

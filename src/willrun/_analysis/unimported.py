@@ -19,19 +19,19 @@ _MAX_CACHED_FILES = 200
 
 
 def without_test_programs(paths: Sequence[str]) -> list[str]:
-    """No use of a package starts the programs of its own test suite. torch ships over a hundred."""
+    """The paths without a package's test programs, which no user starts. torch ships over a hundred."""
     return [path for path in paths if not _TEST_PROGRAM.search(path)]
 
 
 class UnimportedFiles:
-    """`home` is the process that importing the files' package leaves behind."""
+    """Loads the files that no import has. `home` is the process that importing their package leaves behind."""
 
     def __init__(self, analysis: Analysis, simulator: LoadSimulator) -> None:
         self._analysis = analysis
         self._simulator = simulator
 
     def judge_files(self, paths: Sequence[str], home: Process | None, *, named: bool) -> None:
-        """`named` files are the target itself, so they must load."""
+        """Load those of the files that are not loaded yet. `named` files are the target itself, so they must load."""
         simulator, store = self._simulator, self._analysis.store
         files = self._readable(paths if named else without_test_programs(paths), named=named)
         in_use = any(file in simulator.seen for file in files.values())
@@ -61,7 +61,7 @@ class UnimportedFiles:
                 simulator.open_library(home, path, reach, variants)
 
     def judge_cache(self, package: Package, home: Process | None) -> None:
-        """What the package compiled on an earlier run."""
+        """Load what the package compiled on an earlier run."""
         for path in _cached_binaries(self._analysis, package):
             if self._analysis.store.find(path):  # What a stopped build left behind is compiled again.
                 self._analysis.files.add_cached(path, package)
@@ -74,7 +74,7 @@ class UnimportedFiles:
         return tuple(f"{folder}/" for folder in set(map(posixpath.dirname, paths)) if resolve(folder) in defaults)
 
     def _readable(self, paths: Sequence[str], *, named: bool) -> dict[str, NativeFile]:
-        """The others are opened all the same, so that the reason becomes a fault."""
+        """The files that can be parsed. The others are loaded at once, so that the reason becomes a fault."""
         files = {}
         for path in paths:
             if file := self._analysis.store.find(path):
@@ -105,9 +105,8 @@ def _cached_binaries(analysis: Analysis, package: Package) -> list[str]:
     if cache is None or folder is None:
         return []
     major, minor = (analysis.target.imports.interpreter.version or (r"\d", r"\d+"))[:2]
-    own, any_python = (
-        re.compile(cache.for_python.format(major=a, minor=b)) for a, b in ((major, minor), (r"\d", r"\d+"))
-    )
+    own = re.compile(cache.for_python.format(major=major, minor=minor))
+    any_python = re.compile(cache.for_python.format(major=r"\d", minor=r"\d+"))
 
     def enter(path: str) -> bool:
         name = path.rpartition("/")[2]

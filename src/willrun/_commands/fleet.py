@@ -1,4 +1,4 @@
-"""`check` for many machines. Like machines are judged once, and they all share what is read."""
+"""`check` for many machines. Identical machines are judged once, and all share what is read."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -21,6 +21,7 @@ from willrun._target.opening import Progress, needs_resolving, opened
 
 
 def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: Progress = lambda _: None) -> Report:
+    """Check the targets for every node of a fleet, and report by groups of identical nodes."""
     options = replace(options, machines=())
     kinds = _kinds(fleet)
     known = {kind: _resolve(kind, options) for kind in kinds if kind.machine is not None}
@@ -44,7 +45,7 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
 
 
 def _kinds(fleet: Fleet) -> dict[Node, list[Node]]:
-    """The nodes by a nameless one like them. Hashing a machine is slow, and like nodes mostly share one object."""
+    """Group identical nodes under a nameless copy. They go by object first, as hashing a machine is slow."""
     by_object: dict[tuple[int, str | None, bool], list[Node]] = {}
     for node in fleet.nodes:
         by_object.setdefault((id(node.machine), node.problem, node.own_system), []).append(node)
@@ -95,8 +96,6 @@ def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], prog
                 survey = Surveyor(analysis, progress).run(imports)
                 surveys[with_driver if survey.depends_on_driver else system] = survey
             note_skipped(analysis, survey)
-            # A check may take faults out of the survey.
-            reports.append(
-                judge_analysis(analysis, imports, progress, survey=replace(survey, faults={**survey.faults}))
-            )
+            survey = replace(survey, faults=dict(survey.faults))  # A check may take faults out of it.
+            reports.append(judge_analysis(analysis, imports, progress, survey=survey))
     return reports

@@ -18,6 +18,7 @@ from willrun._target.opening import Progress
 
 
 def needs(specs: Sequence[str], options: Options, progress: Progress = lambda _: None) -> Needs:
+    """List what each binary of the targets needs, without judging it against a machine."""
     binaries: list[BinaryNeeds] = []
     skipped: list[Skipped] = []
     with open_analyses(specs, options, resolve_machine(options, gpus=False), progress) as analyses:
@@ -53,9 +54,8 @@ def _describe(analysis: Analysis, ref: FileRef) -> BinaryNeeds:
     file = analysis.store.get(ref.path)
     cpu = file.fact(cpu_needs)
     if cpu is not None:
-        cpu = replace(
-            cpu, requires=tuple(replace(n, function=n.function and demangle(n.function)) for n in cpu.requires)
-        )
+        requires = tuple(replace(need, function=need.function and demangle(need.function)) for need in cpu.requires)
+        cpu = replace(cpu, requires=requires)
     return BinaryNeeds(
         file=ref.name,
         package=ref.package.name if ref.package else None,

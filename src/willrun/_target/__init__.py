@@ -1,1 +1,1 @@
-"""Where binaries come from, and which of them an import loads."""
+"""What is judged: environments, folders, binaries, wheels, images and requirements, behind one interface."""

@@ -89,6 +89,7 @@ def environment_of(system: System, path: str) -> Installation | None:
 
 
 def open_binary(system: System, path: str, installation: Installation | None) -> Target:
+    """A native file as a target, against the environment that it is installed in unless one is given."""
     search = SearchPath(system.tree)
     target = empty_target(search, system, installation or environment_of(system, path))
     site = site_of(system.tree, path)
@@ -102,10 +103,10 @@ def open_binary(system: System, path: str, installation: Installation | None) ->
 
 
 def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
-    """The files below a folder, and what could not be listed or only has the name of a binary."""
+    """The files below a folder, and the folders and binaries there that cannot be read."""
     skipped: list[Skipped] = []
 
-    def look_over(path: str) -> None:
+    def note_unreadable(path: str) -> None:
         skipped.extend(unlistable(tree, path))
         odd = (join(path, name) for name, kind in tree.entries(path).items() if kind in (Kind.LINK, Kind.OTHER))
         for file in sorted(odd):
@@ -119,10 +120,10 @@ def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
             return False
         if is_prefix(tree.entries(path)):
             return False
-        look_over(path)
+        note_unreadable(path)
         return True
 
-    look_over(folder)
+    note_unreadable(folder)
     return [path for path in tree.walk(folder, enter) if not path.endswith(_SOURCE_SUFFIXES)], skipped
 
 

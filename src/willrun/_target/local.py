@@ -20,6 +20,7 @@ from willrun._target.environment.search_path import SearchPath, extend_search_pa
 from willrun._target.folders import environment_of, open_binary, open_folder, site_of
 from willrun._target.system import System, join
 from willrun._target.wheels import open_wheel
+from willrun._tree import HostTree
 from willrun._tree.drives import WINDOWS, tree_path
 
 
@@ -55,16 +56,17 @@ def open_targets(
 
 
 def _expanded(specs: Sequence[str]) -> list[str]:
-    """Windows shells leave wildcards to the program."""
+    """The specs with their wildcards expanded, which Windows shells leave to the program."""
     import glob
 
-    return [path for spec in specs for path in (sorted(glob.glob(spec)) if "*" in spec else ()) or [spec]]
+    matches = {spec: sorted(glob.glob(spec)) for spec in specs if "*" in spec}
+    return [path for spec in specs for path in matches.get(spec) or [spec]]
 
 
 def _find(system: System, typed: str, *, is_program: bool) -> tuple[System, str]:
-    """Where the user's words lead: into the system, or failing that and under another root, to the host."""
+    """The system and path that an argument names. What another root lacks is looked for on the host."""
     is_name = "/" not in tree_path(typed)
-    for place in (system, system.host()) if system.roots else (system,):
+    for place in (system, System(HostTree(), system.variables)) if system.roots else (system,):
         on_path = place.programs(typed) if is_name and (is_program or has_python_name(typed)) else []
         path = place.find(typed) if typed else None
         if on_path and (is_program or path is None):
@@ -97,7 +99,9 @@ def _installation(system: System, place: System, path: str) -> Installation:
     search.tree.close()
     # The root's own folders stay in view, even where the host has one of the same name.
     extra = [path for path in (*search.folders, *search.redirects.values()) if not system.exists(path)]
-    shown = system.showing([*installation.folders(), *(path for path in extra if not path.startswith("/usr/lib"))])
+    shown = system.with_host_paths(
+        [*installation.folders(), *(path for path in extra if not path.startswith("/usr/lib"))]
+    )
     if not shown.exists(installation.entry):
         raise WillrunError(f"{installation.entry}: no such file in {system.roots[0]}")
     return read_installation(replace(shown, variables=installation.system.variables), installation.entry)
@@ -107,13 +111,12 @@ def _open_environment(system: System, place: System, path: str) -> Target:
     is_conda = place.tree.is_dir(join(path, "conda-meta"))
     if is_conda and interpreter_in(place, path) is None and not place.tree.listing_error(join(path, "bin")):
         # A conda environment need not have a Python.
-        system = system if place is system else system.showing([path])
+        system = system if place is system else system.with_host_paths([path])
         search = SearchPath(system.tree)
         packages = find_packages(search, [], path)
         empty = empty_target(search, system, None)
-        return with_unreadable_layout(
-            EnvironmentTarget.from_target(empty, label=path, packages=packages, manager="conda")
-        )
+        target = EnvironmentTarget.from_target(empty, label=path, packages=packages, manager="conda")
+        return with_unreadable_layout(target)
     return with_unreadable_layout(open_environment(_installation(system, place, path)))
 
 
@@ -128,7 +131,7 @@ def _open_spec(system: System, spec: str, installation: Installation | None) -> 
         home = environment_of(place, path)
         beside = site_of(place.tree, path) or (path if is_folder or path.endswith(".whl") else join(path, ".."))
         extra = [folder for folder in system.python_path() if not system.exists(folder)]
-        view = view.showing([path, beside, *extra, *(home.folders() if home else ())])
+        view = view.with_host_paths([path, beside, *extra, *(home.folders() if home else ())])
     if is_folder:
         return open_folder(view, path, installation)
     if place.tree.stat(path) is None:

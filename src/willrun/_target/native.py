@@ -8,16 +8,18 @@ from willrun._tree import Tree
 
 _LIBRARY = re.compile(r"\.(?:so(?:\.\d[\w.+-]*)?|pyd|dll|dylib)$", re.IGNORECASE)
 _NOT_LIBRARY = (".py", ".pyc", ".debug", ".hmac", ".txt", ".json", ".sha256")
-_AS_PYTHON_SAYS = {"x86": "i686", "arm": "armv7l", "x32": None, "ppc": None, "mips": None}
+_PYTHON_ARCH_NAMES = {"x86": "i686", "arm": "armv7l", "x32": None, "ppc": None, "mips": None}
 """The `platform.machine()` of 32-bit programs, where their files tell it."""
 HEAD = 1024
 
 
 def has_library_name(path: str) -> bool:
+    """Whether a file is named like a shared library."""
     return _LIBRARY.search(path) is not None and not path.endswith(_NOT_LIBRARY)
 
 
 def has_native_name(path: str) -> bool:
+    """Whether a file is named like a library, object file or Windows program."""
     return has_library_name(path) or path.lower().endswith((".o", ".a", ".obj", ".exe"))
 
 
@@ -43,7 +45,7 @@ def identify(head: bytes) -> tuple[str, str | None] | None:
         platform, arch = "win32", magic.PE_ARCHS.get(int.from_bytes(head[start + 4 : start + 6], "little"))
     else:
         return None
-    return platform, arch and _AS_PYTHON_SAYS.get(arch, arch)
+    return platform, arch and _PYTHON_ARCH_NAMES.get(arch, arch)
 
 
 def universal_archs(head: bytes) -> list[str]:
@@ -71,6 +73,7 @@ def is_link_input(head: bytes) -> bool:
 
 
 def is_core(head: bytes) -> bool:
+    """Whether these bytes begin an ELF core dump."""
     return _is_elf(head, magic.ET_CORE)
 
 

@@ -26,6 +26,7 @@ class Records:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._tree = target.tree
+        self._packages = (*target.packages, *target.neighbours)
         self._files: dict[Package, Sequence[RecordedFile]] = {}
         self._paths: dict[Package, Sequence[str]] = {}
         self._native: dict[Package, Sequence[str]] = {}
@@ -47,7 +48,7 @@ class Records:
         return None
 
     def files(self, package: Package) -> Sequence[RecordedFile]:
-        """What was installed, less bytecode. Where no record lists it, what is there now, with no size or hash."""
+        """The installed files, without bytecode. With no record, the files that are there, with no size or hash."""
         if package not in self._files:
             listed: list[RecordedFile] = []
             if package.conda_record:
@@ -65,7 +66,7 @@ class Records:
         return self._native[package]
 
     def native_files(self, package: Package) -> Sequence[str]:
-        """Those of them that are worth opening: all that are there, and the first of those that are gone."""
+        """The recorded native files that are worth opening: all that exist, and up to MAX_GONE missing ones."""
         paths = self.recorded_native_files(package)
         if len(paths) <= MAX_GONE:
             return paths
@@ -92,15 +93,10 @@ class Records:
 
     @cached_property
     def _bases(self) -> list[str]:
-        target = self._target
-        bases = {*target.imports.folders, *(package.location for package in self._packages)}
+        bases = {*self._target.imports.folders, *(package.location for package in self._packages)}
         bases.update(join(package.conda_record, "../..") for package in self._packages if package.conda_record)
         bases.update(map(self._tree.resolve, list(bases)))
         return sorted(bases, key=len, reverse=True)
-
-    @property
-    def _packages(self) -> tuple[Package, ...]:
-        return (*self._target.packages, *self._target.neighbours)
 
     def _is_native(self, path: str) -> bool:
         name = path[path.rfind("/") + 1 :]
@@ -136,12 +132,11 @@ class Records:
     def _present(self, root: str) -> Iterator[str]:
         folder, stem = posixpath.split(root)
         for name, kind in sorted(self._tree.entries(folder).items()):
+            is_module = name.startswith(f"{stem}.") and name.endswith((".py", ".so", ".pyd"))
             path = join(folder, name)
             if name in (stem, f"{stem}.libs") and self._tree.is_dir(path):
                 yield from self._tree.walk(path, lambda below: not below.endswith(("/__pycache__", "/.git")))
-            elif (
-                name.startswith(f"{stem}.") and kind in (Kind.FILE, Kind.LINK) and name.endswith((".py", ".so", ".pyd"))
-            ):
+            elif is_module and kind in (Kind.FILE, Kind.LINK):
                 yield path
 
     @cached_property

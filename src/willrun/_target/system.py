@@ -17,6 +17,7 @@ _SYSTEM_FOLDERS = frozenset(
 
 
 def is_below(path: str, folder: str) -> bool:
+    """Whether a path is the folder or lies inside it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -37,6 +38,7 @@ def join(*parts: str) -> str:
 
 
 def host_path(path: str) -> str:
+    """A path as the user typed it, made absolute on this host."""
     try:
         return join(tree_path(os.path.abspath(os.path.expanduser(native_path(path)))))
     except OSError as error:
@@ -45,6 +47,8 @@ def host_path(path: str) -> str:
 
 @dataclass(frozen=True)
 class System:
+    """A file system with its environment variables: this host, or another root."""
+
     tree: Tree
     variables: Mapping[str, str]
     roots: tuple[str, ...] = ()
@@ -52,6 +56,7 @@ class System:
 
     @classmethod
     def open(cls, root: str | None, variables: Mapping[str, str]) -> "System":
+        """This host, or the system at `root` with the paths in the variables made relative to it."""
         if root is None:
             return cls(HostTree(), dict(variables))
         typed = host_path(root)
@@ -78,7 +83,7 @@ class System:
         return join("/", path) if self.roots else host_path(path)
 
     def find(self, typed: str) -> str | None:
-        """The path in this system that the user's words name, if anything is there, even a dangling link."""
+        """The path in this system for one that the user typed, if anything is there, even a dangling link."""
         if not self.roots:
             candidates = [host_path(typed)]
         elif inside := self.strip_root(host_path(typed)):
@@ -106,10 +111,7 @@ class System:
         entries = self.variables.get("PATH", _STANDARD_PATH).split(os.pathsep)
         return [entry.strip('"') if WINDOWS else entry for entry in entries if entry]
 
-    def host(self) -> "System":
-        return System(HostTree(), self.variables)
-
-    def showing(self, paths: Iterable[str]) -> "System":
+    def with_host_paths(self, paths: Iterable[str]) -> "System":
         """This root with some of the host's files at their own paths. The root's system folders are never covered."""
         host, tree = HostTree(), self.tree
         shown: list[str] = []

@@ -85,6 +85,7 @@ def _rewrite_record(archive: "ZipTree", metadata: str) -> None:
 
 
 def open_wheel(system: System, path: str, installation: Installation | None) -> Target:
+    """A wheel file as a target, as if it were installed in the environment if one is given."""
     from willrun._tree.archive import ZipTree
 
     archive = ZipTree(system.tree, path, installed_place)

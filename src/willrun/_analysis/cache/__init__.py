@@ -1,4 +1,4 @@
-"""Keeps the reports on a target for as long as nothing that they rest on changes. docs/cache.md has the rules."""
+"""Keeps the reports on a target until something that they depend on changes. docs/cache.md has the rules."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,16 +13,16 @@ from willrun._target.base import Target
 from willrun._tree import HostTree
 from willrun._tree.observations import WatchedVariables, still_hold
 
-_TRUSTWORTHY = hasattr(os, "geteuid")
+_CAN_VALIDATE = hasattr(os, "geteuid")
 """Windows tells neither who owns a file nor a time of its last change that programs cannot set."""
 
 
 def cached_reports(
     target: Target, machines: Sequence[tuple[Machine, Options]], judge: Callable[[Target], list[Report]]
 ) -> list[Report]:
-    """`judge(target)`, which must read the host only through the target's tree and variables."""
+    """The stored reports, or else `judge(target)`, which must read the host only through the target."""
     tree, variables, options = target.tree, target.imports.variables, machines[0][1]
-    off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or not _TRUSTWORTHY
+    off = not options.cache or options.variables.get("WILLRUN_NO_CACHE") or not _CAN_VALIDATE
     if off or not isinstance(tree, HostTree) or (store := ReportCache.open(options.variables)) is None:
         return judge(target)
     if (key := cache_key(target, machines)) is None:

@@ -19,7 +19,7 @@ _LIBRARIES = ("archspec", "capstone", "iced_x86", "multi_demangle", "packaging",
 
 
 def cache_key(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str | None:
-    """None if willrun has been upgraded under the running process."""
+    """The name of the entry for a target and its machines. None if willrun was upgraded under this process."""
     code = sorted(_code())
     if any(stamp is None or stamp[-1] > _version.LOADED_AT for _, stamp in code):
         return None
@@ -30,9 +30,8 @@ def cache_key(target: Target, machines: Sequence[tuple[Machine, Options]]) -> st
     except OSError:
         folder = None
     user = os.geteuid(), os.getegid(), sorted(os.getgroups())
-    return sha256(
-        ascii((_plain((type(target).__name__, bare, asked)), folder, user, sys.version, code)).encode()
-    ).hexdigest()
+    inputs = _plain((type(target).__name__, bare, asked)), folder, user, sys.version, code
+    return sha256(ascii(inputs).encode()).hexdigest()
 
 
 def _plain(value: object) -> object:

@@ -22,6 +22,8 @@ _OURS = re.compile(r"[0-9a-f]{64}|\.willrun-[0-9a-f]+\.part")
 
 
 class Entry(NamedTuple):
+    """Stored reports, with the observations of the host that they depend on."""
+
     sightings: list[Sighting]
     reports: list[Report]
 
@@ -37,12 +39,14 @@ class _ValuesOnly(pickle.Unpickler):
 
 
 class ReportCache:
+    """A folder of reports, limited in number and size. A damaged or foreign entry counts as absent."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
     @classmethod
     def open(cls, variables: Mapping[str, str]) -> Self | None:
-        """None where there is no place for it. Root must not leave folders of its own in another user's home."""
+        """The user's cache. None if it has no place, or would be made in another user's home, as under sudo."""
         try:
             existing = folder = cache_folder(variables, "reports")
             if not variables.get("WILLRUN_CACHE_DIR"):
@@ -55,6 +59,7 @@ class ReportCache:
         return cls(folder)
 
     def take(self, key: str) -> Entry | None:
+        """The entry for a key, which is marked as recently used."""
         path = os.path.join(self._folder, key)
         try:
             if os.stat(path).st_uid != os.geteuid():
@@ -71,6 +76,7 @@ class ReportCache:
         return Entry(sightings, reports) if stored_key == key else None
 
     def put(self, key: str, sightings: list[Sighting], reports: list[Report]) -> None:
+        """Store an entry, and drop the oldest ones if the cache is full."""
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
             with replacing(os.path.join(self._folder, key), 0o600) as file:

@@ -24,6 +24,8 @@ _ENTRY_POINTS = re.compile(rb"Py_(?:Bytes|Unix)?Main\0|_Py_UnixMain\0|pypy_main_
 
 @dataclass(frozen=True, kw_only=True)
 class Installation:
+    """A Python interpreter with its prefixes and standard library, in the system that it would run in."""
+
     system: System
     entry: str
     """The path that starts it. For a venv that is the link inside the venv."""
@@ -43,16 +45,10 @@ class Installation:
         starts = link_chain(self.system.tree, self.entry)
         if home := self.config.get("home"):
             starts.append(join("/", home, "python"))
-        homes = [posixpath.dirname(path) for path in starts]
-        prefixes = [
-            join(home, "..") for home in homes if self.system.tree.resolve(join(home, "..")) == self.base_prefix
-        ]
-        return [
-            self.prefix,
-            self.base_prefix,
-            *prefixes,
-            *(path for path in starts if not path.startswith(("/usr/", "/bin/", "/etc/"))),
-        ]
+        prefixes = [join(path, "../..") for path in starts]
+        aliases = [prefix for prefix in prefixes if self.system.tree.resolve(prefix) == self.base_prefix]
+        links = [path for path in starts if not path.startswith(("/usr/", "/bin/", "/etc/"))]
+        return [self.prefix, self.base_prefix, *aliases, *links]
 
 
 def _venv_config(tree: Tree, entry: str) -> tuple[str | None, dict[str, str]]:
@@ -70,7 +66,7 @@ def _sees_base(config: dict[str, str]) -> bool:
     return config.get("include-system-site-packages", "true").lower() == "true"
 
 
-def _libraries(tree: Tree, prefix: str) -> list[str]:
+def _standard_libraries(tree: Tree, prefix: str) -> list[str]:
     """The standard libraries under a prefix. Links such as conda's `python3.1` are aliases, and do not count."""
     found = [
         join(prefix, lib, name)
@@ -87,8 +83,8 @@ def _version_of(library: str) -> tuple[int, ...]:
     return (int(match[1]), int(match[2])) if match else ()
 
 
-def _own_name(tree: Tree, program: str) -> str:
-    """The program's most telling name: `python3.11` where `python` is a hard link to it or a copy of it."""
+def _versioned_name(tree: Tree, program: str) -> str:
+    """The program's most specific name: `python3.11` where `python` is a hard link to it or a copy of it."""
     folder, name = posixpath.split(program)
     if not re.search(r"\d\.\d", name) and (stat := tree.stat(program)):
         for other in sorted(tree.entries(folder)):
@@ -99,11 +95,11 @@ def _own_name(tree: Tree, program: str) -> str:
     return name
 
 
-def _candidates(system: System, program: str, config: dict[str, str]) -> list[str]:
+def _candidate_libraries(system: System, program: str, config: dict[str, str]) -> list[str]:
     """The standard libraries that Python's search for its home could end at, nearest first."""
     tree = system.tree
     if home := system.variables.get("PYTHONHOME"):
-        found = _libraries(tree, system.absolute(home.partition(":")[0]))
+        found = _standard_libraries(tree, system.absolute(home.partition(":")[0]))
         if not found:
             raise WillrunError(f"PYTHONHOME names {home}, which holds no standard library, so Python cannot start")
         return found
@@ -111,13 +107,13 @@ def _candidates(system: System, program: str, config: dict[str, str]) -> list[st
     for folder in filter(None, (posixpath.dirname(program), config.get("home"))):
         folder = tree.resolve(join("/", folder))
         while folder != "/":
-            found += _libraries(tree, folder)
+            found += _standard_libraries(tree, folder)
             folder = posixpath.dirname(folder)
     return list(dict.fromkeys(found))
 
 
-def _choose(libraries: list[str], name: str, config: dict[str, str]) -> list[str]:
-    """Narrow them to those that fit the program's name, in the nearest prefix that has one."""
+def _matching_libraries(libraries: list[str], name: str, config: dict[str, str]) -> list[str]:
+    """The standard libraries that fit the program's name, in the nearest prefix that has one."""
     named = PYTHON_NAME.match(name)
     wanted = tuple(int(part) for part in named.group(1, 2) if part) if named else ()
     if len(wanted) < 2 and (stated := re.match(r"(\d+)\.(\d+)", config.get("version", ""))):
@@ -135,9 +131,8 @@ def _own_suffixes(tree: Tree, library: str, arch: str | None, debug: bool) -> li
     if not found:
         for name in tree.entries(library):
             if name.startswith("_sysconfigdata") and name.endswith(".py"):
-                found.update(
-                    re.findall(r"""EXT_SUFFIX['"]: ['"](\.[\w.-]+)""", tree.read_text(f"{library}/{name}") or "")
-                )
+                text = tree.read_text(f"{library}/{name}") or ""
+                found.update(re.findall(r"""EXT_SUFFIX['"]: ['"](\.[\w.-]+)""", text))
     found = {suffix for suffix in found if bool(re.search(r"-\d+t?d", suffix)) == debug} or found
     return sorted({suffix for suffix in found if arch and arch in suffix} or found)
 
@@ -174,13 +169,13 @@ def _on_windows(
     venv, config = _venv_config(tree, entry)
     home = windows.home_of(tree, tree.resolve(entry), config)
     if home is None and sys.platform == "win32" and tree.is_host:
-        said = answer()
-        if said is None:
-            lost = (
-                f"the Python that it was made from, in {config['home']}" if "home" in config else "Python's own files"
-            )
+        reply = answer()
+        if reply is None:
+            lost = "Python's own files"
+            if "home" in config:
+                lost = f"the Python that it was made from, in {config['home']}"
             raise WillrunError(f"{entry}: does not start, and cannot find {lost}")
-        home = said.prefix if said.prefix != venv else None
+        home = reply.prefix if reply.prefix != venv else None
     interpreter = windows.describe(tree, entry, arch, venv, home, config)
     prefix = venv or home
     if interpreter is None or prefix is None:
@@ -210,11 +205,9 @@ def read_installation(system: System, path: str) -> Installation:
     @cache
     def answer() -> probe.Answer | None:
         # Another system's program is left alone, even where Wine or WSL would start it.
-        is_local = tree.is_host and (
-            platform == sys.platform or {platform, sys.platform}.isdisjoint({"win32", "darwin"})
-        )
+        same_system = platform == sys.platform or {platform, sys.platform}.isdisjoint({"win32", "darwin"})
         try:
-            return probe.ask(entry, system.variables) if is_local else None
+            return probe.ask(entry, system.variables) if tree.is_host and same_system else None
         except WillrunError:
             return None
 
@@ -224,11 +217,13 @@ def read_installation(system: System, path: str) -> Installation:
     if platform == "darwin" and arch is None and len(slices := universal_archs(peek(tree, program))) == 1:
         arch = slices[0]
     venv, config = _venv_config(tree, entry)
-    name = _own_name(tree, program)
-    libraries = _choose(_candidates(system, program, config), name, config)
-    if len(libraries) != 1 and (said := answer()):
-        known = [*libraries, *_libraries(tree, tree.resolve(said.prefix))]
-        libraries = _choose(known, "python{}.{}".format(*said.version) + "t" * ("t-" in said.suffixes[0]), {})
+    name = _versioned_name(tree, program)
+    libraries = _matching_libraries(_candidate_libraries(system, program, config), name, config)
+    if len(libraries) != 1 and (reply := answer()):
+        known = [*libraries, *_standard_libraries(tree, tree.resolve(reply.prefix))]
+        libraries = _matching_libraries(
+            known, "python{}.{}".format(*reply.version) + "t" * ("t-" in reply.suffixes[0]), {}
+        )
     if not libraries:
         raise WillrunError(f"{path}: found no standard library for it, so it is not a working Python interpreter")
     library = libraries[-1]
@@ -238,15 +233,16 @@ def read_installation(system: System, path: str) -> Installation:
     if (origin := tree.read_text(f"{library}/orig-prefix.txt")) and not is_overlong(origin):
         venv, sees_base = join(library, "../.."), not tree.stat(f"{library}/no-global-site-packages.txt")
         stdlib.append(library)
-        library = next(iter(_choose(_libraries(tree, origin.strip()), posixpath.basename(library), {})), library)
+        originals = _matching_libraries(_standard_libraries(tree, origin.strip()), posixpath.basename(library), {})
+        library = originals[0] if originals else library
     extras = [name for name in sorted(tree.entries(library)) if name.startswith("plat-") or name == "lib-tk"]
     stdlib += [library, *(f"{library}/{extra}" for extra in (*extras, "lib-dynload"))]
 
     version = _full_version(tree, library, config)
     own = _own_suffixes(tree, library, arch, debug=re.search(r"\dt?d", name) is not None)
     suffixes = _suffixes(tree, library, own[0] if own else None)
-    if version >= (3,) and (len(own) != 1 or version[:2] > NEWEST_KNOWN) and (said := answer()):
-        version, suffixes = said.version, said.suffixes
+    if version >= (3,) and (len(own) != 1 or version[:2] > NEWEST_KNOWN) and (reply := answer()):
+        version, suffixes = reply.version, reply.suffixes
     base_prefix = join(library, "../..")
     interpreter = Interpreter(
         executable=program,

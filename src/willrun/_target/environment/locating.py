@@ -4,6 +4,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from willrun._model.errors import WillrunError
@@ -23,6 +24,7 @@ _EXEC = re.compile(r"""^\s*exec\s+["']?(/[^\s"'$]+)["']?\s""", re.MULTILINE)
 
 
 def has_python_name(path: str) -> bool:
+    """Whether a file is named like an interpreter, such as `python3.11` or `pypy3`."""
     return PYTHON_NAME.match(posixpath.basename(path)) is not None
 
 
@@ -41,6 +43,7 @@ def is_environment(tree: Tree, folder: str) -> bool:
 
 
 def interpreter_in(system: System, prefix: str) -> str | None:
+    """A prefix's interpreter. A dangling link is returned if there is nothing better."""
     versioned = sorted(name for name in system.tree.entries(join(prefix, "bin")) if has_python_name(name))
     paths = [join(prefix, name) for name in (*_PROGRAMS, *(f"bin/{name}" for name in versioned))]
     return next(filter(system.tree.is_file, paths), None) or next(filter(system.exists, paths), None)
@@ -75,23 +78,18 @@ def _host_defaults(system: System) -> Iterator[str]:
                 raise WillrunError(f"{name} names {value}, which {fault}")
             yield prefix
     # If `.venv` is there but closed, a verdict on the next best Python would be one on the wrong environment.
-    if here := _current_folder():
+    with suppress(WillrunError):  # The current folder may have been deleted.
+        here = host_path(".")
         prefix = join(here, ".venv")
         if is_environment(tree, prefix) or (".venv" in tree.entries(here) and tree.listing_error(prefix)):
             yield prefix
     # The folder that comes first on PATH wins: an active `python3` must not lose to the system's `python`.
     order = [host_path(entry) for entry in system.search_folders()]
     found = [*system.programs("python"), *system.programs("python3")]
-    for path in sorted(found, key=lambda path: (*order, posixpath.dirname(path)).index(posixpath.dirname(path))):
+    order += map(posixpath.dirname, found)
+    for path in sorted(found, key=lambda path: order.index(posixpath.dirname(path))):
         if not _is_own_tool(tree, join(path, "../..")):
             yield path
-
-
-def _current_folder() -> str | None:
-    try:
-        return host_path(".")
-    except WillrunError:  # It has been deleted.
-        return None
 
 
 def _root_defaults(system: System) -> Iterator[str]:
@@ -172,9 +170,8 @@ def _read_script(system: System, path: str, text: str) -> str | None:
     """What a pyenv shim or a plain `exec` wrapper starts, as far as its text shows."""
     if (home := re.search(r'PYENV_ROOT="(/[^"]+)"', text)) and is_below(path, join(home[1], "shims")):
         chosen = system.variables.get("PYENV_VERSION") or system.tree.read_text(join(home[1], "version")) or ""
-        paths = [
-            join(home[1], "versions", name, "bin", posixpath.basename(path)) for name in re.split(r"[:\s]+", chosen)
-        ]
+        program = posixpath.basename(path)
+        paths = [join(home[1], "versions", name, "bin", program) for name in re.split(r"[:\s]+", chosen)]
     else:
         paths = _EXEC.findall(text)
     return next(filter(system.tree.is_file, paths), None)

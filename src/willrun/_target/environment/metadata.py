@@ -45,7 +45,7 @@ def read_header(tree: Tree, path: str) -> dict[str, list[str]]:
 
 
 def _lines(text: str) -> list[str]:
-    """A list past the limit counts as absent. Only a newline ends a line: a name may hold any other control."""
+    """The lines of a file list, or none if it is past the limit. A name may hold any control but a newline."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.split("\n", MAX_RECORDED + 1)
@@ -55,6 +55,7 @@ def _lines(text: str) -> list[str]:
 
 
 def record_rows(text: str) -> list[list[str]]:
+    """The rows of a RECORD file: path, hash and size."""
     return [_quoted_row(line) if line[0] == '"' else line.rsplit(",", 2) for line in _lines(text)]
 
 
@@ -80,6 +81,7 @@ def recorded_names(tree: Tree, metadata: str) -> list[str] | None:
 
 
 def recorded_files(tree: Tree, metadata: str) -> list[RecordedFile] | None:
+    """The files of a `.dist-info` or `.egg-info` with their sizes and hashes, or None if it lists none."""
     folder = posixpath.dirname(metadata)
     text = tree.read_text(f"{metadata}/RECORD")
     if not text:
@@ -134,6 +136,7 @@ def conda_names(text: str) -> list[str]:
 
 
 def conda_files(tree: Tree, record: str) -> list[RecordedFile]:
+    """The files of a conda record, with the size and hash of those that conda installs unchanged."""
     prefix = join(record, "../..")
     text = tree.read_text(record) or ""
     try:

@@ -1,6 +1,7 @@
 """Which importable names a list of files, or a folder, provides."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from willrun._model.errors import UnreadableError
@@ -9,7 +10,7 @@ from willrun._target.system import is_prefix, join
 from willrun._tree import Kind, Tree
 
 _MODULE = re.compile(r"([^\W\d]\w*)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))$")
-_LEFTOVERS = (  # noqa: SIM905 - a list would take a line a word
+_STRAY_NAMES = (  # noqa: SIM905 - a list would take a line a word
     "benchmark benchmarks bin build conftest dist doc docs example examples include node_modules noxfile samples "
     "scripts setup share sitecustomize test testing tests usercustomize versioneer _virtualenv external third_party"
 ).split()
@@ -18,9 +19,10 @@ _MAX_DEPTH = 4
 _WINDOW = 4 << 20
 
 
-def is_wanted(name: str) -> bool:
+def is_user_module(name: str) -> bool:
+    """Whether a top-level name is one that users import, and not a stray folder or a tool's helper."""
     is_helper = name.startswith(("__", "_editable_impl_")) or name.endswith(("__mypyc", "_editable"))
-    return name.isidentifier() and name not in _LEFTOVERS and not is_helper
+    return name.isidentifier() and name not in _STRAY_NAMES and not is_helper
 
 
 def _lacks_entry_point(tree: Tree, path: str, name: str) -> bool:
@@ -45,10 +47,11 @@ def module_name(tree: Tree, folder: str, file: str, *, is_recorded: bool = True)
 
 
 def has_init(names: Collection[str]) -> bool:
+    """Whether a folder with these entries is a regular package."""
     return "__init__.py" in names or any(name.startswith("__init__.") and _MODULE.match(name) for name in names)
 
 
-def _only_shares_a_name(tree: Tree, folder: str, top: str, own: str) -> bool:
+def _is_shared_namespace(tree: Tree, folder: str, top: str, own: str) -> bool:
     """Whether an `__init__.py` makes a namespace in the old way, or is the blank one of a family such as `nvidia-*`."""
     text = peek(tree, join(folder, top, "__init__.py"), 4096)
     is_blank = not re.sub(rb"#.*", b"", text).strip()
@@ -56,30 +59,25 @@ def _only_shares_a_name(tree: Tree, folder: str, top: str, own: str) -> bool:
 
 
 def recorded_modules(tree: Tree, folder: str, names: Collection[str], own: str = "", depth: int = 0) -> list[str]:
-    """The modules among files named relative to `folder`. The name `own` is wanted even if it looks like a leftover."""
-    files, below = [], dict[str, list[str]]()
+    """The modules among files named relative to `folder`. The name `own` counts even if it looks like a stray."""
+    files, below = [], defaultdict[str, list[str]](list)
     for name in names:
         top, slash, rest = name.partition("/")
         if not slash:
             files.append(name)
-        elif top in below:
-            below[top].append(rest)
         else:
-            below[top] = [rest]
+            below[top].append(rest)
     stems = (module_name(tree, folder, name) for name in files if not (depth and re.match(r"lib[^.]*\.so$", name)))
-    found = {name for name in stems if name and (is_wanted(name) or name == own)}
+    found = {name for name in stems if name and (is_user_module(name) or name == own)}
     for top, inside in below.items():
-        if not (is_wanted(top) or top == own):
+        if not (is_user_module(top) or top == own):
             continue
         direct = [name for name in inside if "/" not in name and name != "__init__.pyc"]
         is_regular = has_init(direct) or "__init__.pyc" in inside
-        path = join(folder, top)
+        may_be_shared = not depth and top != own and direct == ["__init__.py"]
         inner = []
-        if depth < _MAX_DEPTH and (
-            not is_regular
-            or (not depth and top != own and direct == ["__init__.py"] and _only_shares_a_name(tree, folder, top, own))
-        ):
-            inner = [f"{top}.{name}" for name in recorded_modules(tree, path, inside, depth=depth + 1)]
+        if depth < _MAX_DEPTH and (not is_regular or (may_be_shared and _is_shared_namespace(tree, folder, top, own))):
+            inner = [f"{top}.{name}" for name in recorded_modules(tree, join(folder, top), inside, depth=depth + 1)]
         found.update(inner or ([top] if is_regular else []))
     return sorted(found)
 
@@ -93,8 +91,8 @@ def present_modules(tree: Tree, folder: str, entry: str, depth: int = 0) -> list
         if kind is None or (depth and entry.count(".") < 2):
             return []
         name = module_name(tree, folder, entry, is_recorded=False)
-        return [name] if name and is_wanted(name) else []
-    if not is_wanted(entry):
+        return [name] if name and is_user_module(name) else []
+    if not is_user_module(entry):
         return []
     names = tree.entries(path)
     if has_init(names):

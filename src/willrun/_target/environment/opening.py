@@ -4,7 +4,7 @@ from willrun._model.environment import Interpreter, Manager
 from willrun._target.barriers import with_unreadable
 from willrun._target.base import ImportPath, Target
 from willrun._target.environment.installation import Installation
-from willrun._target.environment.modules import is_wanted
+from willrun._target.environment.modules import is_user_module
 from willrun._target.environment.packages import find_packages
 from willrun._target.environment.search_path import SearchPath, extend_search_path
 from willrun._target.system import System, is_site, join
@@ -78,7 +78,9 @@ def with_unreadable_layout(environment: Target) -> Target:
     for site in filter(is_site, environment.imports.folders):
         entries = tree.entries(site)
         files += [join(site, name) for name in entries if name.endswith(".pth")]
-        folders += [join(site, name) for name, kind in entries.items() if kind is Kind.DIRECTORY and is_wanted(name)]
+        folders += [
+            join(site, name) for name, kind in entries.items() if kind is Kind.DIRECTORY and is_user_module(name)
+        ]
     if "pyvenv.cfg" in tree.entries(prefix):
         lib = join(prefix, "lib")
         versions = [join(lib, name) for name in tree.entries(lib) if name.startswith(("python", "pypy"))]

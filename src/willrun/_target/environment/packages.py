@@ -7,18 +7,13 @@ from dataclasses import replace
 
 from willrun._model.environment import Package, canonical
 from willrun._target.environment.metadata import conda_files, conda_names, read_header, recorded_names
-from willrun._target.environment.modules import is_wanted, present_modules, recorded_modules
+from willrun._target.environment.modules import is_user_module, present_modules, recorded_modules
 from willrun._target.environment.search_path import SearchPath
 from willrun._target.native import peek
 from willrun._target.system import join
 from willrun._tree import Tree
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
-
-
-def _entries_named(tree: Tree, folder: str, names: Sequence[str]) -> list[str]:
-    wanted = {name.lower() for name in names}
-    return [entry for entry in tree.entries(folder) if entry.partition(".")[0].lower() in wanted]
 
 
 def _folder_modules(tree: Tree, folder: str, entries: Sequence[str]) -> list[str]:
@@ -40,27 +35,26 @@ def read_package(path: SearchPath, folder: str, entry: str) -> tuple[Package, se
         owned = {name.partition("/")[0] for name in names}
         for pth in (join(folder, name) for name in sorted(owned) if name.endswith(".pth")):
             redirected = dict.fromkeys(path.added_names.get(pth, ()))
-            sources = [
-                name
-                for name in redirected
-                if name.rpartition(".")[0] not in redirected and is_wanted(name.partition(".")[0])
-            ]
-            for source in dict.fromkeys(path.added_folders.get(pth, ())) if not sources else ():
-                if found := _folder_modules(tree, source, list(tree.entries(source))):
-                    location = source if not modules and not sources else location
-                    sources += found
+            outermost = [name for name in redirected if name.rpartition(".")[0] not in redirected]
+            sources = [name for name in outermost if is_user_module(name.partition(".")[0])]
+            if not sources:
+                for source in dict.fromkeys(path.added_folders.get(pth, ())):
+                    if found := _folder_modules(tree, source, list(tree.entries(source))):
+                        location = source if not modules and not sources else location
+                        sources += found
             if sources:
                 hooks = peek(tree, pth).decode("utf-8", "replace")
                 modules = sorted({*sources, *(name for name in modules if f"import {name}" not in hooks)})
     else:
         tops = (tree.read_text(f"{metadata}/top_level.txt") or "").split() or [own]
-        owned = set(_entries_named(tree, folder, tops))
+        stems = {top.lower() for top in tops}
+        owned = {each for each in tree.entries(folder) if each.partition(".")[0].lower() in stems}
         modules = _folder_modules(tree, folder, list(owned))
         # In a shared namespace, only the part that is named like the distribution is its own.
         modules = [module for module in modules if canonical(module) == canonical(name) and "." in module] or modules
-    installer = (
-        peek(tree, f"{metadata}/INSTALLER", 64).decode("ascii", "replace").strip() if "INSTALLER" in inside else ""
-    )
+    installer = "dpkg" if re.search(r"^/usr/lib/[^/]+/dist-packages$", folder) else None
+    if "INSTALLER" in inside:
+        installer = peek(tree, f"{metadata}/INSTALLER", 64).decode("ascii", "replace").strip() or installer
     package = Package(
         name=name,
         version=fields.get("version", [*stem[1:], None])[0],
@@ -68,13 +62,13 @@ def read_package(path: SearchPath, folder: str, entry: str) -> tuple[Package, se
         modules=tuple(modules),
         requires=tuple(fields.get("requires-dist", ())),
         tags=tuple(read_header(tree, f"{metadata}/WHEEL").get("tag", ())) if "WHEEL" in inside else (),
-        installer=installer or ("dpkg" if re.search(r"^/usr/lib/[^/]+/dist-packages$", folder) else None),
+        installer=installer,
         metadata=metadata,
     )
     return package, owned
 
 
-class _Conda:
+class _CondaRecords:
     """The records of a conda prefix, and which Python distributions they installed."""
 
     def __init__(self, tree: Tree, prefix: str | None, folders: Sequence[str]) -> None:
@@ -93,10 +87,11 @@ class _Conda:
         tree, record = self._tree, join(prefix, "conda-meta", entry)
         text = tree.read_text(record) or ""
         in_site: dict[str, list[str]] = {}
-        for file in conda_names(text) if "site-packages/" in text else ():
-            start, found, rest = file.partition("site-packages/")
-            if found:
-                in_site.setdefault(start + "site-packages", []).append(rest)
+        if "site-packages/" in text:
+            for file in conda_names(text):
+                start, found, rest = file.partition("site-packages/")
+                if found:
+                    in_site.setdefault(start + "site-packages", []).append(rest)
         name, version, _ = entry.rsplit("-", 2)
         location, modules = prefix, []
         for site, names in in_site.items():
@@ -121,6 +116,7 @@ class _Conda:
         )
 
     def claim(self, package: Package) -> Package:
+        """The package, marked as conda's if conda installed it."""
         record = self._records.get(package.metadata or "")
         if record is None:
             return package
@@ -156,7 +152,7 @@ def _newest_first(tree: Tree, folder: str) -> list[str]:
 
 def find_packages(path: SearchPath, folders: Sequence[str], conda_prefix: str | None = None) -> tuple[Package, ...]:
     """List the packages in these folders of a search path. Of two with one name, the first on the path counts."""
-    conda = _Conda(path.tree, conda_prefix, folders)
+    conda = _CondaRecords(path.tree, conda_prefix, folders)
     found: dict[str, Package] = {}
     provided: set[str] = set()
     for folder in folders:

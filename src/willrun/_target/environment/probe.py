@@ -31,6 +31,8 @@ out.write(b"\\0".join([raw(field) for field in fields] + [b""]))
 
 
 class Answer(NamedTuple):
+    """What an interpreter reports about itself."""
+
     executable: str
     version: tuple[int, ...]
     suffixes: tuple[str, ...]
@@ -61,7 +63,7 @@ def _run(command: list[str], environment: Mapping[str, str], output: IO[bytes]) 
 
 
 def ask(program: str, variables: Mapping[str, str]) -> Answer:
-    """Start it isolated and without `site`, so that no `.pth` file, `sitecustomize` or package runs."""
+    """Ask an interpreter about itself. It starts without `site`, so no `.pth` file or package runs."""
     import subprocess
     import tempfile
 

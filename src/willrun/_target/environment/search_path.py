@@ -21,6 +21,8 @@ MAX_ZIPPED = 128
 
 @dataclass
 class SearchPath:
+    """An import path under construction. Zipped eggs on it are mounted in `tree` as folders."""
+
     tree: Tree
     folders: list[str] = field(default_factory=list)
     redirects: dict[str, str] = field(default_factory=dict)
@@ -33,6 +35,7 @@ class SearchPath:
     _zipped: int = field(default=0, init=False)
 
     def add(self, folder: str) -> None:
+        """Append a folder or a zipped egg, unless it is absent or already there."""
         real = self.tree.resolve(folder)
         if real in self.seen:
             return
@@ -48,9 +51,8 @@ class SearchPath:
         from willrun._tree.archive import ZipTree
 
         if self._zipped >= MAX_ZIPPED:
-            self.skipped.append(
-                Skipped(file=archive, reason=f"past the limit of {MAX_ZIPPED} zipped eggs", blocking=True)
-            )
+            reason = f"past the limit of {MAX_ZIPPED} zipped eggs"
+            self.skipped.append(Skipped(file=archive, reason=reason, blocking=True))
             return
         try:
             self.tree = MountedTree(self.tree, archive, ZipTree(self.tree, archive))
@@ -134,8 +136,8 @@ def _user_site(installation: Installation) -> str | None:
     return join("/", home, ".local/lib", name, "site-packages") if home else None
 
 
-def _add_stranded(path: SearchPath, installation: Installation) -> None:
-    """Add a venv's packages that were installed before its interpreter changed version, and say that they are lost."""
+def _add_outdated_sites(path: SearchPath, installation: Installation) -> None:
+    """Add a venv's packages that were installed for another Python version, and note that it cannot see them."""
     lib = join(installation.prefix, "lib")
     for name in sorted(path.tree.entries(lib)):
         if LIBRARY_NAME.match(name) and path.tree.is_dir(folder := join(lib, name, "site-packages")):
@@ -159,7 +161,7 @@ def extend_search_path(path: SearchPath, installation: Installation) -> None:
     if installation.is_virtual:
         folders += _site_folders(installation, installation.prefix, site)
         if not any(map(path.tree.is_dir, folders)):
-            _add_stranded(path, installation)
+            _add_outdated_sites(path, installation)
     if installation.sees_base:
         folders += filter(None, [_user_site(installation)])
         folders += _site_folders(installation, installation.base_prefix, site)

@@ -19,8 +19,9 @@ _STORE = re.compile(r"/WindowsApps/(PythonSoftwareFoundation\.Python\.[\d.]+)_[^
 
 
 class FixedPath(NamedTuple):
+    """What a `._pth` file sets: folders that replace the usual ones, and whether `site` runs."""
+
     folders: list[str]
-    """They replace the usual ones."""
     runs_site: bool
 
 
@@ -34,7 +35,7 @@ def below(tree: Tree, folder: str, path: str) -> str:
 
 
 def written_path(tree: Tree, folder: str, text: str) -> str:
-    """What a path means that a file in `folder` holds, if Windows may have written it."""
+    """The tree's path for one that is written in a file in `folder`, perhaps in Windows form."""
     path = from_windows(text)
     if path == text or (not WINDOWS and tree.stat(join(folder, text))):
         return join(folder, text)
@@ -75,7 +76,7 @@ def _version(tree: Tree, home: str | None, config: Mapping[str, str]) -> tuple[i
 def describe(
     tree: Tree, entry: str, arch: str | None, venv: str | None, home: str | None, config: Mapping[str, str]
 ) -> Interpreter | None:
-    """`home` is None for a venv that has been parted from its Python."""
+    """The interpreter that these files show. `home` is None for a venv whose base Python is gone."""
     version = _version(tree, home, config)
     if version is None:
         return None
@@ -110,6 +111,7 @@ def fixed_path(tree: Tree, home: str) -> FixedPath | None:
 
 
 def user_site(system: System, interpreter: Interpreter, home: str) -> str | None:
+    """The folder that `pip install --user` writes to."""
     variables = system.variables
     name = "Python{}{}".format(*interpreter.version or ("", ""))
     if interpreter.version and interpreter.version >= (3, 10):

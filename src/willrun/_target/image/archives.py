@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from willrun._model.errors import UnreadableError, WillrunError
-from willrun._target.image.manifests import Catalogue, Manifest, choose
+from willrun._target.image.manifests import Manifest, ManifestReader, choose_platform
 from willrun._tree import Blob, HostTree, RootTree, Tree
 from willrun._tree.layers import LayerTree
 from willrun._tree.tar import EntryBudget
@@ -18,13 +18,13 @@ def _one_line(words: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in words[:300])
 
 
-def _answers_to(manifest: Manifest, wanted: str) -> bool:
-    """A name may be given without its registry, and without the tag `latest`."""
+def _has_name(manifest: Manifest, wanted: str) -> bool:
+    """Whether an image has this name, which may omit the registry and the tag `latest`."""
     return any(f"/{name}".endswith((f"/{wanted}", f"/{wanted}:latest", f":{wanted}")) for name in manifest.names)
 
 
 class ImageArchive:
-    """`label` is the host's `path` as it was typed. Closing any of its trees closes the archive."""
+    """An open image archive, named `label` in messages. Closing any of its trees closes the archive."""
 
     def __init__(self, path: str, label: str) -> None:
         self._label = label
@@ -33,15 +33,15 @@ class ImageArchive:
         self._open.callback(self._spool.close)
         self._layers: dict[tuple[int | str, ...], Blob] = {}
         self._unpacked = False
-        with self._refusing():
+        with self._closing_on_error():
             self._files = self._read_files(path)
-        self._catalogue = Catalogue(self._files)
+        self._reader = ManifestReader(self._files)
 
     def close(self) -> None:
         self._open.close()
 
     @contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _closing_on_error(self) -> Iterator[None]:
         try:
             yield
         except UnreadableError as error:
@@ -70,36 +70,34 @@ class ImageArchive:
 
     def manifests(self, arch: str | None, wanted: str | None) -> list[Manifest]:
         """The images of that name, or all, each for the platform that suits. Their layers are all there."""
-        with self._refusing():
-            every = [choose(platforms, arch) for platforms in self._catalogue.images()]
+        label = self._label
+        with self._closing_on_error():
+            every = [choose_platform(platforms, arch) for platforms in self._reader.images()]
             if not every:
                 raise WillrunError(
-                    f"{self._label}: no manifest.json or index.json in it lists an image; "
+                    f"{label}: no manifest.json or index.json in it lists an image; "
                     "make one with `docker save`, or unpack a root file system and name it with --root"
                 )
-            chosen = [manifest for manifest in every if wanted is None or _answers_to(manifest, wanted)]
+            chosen = [manifest for manifest in every if wanted is None or _has_name(manifest, wanted)]
             if not chosen:
                 names = _one_line(", ".join(name for manifest in every for name in manifest.names[:1]))
-                raise WillrunError(f"{self._label}: no image in it is named {wanted}; it has {names or 'no names'}")
+                raise WillrunError(f"{label}: no image in it is named {wanted}; it has {names or 'no names'}")
             if len(chosen) > MAX_IMAGES:
-                raise WillrunError(
-                    f"{self._label}: past the limit of {MAX_IMAGES} images; name one as {self._label}:NAME"
-                )
+                raise WillrunError(f"{label}: past the limit of {MAX_IMAGES} images; name one as {label}:NAME")
             for manifest in chosen:
                 if manifest.os != "linux":
-                    raise WillrunError(
-                        f"{self._label}: an image for {_one_line(manifest.os)}; only Linux ones are read"
-                    )
+                    raise WillrunError(f"{label}: an image for {_one_line(manifest.os)}; only Linux ones are read")
                 if len(manifest.layers) > MAX_LAYERS:
-                    raise UnreadableError(self._label, f"past the limit of {MAX_LAYERS} layers")
+                    raise UnreadableError(label, f"past the limit of {MAX_LAYERS} layers")
                 for layer in manifest.layers:
-                    self._catalogue.require(layer, "layer")
+                    self._reader.require(layer, "layer")
             return chosen
 
     def tree(self, manifest: Manifest) -> Tree:
+        """An image's file system: its layers, one on top of another."""
         tree = LayerTree(self._budget, self.close)
         stamps = []
-        with self._refusing():
+        with self._closing_on_error():
             for layer in manifest.layers:
                 stat = self._files.stat(layer.path)
                 stamp = stat.stamp if stat else (layer.path,)

@@ -13,7 +13,7 @@ _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
 _PREFIXES = frozenset({"exec", "env", "nohup", "--"})
 _ASSIGNMENT = re.compile(r"\w+=")
 _EXEC_LINE = re.compile(r"(?m)^exec\s.*")
-_LONGEST = 1 << 16
+_MAX_SCRIPT = 1 << 16
 _MAX_WORDS = 256
 _MAX_SCRIPTS = 16
 
@@ -28,7 +28,7 @@ def locate(system: System, word: str) -> str | None:
 
 def _simple_commands(script: str) -> Iterator[list[str]]:
     """The commands of a shell line, up to one that changes where programs and libraries are found."""
-    lexer = shlex.shlex(script[:_LONGEST], posix=True, punctuation_chars=True)
+    lexer = shlex.shlex(script[:_MAX_SCRIPT], posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         words = list(lexer)[:_MAX_WORDS]
@@ -78,7 +78,7 @@ def started_programs(system: System, entrypoint: Sequence[str], command: Sequenc
     scripts: set[str] = set()
     while pending:
         path = locate(system, pending.pop(0))
-        head = peek(system.tree, path, _LONGEST) if path else b""
+        head = peek(system.tree, path, _MAX_SCRIPT) if path else b""
         if path and identify(head):
             found.append(path)
         elif path and head.startswith(b"#!") and path not in scripts and len(scripts) < _MAX_SCRIPTS:

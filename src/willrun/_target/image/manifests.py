@@ -46,19 +46,22 @@ class Manifest:
 
 
 def mapping(value: object) -> dict[str, Any]:
+    """A JSON value if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def text(value: object) -> str:
+    """A JSON value if it is a string, else an empty one."""
     return value if isinstance(value, str) else ""
 
 
 def texts(value: object) -> tuple[str, ...]:
+    """The strings in a JSON list."""
     return tuple(item for item in value if isinstance(item, str)) if isinstance(value, list) else ()
 
 
-class Catalogue:
-    """`tree` is the archive's own files. Errors name the file in it that is at fault."""
+class ManifestReader:
+    """Reads the manifests among an archive's files. Errors name the file that is at fault."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -80,6 +83,7 @@ class Catalogue:
         return list(merged.values())
 
     def require(self, part: Part, what: str) -> None:
+        """Raise UnreadableError unless the part is there and has its stated size."""
         if is_overlong(part.path):
             raise UnreadableError(part.path, f"the name of this {what} is past {PATH_LIMITS}")
         stat = self._tree.stat(part.path)
@@ -206,17 +210,17 @@ def _is_index(entry: dict[str, Any]) -> bool:
 
 
 def _is_attachment(entry: dict[str, Any]) -> bool:
-    """An attestation, which BuildKit lists among the platforms."""
+    """Whether it is an attestation, which BuildKit lists among the platforms."""
     return "vnd.docker.reference.type" in mapping(entry.get("annotations")) or _platform(entry) == "unknown/unknown"
 
 
 def _is_file_system(config: dict[str, Any], layers: list[dict[str, Any]]) -> bool:
-    """Signatures, bills of materials and charts are kept in manifests too."""
+    """Whether a manifest is an image's. Signatures, bills of materials and charts have manifests too."""
     is_image = ".image." in (text(config.get("mediaType")) or ".image.")
     return is_image and not any(text(layer.get("mediaType")).endswith("json") for layer in layers)
 
 
-def choose(platforms: list[Manifest], arch: str | None) -> Manifest:
+def choose_platform(platforms: list[Manifest], arch: str | None) -> Manifest:
     """The build for a processor, in its plainest variant. Failing that, one that shows the mismatch."""
     second = {"x86_64": "x86", "aarch64": "arm"}.get(arch or "")
     return min(platforms, key=lambda one: (one.os != "linux", one.arch != arch, one.arch != second, one.variant))

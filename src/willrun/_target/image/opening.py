@@ -25,7 +25,7 @@ _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2", ".oci
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
 MAX_FOLDERS = 256
 """In one variable such as PATH. Each is searched for every program or library."""
-_PLACES = (
+_PATH_VARIABLES = (
     "PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME", "VIRTUAL_ENV",
     "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH",
 )  # fmt: skip
@@ -74,7 +74,7 @@ def _is_image(host: Tree, path: str) -> bool:
 
 @dataclass(frozen=True)
 class _ImageSystem(System):
-    """Paths mean what they would in the container, and never anything on the host."""
+    """The system inside a container. Its paths never refer to the host."""
 
     working_folder: str = "/"
 
@@ -124,7 +124,7 @@ def open_images(spec: ImageSpec, *, python: str | None, arch: str | None) -> lis
 
 
 def _home(tree: Tree, user: str) -> str:
-    """An engine sets HOME from the image's list of users."""
+    """The user's home folder, which a container engine takes from the image's `/etc/passwd`."""
     wanted = user.partition(":")[0] or "0"
     rows = (line.split(":") for line in (tree.read_text("/etc/passwd") or "").splitlines())
     return next((row[5] for row in rows if len(row) > 5 and wanted in (row[0], row[2])), "/")
@@ -146,7 +146,7 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
     variables = {"PATH": _DEFAULT_PATH, "HOME": _home(tree, text(settings.get("User"))), **variables}
     working_folder = text(settings.get("WorkingDir"))
     _require_short(label, "WorkingDir", working_folder)
-    for name in _PLACES:
+    for name in _PATH_VARIABLES:
         _require_short(label, name, variables.get(name, ""))
     system = _ImageSystem(tree, variables, (label,), join("/", working_folder))
     entrypoint, command = texts(settings.get("Entrypoint")), texts(settings.get("Cmd"))
@@ -166,8 +166,8 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
     loose = [path for path in programs if tree.resolve(path) != executable]
     loose += [executable] if executable and not target.packages else []
     # Labels can be wrong, and it is the files that the kernel refuses.
-    witnesses = (identify(peek(tree, path)) for path in (*programs, *filter(None, [executable]), "/bin/sh"))
-    archs: set[str | None] = {found[1] for found in witnesses if found and found[1]}
+    headers = (identify(peek(tree, path)) for path in (*programs, *filter(None, [executable]), "/bin/sh"))
+    archs: set[str | None] = {found[1] for found in headers if found and found[1]}
     archs = archs or {manifest.arch}
     arch = archs.pop() if len(archs) == 1 else None
     return ImageTarget.from_target(

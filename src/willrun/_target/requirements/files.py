@@ -27,7 +27,7 @@ _IGNORED_VALUES = ("--no-binary", "--only-binary", "--use-feature", "--config-se
 MAX_LIST = 8 << 20
 """Bytes of a requirements or project file, and of those that it includes, together."""
 MAX_REQUIREMENTS = 10_000
-_DEEPEST = 50
+_MAX_NESTING = 50
 _MAX_FILES = 2000
 _MAX_SOURCES = 100
 """Of each kind: further indexes, places with wheels, and trusted hosts."""
@@ -58,8 +58,8 @@ class Wanted:
         self._size += len(text)
         if real in self._open:
             raise IndexProblem(f"{path}: it includes itself")
-        if len(self._open) >= _DEEPEST:
-            raise IndexProblem(f"{path}: it is included past the limit of {_DEEPEST} levels")
+        if len(self._open) >= _MAX_NESTING:
+            raise IndexProblem(f"{path}: it is included past the limit of {_MAX_NESTING} levels")
         if self._files > _MAX_FILES or self._size > MAX_LIST:
             raise IndexProblem(f"{path}: past the limit of {_MAX_FILES:,} included files or {MAX_LIST >> 20} MB in all")
         self._open.append(real)
@@ -69,7 +69,7 @@ class Wanted:
             self._open.pop()
 
     def add(self, requirement: str, *, constraint: bool = False) -> None:
-        """Raises ValueError unless the resolver can take it."""
+        """Add a requirement or a constraint. Raises ValueError unless the resolver can take it."""
         if len(self.requirements) + len(self.constraints) >= MAX_REQUIREMENTS:
             raise ValueError(f"past the limit of {MAX_REQUIREMENTS:,} requirements")
         url = parse_requirement(requirement).url
@@ -79,6 +79,7 @@ class Wanted:
 
 
 def parse_requirement(text: str) -> Requirement:
+    """Parse a PEP 508 requirement. Raises ValueError, with credentials left out of the message."""
     try:
         return Requirement(within_limits(text))
     except InvalidRequirement:
@@ -86,18 +87,18 @@ def parse_requirement(text: str) -> Requirement:
 
 
 def require_file_name(name: str) -> str:
-    """A wheel's name stands for every combination of the tags in it, so a long one could stand for billions."""
+    """Return a file name, or raise ValueError if it is too long: a wheel's could stand for billions of tags."""
     if len(name) > _MAX_FILE_NAME:
         raise ValueError(f"a file's name is past the limit of {_MAX_FILE_NAME} characters")
     return name
 
 
-def read_text(path: str, largest: int, *, named: bool = True) -> str:
-    """Only what the user has `named` may be a pipe: an included one could keep us waiting."""
+def read_text(path: str, limit: int, *, named: bool = True) -> str:
+    """The text of a local file. Only one that the user has `named` may be a pipe, which could block."""
     if "://" in path:
         raise IndexProblem(f"{path}: a list of requirements must be a local file; download it first")
     try:
-        text = read_input(path if path == STANDARD_INPUT else native_path(host_path(path)), largest, pipes=named)
+        text = read_input(path if path == STANDARD_INPUT else native_path(host_path(path)), limit, pipes=named)
     except UnreadableError as error:
         raise UnreadableError(path, error.reason) from None
     if "\0" in text:
@@ -106,6 +107,7 @@ def read_text(path: str, largest: int, *, named: bool = True) -> str:
 
 
 def source_tree(location: str) -> Skipped:
+    """The Skipped entry for a requirement that would have to be built from source."""
     return Skipped(file=redact(location), reason="it is given as source, and willrun builds nothing", blocking=True)
 
 
@@ -138,7 +140,7 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
-def _parts(item: str) -> tuple[str, str, str]:
+def _split_item(item: str) -> tuple[str, str, str]:
     """Split `place[extras]; marker`."""
     place, semicolon, marker = item.partition(";")
     place = place.rstrip()
@@ -146,7 +148,7 @@ def _parts(item: str) -> tuple[str, str, str]:
     return (place[:start], place[start:], semicolon + marker) if start > 0 else (place, "", semicolon + marker)
 
 
-def _with(sources: tuple[str, ...], source: str) -> tuple[str, ...]:
+def _with_source(sources: tuple[str, ...], source: str) -> tuple[str, ...]:
     if source in sources:
         return sources
     if len(sources) >= _MAX_SOURCES:
@@ -155,6 +157,8 @@ def _with(sources: tuple[str, ...], source: str) -> tuple[str, ...]:
 
 
 class RequirementsReader:
+    """Adds the requirements and options of a file, and of those that it includes, to `wanted`."""
+
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
 
@@ -175,7 +179,7 @@ class RequirementsReader:
             self._apply(option, value, path, name)
 
     def _add(self, item: str, path: str, *, constraints: bool) -> str | None:
-        place, extras, marker = _parts(item)
+        place, extras, marker = _split_item(item)
         if named := re.match(r"([\w.-]++(?:\s*+\[[^\]]*+\])?)\s*+@\s*+(?=\S)", item):
             # An address may hold a semicolon, so only one with a space beside it starts a marker.
             address, *markers = re.split(r"\s;|;\s", item[named.end() :], maxsplit=1)
@@ -219,11 +223,11 @@ class RequirementsReader:
         elif option == "--index-url":
             wanted.settings = replace(settings, index=_locate(value, path), extra=(), ahead=())
         elif option == "--extra-index-url":
-            wanted.settings = replace(settings, extra=_with(settings.extra, _locate(value, path)))
+            wanted.settings = replace(settings, extra=_with_source(settings.extra, _locate(value, path)))
         elif option == "--find-links":
-            wanted.settings = replace(settings, find_links=_with(settings.find_links, _locate(value, path)))
+            wanted.settings = replace(settings, find_links=_with_source(settings.find_links, _locate(value, path)))
         elif option == "--trusted-host":
-            wanted.settings = replace(settings, trusted_hosts=_with(settings.trusted_hosts, value))
+            wanted.settings = replace(settings, trusted_hosts=_with_source(settings.trusted_hosts, value))
         elif option == "--no-index":
             wanted.settings = replace(settings, no_index=True)
         elif option not in (*_IGNORED_SWITCHES, *_IGNORED_VALUES):
@@ -231,7 +235,7 @@ class RequirementsReader:
 
 
 def _locate(location: str, path: str, *, here_first: bool = False) -> str:
-    """pip looks for a wheel from the current folder, and for a folder of wheels from the file's. Both are tried."""
+    """Resolve a relative path against the file's folder or the current one, since pip uses both."""
     if re.match(r"[a-z+]{3,}:", location):
         return location
     places = [os.path.join(os.path.dirname(path), os.path.expanduser(location)), location]

@@ -15,7 +15,14 @@ from willrun._model.documents import within_limits
 from willrun._model.environment import canonical
 from willrun._model.findings import Skipped
 from willrun._target.requirements.files import MAX_LIST, Wanted, read_text, require_file_name, source_tree
-from willrun._target.requirements.project import choices, listed, marker_of, parse_marker, reading_toml, require_python
+from willrun._target.requirements.project import (
+    marker_of,
+    parse_marker,
+    reading_toml,
+    require_few,
+    require_list,
+    require_python,
+)
 
 if TYPE_CHECKING:
     from packaging.pylock import Pylock
@@ -74,9 +81,9 @@ def _parse_pylock(table: _Table) -> "Pylock":
     """Validate a `pylock.toml`, after checking the limits that `packaging` needs."""
     from packaging.pylock import Pylock, PylockValidationError
 
-    for marker in listed(table.get("environments", [])):
+    for marker in require_list(table.get("environments", [])):
         within_limits(marker)
-    for package in listed(table.get("packages", [])):
+    for package in require_list(table.get("packages", [])):
         within_limits(package.get("marker", ""))
         for file in filter(None, (*package.get("wheels", ()), package.get("archive"), package.get("sdist"))):
             require_file_name(file.get("name") or Link.to(within_limits(file.get("path") or file["url"])).filename)
@@ -111,7 +118,9 @@ def _uv_packages(lock: _Table, folder: str, platform: WheelPlatform) -> Iterator
     for entry in _uv_entries(lock, platform):
         source = entry["source"]
         if "virtual" not in source:
-            files = tuple(filter(None, (_uv_wheel(file, source, folder) for file in listed(entry.get("wheels", [])))))
+            files = tuple(
+                filter(None, (_uv_wheel(file, source, folder) for file in require_list(entry.get("wheels", []))))
+            )
             name, version = canonical(entry["name"]), str(entry.get("version", ""))
             release = Release(name=name, version=version, files=files, has_source="sdist" in entry)
             yield _Locked(release, is_folder="editable" in source or "directory" in source)
@@ -138,7 +147,7 @@ def _is_elsewhere(entry: _Table, platform: WheelPlatform) -> bool:
 def _uv_entries(lock: _Table, platform: WheelPlatform) -> list[_Table]:
     """What `uv sync` installs: the project's dependencies and its `dev` group, without its extras."""
     _require_environment([parse_marker(marker) for marker in lock.get("supported-markers", [])], platform)
-    entries = listed(lock.get("package", []))
+    entries = require_list(lock.get("package", []))
     by_name: dict[str, list[_Table]] = {}
     for entry in entries:
         by_name.setdefault(entry["name"], []).append(entry)
@@ -146,11 +155,9 @@ def _uv_entries(lock: _Table, platform: WheelPlatform) -> list[_Table]:
     roots = [entry for entry in entries if "." in (entry["source"].get("editable"), entry["source"].get("virtual"))]
     roots = roots or [entry for entry in entries if entry["name"] in manifest.get("members", ())]
     chosen = {id(root): root for root in roots}
-    pending = [
-        edge
-        for root in roots
-        for edge in (*root.get("dependencies", ()), *root.get("dev-dependencies", {}).get("dev", ()))
-    ]
+    pending = []
+    for root in roots:
+        pending += [*root.get("dependencies", ()), *root.get("dev-dependencies", {}).get("dev", ())]
     pending += [*manifest.get("requirements", ()), *manifest.get("dependency-groups", {}).get("dev", ())]
     forked = (entry for entry in entries if len(by_name[entry["name"]]) > 1)
     elsewhere = {id(entry) for entry in forked if _is_elsewhere(entry, platform)}
@@ -158,7 +165,7 @@ def _uv_entries(lock: _Table, platform: WheelPlatform) -> list[_Table]:
     for edge in pending:
         if not platform.holds(marker_of(edge)):
             continue
-        for entry in choices(by_name[edge["name"]]):
+        for entry in require_few(by_name[edge["name"]]):
             if any(key in edge and edge[key] != entry.get(key) for key in ("version", "source")):
                 continue
             if "version" not in edge and id(entry) in elsewhere:

@@ -26,7 +26,7 @@ _MAX_CHOICES = 100
 
 @contextmanager
 def reading_toml(text: str, path: str, what: str) -> Iterator[dict[str, Any]]:
-    """A file's table. If the block finds it to have another shape than it should, that becomes one line."""
+    """Parse TOML. A missing key or a wrong type met inside the block becomes a one-line IndexProblem."""
     try:
         yield parse_toml(text)
     except KeyError as error:
@@ -37,21 +37,22 @@ def reading_toml(text: str, path: str, what: str) -> Iterator[dict[str, Any]]:
         raise IndexProblem(f"{path}: not a valid {what}: a value has the wrong type") from None
 
 
-def listed(value: Any) -> list[Any]:
-    """A string would be taken for a list of letters."""
+def require_list(value: Any) -> list[Any]:
+    """Return a list, or raise TypeError for anything else, such as a string."""
     if not isinstance(value, list):
         raise TypeError
     return value
 
 
-def choices(value: Any) -> list[Any]:
-    """They are looked through for each mention of the package."""
-    if len(listed(value)) > _MAX_CHOICES:
+def require_few(value: Any) -> list[Any]:
+    """Return a package's sources or versions. Their number is limited, as each mention of it scans them."""
+    if len(require_list(value)) > _MAX_CHOICES:
         raise ValueError(f"a package is past the limit of {_MAX_CHOICES} sources or versions")
-    return listed(value)
+    return require_list(value)
 
 
 def require_python(path: str, requires: str | None, platform: WheelPlatform) -> None:
+    """Raise NoSolution unless a `requires-python` admits the platform's Python."""
     # A project's bound such as `==3.12.1` names a patch release, which --python-version need not.
     patches = range(100) if len(platform.python) == 2 else platform.python[2:]
     if requires and len(within_limits(requires)) > _MAX_BOUND:
@@ -61,11 +62,12 @@ def require_python(path: str, requires: str | None, platform: WheelPlatform) -> 
 
 
 def read_project(path: str, wanted: Wanted, extras: Sequence[str] = ()) -> None:
+    """Add the dependencies of a `pyproject.toml`, with those of these extras, to `wanted`."""
     with wanted.reading(path) as text, reading_toml(text, path, "pyproject.toml") as table:
         project, tools = table.get("project", {}), table.get("tool", {})
         uv = tools.get("uv", {})
         wanted.settings = with_uv(wanted.settings, uv, path)
-        for line in listed(uv.get("constraint-dependencies", [])):
+        for line in require_list(uv.get("constraint-dependencies", [])):
             wanted.add(str(parse_requirement(line)), constraint=True)
         require_python(path, project.get("requires-python"), wanted.platform)
         if not project or "dependencies" in project.get("dynamic", ()):
@@ -83,12 +85,12 @@ def read_project(path: str, wanted: Wanted, extras: Sequence[str] = ()) -> None:
 
 
 def _requirements(project: Mapping[str, Any], extras: Sequence[str]) -> Iterator[Requirement]:
-    """An extra may name the project itself, with further extras."""
+    """A project's requirements with these extras. An extra may name the project itself, with further extras."""
     optional = {canonical(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
     groups = [project.get("dependencies", []), *(optional.pop(canonical(extra), []) for extra in extras)]
     own = canonical(project.get("name", ""))
     for group in groups:
-        for requirement in map(parse_requirement, listed(group)):
+        for requirement in map(parse_requirement, require_list(group)):
             if canonical(requirement.name) == own:
                 groups += [optional.pop(canonical(extra), []) for extra in sorted(requirement.extras)]
             else:
@@ -98,7 +100,7 @@ def _requirements(project: Mapping[str, Any], extras: Sequence[str]) -> Iterator
 def _sourced(requirement: Requirement, sources: Any, indexes: Mapping[str, Any], path: str, wanted: Wanted) -> str:
     """Follow `[tool.uv.sources]`, so that a private name is never looked up in a public index."""
     name = canonical(requirement.name)
-    for source in choices(sources):
+    for source in require_few(sources):
         if "extra" in source or "group" in source or not wanted.platform.holds(marker_of(source)):
             continue
         if "index" in source:
@@ -112,10 +114,11 @@ def _sourced(requirement: Requirement, sources: Any, indexes: Mapping[str, Any],
 
 
 def marker_of(table: Mapping[str, Any]) -> Marker | None:
+    """The environment marker of a TOML table, if it has one."""
     return parse_marker(table["marker"]) if "marker" in table else None
 
 
 @lru_cache(maxsize=256)
 def parse_marker(text: str) -> Marker:
-    """A lock repeats a few markers thousands of times."""
+    """Parse an environment marker. Cached, because a lock repeats a few markers thousands of times."""
     return Marker(within_limits(text))
