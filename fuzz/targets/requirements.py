@@ -12,9 +12,8 @@ from willrun._commands.project_settings import read_table
 from willrun._index import WheelPlatform
 from willrun._index.settings import Settings
 from willrun._model.findings import Finding
-from willrun._target.requirements.files import RequirementsReader, Wanted
+from willrun._target.requirements.files import RequirementsReader, Wanted, read_project
 from willrun._target.requirements.locks import read_lock
-from willrun._target.requirements.project import read_project
 
 _PLATFORM = WheelPlatform(python=(3, 11), version=(2, 17))
 _FINDING = Finding(cause="static-tls", severity="error", confidence="certain", summary="", package="a", file="a/b.so")

@@ -49,7 +49,8 @@ class Analysis:
         self.wants_coverage = options.coverage
         self.skipped: dict[str, Skipped] = {item.file: item for item in self.target.skipped}
         self._options = options
-        self._searches: dict[tuple[str, str | None], Search] = {}
+        self.searches: dict[tuple[str, str | None], Search] = {}
+        """The library searches used so far, by architecture and loader."""
 
     @cached_property
     def context(self) -> RuleContext:
@@ -71,10 +72,10 @@ class Analysis:
         loader = None
         if program is not None and program.header.archs and runs_on(program.header.archs[0], arch):
             arch, loader = program.header.archs[0], program.linkage.interpreter
-        if (arch, loader) not in self._searches:
+        if (arch, loader) not in self.searches:
             from willrun._loader.search import Search
 
-            self._searches[arch, loader] = Search(
+            self.searches[arch, loader] = Search(
                 Platform(self.store, arch, loader),
                 self.machine,
                 self.target.imports.variables,
@@ -83,12 +84,7 @@ class Analysis:
                 described=self.described,
                 whole=self.target.has_own_system,
             )
-        return self._searches[arch, loader]
-
-    @property
-    def searches(self) -> "list[Search]":
-        """The library searches that have been used so far."""
-        return list(self._searches.values())
+        return self.searches[arch, loader]
 
     def read_ahead(self, imports: Sequence[str]) -> None:
         """Start reading on the second core, if that is worthwhile and has not started yet."""

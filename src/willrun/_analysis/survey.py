@@ -61,7 +61,7 @@ class Surveyor:
             self._survey_imports(imports)
         else:
             self._survey_everything()
-        searches = self._analysis.searches
+        searches = self._analysis.searches.values()
         survey = Survey(
             uses=self._uses,
             faults=self._faults,

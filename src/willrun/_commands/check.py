@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from willrun._analysis.cache import cached_reports
 from willrun._commands.fix_hint import pointing_to_fix
+from willrun._commands.groups import merged
 from willrun._machine.resolve import resolve_machine
-from willrun._model.coverage import united
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Group, Report, ranked
+from willrun._model.findings import Report
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._target.base import Target
@@ -56,30 +56,3 @@ def _judge(
         from willrun._rules.judging import judge_analysis
 
         return [judge_analysis(analysis, options.imports, progress, revise)]
-
-
-def merged(machine: Machine, reports: Sequence[Report]) -> Report:
-    return Report(
-        machine=machine,
-        findings=ranked(found for report in reports for found in report.findings),
-        skipped=tuple(dict.fromkeys(item for report in reports for item in report.skipped)),
-        packages=tuple(dict.fromkeys(name for report in reports for name in report.packages)),
-        affected=tuple(dict.fromkeys(name for report in reports for name in report.affected)),
-        binaries=sum(report.binaries for report in reports),
-        coverage=united(part for report in reports for part in report.coverage),
-    )
-
-
-def worst_first(groups: Sequence[Group]) -> tuple[Group, ...]:
-    """Among groups with one verdict, the largest comes first."""
-    verdicts = ("fails", "unknown", "runs")
-    return tuple(sorted(groups, key=lambda group: (verdicts.index(group.report.verdict), -len(group.names))))
-
-
-def of_groups(groups: Sequence[Group]) -> Report:
-    """The report on many machines. Equal findings keep the order of the groups as they are given."""
-    return replace(
-        merged(Machine(), [group.report for group in groups]),
-        binaries=max(group.report.binaries for group in groups),
-        groups=worst_first(groups),
-    )

@@ -8,7 +8,7 @@ from functools import partial
 from willrun._analysis.analysis import new_analyses
 from willrun._analysis.cache import cached_reports
 from willrun._analysis.survey import Survey, Surveyor, note_skipped
-from willrun._commands.check import merged, of_groups, worst_first
+from willrun._commands.groups import merged, of_groups, worst_first
 from willrun._commands.placement import placement
 from willrun._machine.resolve import resolve_machine
 from willrun._model.findings import Group, Report, Skipped

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from willrun._commands.check import check, merged, of_groups
+from willrun._commands.check import check
+from willrun._commands.groups import merged, of_groups
 from willrun._commands.project_settings import Acceptance, Promise, Table, find_table, read_table
 from willrun._machine.resolve import resolve_machine
 from willrun._model.errors import WillrunError

@@ -14,14 +14,18 @@ from willrun._index.settings import uv_index_url
 from willrun._model.documents import within_limits
 from willrun._model.environment import canonical
 from willrun._model.findings import Skipped
-from willrun._target.requirements.files import MAX_LIST, Wanted, read_text, require_file_name, source_tree
-from willrun._target.requirements.project import (
+from willrun._target.requirements.files import (
+    MAX_LIST,
+    Wanted,
     marker_of,
     parse_marker,
+    read_text,
     reading_toml,
     require_few,
+    require_file_name,
     require_list,
     require_python,
+    source_tree,
 )
 
 if TYPE_CHECKING:
@@ -118,9 +122,8 @@ def _uv_packages(lock: _Table, folder: str, platform: WheelPlatform) -> Iterator
     for entry in _uv_entries(lock, platform):
         source = entry["source"]
         if "virtual" not in source:
-            files = tuple(
-                filter(None, (_uv_wheel(file, source, folder) for file in require_list(entry.get("wheels", []))))
-            )
+            wheels = [_uv_wheel(file, source, folder) for file in require_list(entry.get("wheels", []))]
+            files = tuple(filter(None, wheels))
             name, version = canonical(entry["name"]), str(entry.get("version", ""))
             release = Release(name=name, version=version, files=files, has_source="sdist" in entry)
             yield _Locked(release, is_folder="editable" in source or "directory" in source)

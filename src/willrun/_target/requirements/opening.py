@@ -20,10 +20,9 @@ from willrun._target.environment.installation import read_installation
 from willrun._target.environment.locating import default_python, interpreter_in
 from willrun._target.local import open_paths
 from willrun._target.native import has_library_name
-from willrun._target.requirements.files import RequirementsReader, Wanted
+from willrun._target.requirements.files import RequirementsReader, Wanted, read_project
 from willrun._target.requirements.locks import read_lock
 from willrun._target.requirements.planned import planned_target
-from willrun._target.requirements.project import read_project
 from willrun._target.requirements.specs import is_list_file, is_lock_file
 from willrun._target.system import System
 from willrun._tree import Blob
