@@ -55,7 +55,7 @@ def test_suffixes_are_those_of_cuobjdump(mixed):
     assert max(group.ptx_version or () for group in needs.groups)[0] == 9
 
 
-def test_ptx_alone(tmp_path):
+def test_a_file_with_only_ptx_lists_it(tmp_path):
     library = build_cuda_library(tmp_path / "ptx.so", *SHARED)
     assert names(read(library), "loadable") == cuobjdump_targets(library)
     assert names(read(library), "loadable", stubs=False) == {"compute_86"}
@@ -119,7 +119,7 @@ def test_a_static_runtime_without_gpu_code_takes_a_full_search(tmp_path):
         ("libcufft.so.12", None),
     ],
 )
-def test_the_runtime_by_its_name(tmp_path, soname, version):
+def test_the_runtime_version_is_read_from_its_name(tmp_path, soname, version):
     runtime = compile_native("", tmp_path / soname, f"-Wl,-soname,{soname}")
     assert read(compile_native("", tmp_path / "user.so", "-Wl,--no-as-needed", runtime)).runtime == version
 
@@ -138,7 +138,7 @@ def test_ptx_refines_the_version_only_if_one_release_of_nvcc_writes_it(tmp_path,
 
 
 @pytest.mark.parametrize("padding", [0, 250, (1 << 20) + 3])
-def test_code_among_other_data(tmp_path, bare, padding):
+def test_code_among_other_data_is_found(tmp_path, bare, padding):
     chance = MAGIC + struct.pack("<Q", 200) + b"\1" * 30
     library = holding(tmp_path / "data.so", {".rodata": chance + bytes(padding) + bare + bare + MAGIC})
     assert not read(library)
@@ -186,7 +186,7 @@ def test_large_code_is_not_read(tmp_path, bare):
 
 
 @pytest.mark.parametrize(("at", "value"), [(8, 1 << 40), (8, 24), (16 + 4, 0), (16 + 8, 1 << 60)])
-def test_sizes_that_do_not_add_up(tmp_path, bare, at, value):
+def test_sizes_that_do_not_add_up_are_damage(tmp_path, bare, at, value):
     damaged = bytearray(bare)
     struct.pack_into("<Q", damaged, at, value)
     with pytest.raises(DamagedError, match=r"fat binary at offset .* do not add up"):
@@ -194,7 +194,7 @@ def test_sizes_that_do_not_add_up(tmp_path, bare, at, value):
 
 
 @pytest.mark.parametrize("mode", ["speed", "size"])
-def test_any_damage_is_an_answer_or_an_error(tmp_path, mode):
+def test_damaged_code_gives_a_result_or_our_error(tmp_path, mode):
     flags = ("-c", "-arch=sm_90", f"--compress-mode={mode}", "-Xfatbin=-compress-all")
     sound = build_cuda_library(tmp_path / "none.o", *flags, source=NO_KERNEL).read_bytes()
     start, size = sound.index(MAGIC), read(sound).groups[0].size

@@ -72,7 +72,7 @@ FEATURES = {
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-def test_each_feature(feature, tmp_path, host):
+def test_each_feature_is_detected(feature, tmp_path, host):
     instruction, without, having = FEATURES[feature]
     library = build(f'void run(void) {{ __asm__ volatile("{instruction}"); }}', tmp_path / "lib.so")
     assert without is None or crashes(without, host, library)
@@ -110,7 +110,7 @@ def test_a_lone_instruction_is_found_however_it_is_encoded(instruction, tmp_path
 
 @pytest.mark.parametrize("how", BUILDS)
 @pytest.mark.parametrize(("march", "dies_on"), [("x86-64", 0), ("nehalem", 1), ("sandybridge", 2), ("haswell", 3)])
-def test_compiler_flags(how, march, dies_on, tmp_path, host):
+def test_compiler_flags_decide_the_required_features(how, march, dies_on, tmp_path, host):
     library = build(PRELUDE + ORDINARY, tmp_path / "lib.so", f"{how} -march={march}")
     assert_agrees(library, [host, library], dies_on)
 
@@ -124,7 +124,7 @@ def test_unguarded_code_is_required(name, how, tmp_path, host):
 
 @pytest.mark.parametrize("how", BUILDS)
 @pytest.mark.parametrize("name", GUARDED)
-def test_guarded_code_is_not(name, how, tmp_path, host):
+def test_guarded_code_is_not_required(name, how, tmp_path, host):
     library = build(PRELUDE + GUARDED[name], tmp_path / "lib.so", how)
     assert_agrees(library, [host, library], 0, ("Opteron_G1",))
 
@@ -144,7 +144,7 @@ def test_guarded_code_is_listed_as_optional(tmp_path):
         "-flto",
     ],
 )
-def test_ways_of_linking(flags, tmp_path, host):
+def test_the_verdict_holds_for_each_way_of_linking(flags, tmp_path, host):
     if "lld" in flags:
         tool("ld.lld", "lld")
     library = build(PRELUDE + UNGUARDED["constructor"], tmp_path / "a.so", f"gcc -O2 {flags}")
@@ -169,7 +169,7 @@ def test_ways_of_linking(flags, tmp_path, host):
     ],
     ids=["plain", "nehalem", "haswell", "constructor", "builtin", "clones"],
 )
-def test_programs(kind, source, flags, dies_on, tmp_path):
+def test_programs_are_analysed(kind, source, flags, dies_on, tmp_path):
     program = build(PRELUDE + source + MAIN, tmp_path / "program", f"gcc -O3 {kind} {flags}", shared=False)
     assert_agrees(program, [program], dies_on)
 
@@ -183,7 +183,7 @@ def test_a_declared_level_is_required_without_any_such_code(tmp_path):
 
 @pytest.mark.parametrize("how", ["g++ -O0", "g++ -O2", "clang++ -O2"])
 @pytest.mark.parametrize(("flags", "dies_on"), [("", 0), ("-mavx", 2)])
-def test_static_initializers(how, flags, dies_on, tmp_path, host):
+def test_static_initializers_are_analysed(how, flags, dies_on, tmp_path, host):
     source = """
         #include <vector>
         volatile double seed = 2;
@@ -204,7 +204,7 @@ def test_static_initializers(how, flags, dies_on, tmp_path, host):
         ("on_import", "if (ask()) work(data)", None),
     ],
 )
-def test_python_extensions(how, phases, where, statement, basis, tmp_path):
+def test_python_extensions_are_analysed(how, phases, where, statement, basis, tmp_path):
     source = extension("fast", phases=phases, **{where: statement})
     module = build(source, tmp_path / "fast.so", f"{how} {PYTHON_HEADERS}")
     script = f"import sys; sys.path.append({str(tmp_path)!r}); import fast; fast.run()"
@@ -283,7 +283,7 @@ fn main() { println!("{}", run()); }
         ('is_x86_feature_detected!("avx2")', "x86-64", 0),
     ],
 )
-def test_rust(kind, condition, cpu, dies_on, tmp_path, host):
+def test_rust_libraries_are_analysed(kind, condition, cpu, dies_on, tmp_path, host):
     binary = tmp_path / "built"
     command = [tool("rustc"), "-", f"--crate-type={kind}", "-Copt-level=3", f"-Ctarget-cpu={cpu}", "-o", binary]
     subprocess.run(command, input=(RUST % condition).encode(), check=True)

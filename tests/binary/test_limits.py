@@ -112,7 +112,7 @@ def test_chains_of_versions_that_share_their_links():
 @pytest.mark.parametrize(
     ("libraries", "folders", "words"), [(5000, 1, "needed"), (1000, 1000, "pairs"), (20_000, 1, "entries")]
 )
-def test_libraries_times_folders(libraries, folders, words):
+def test_the_product_of_libraries_and_search_folders_is_limited(libraries, folders, words):
     tags = [(Tag.STRTAB, CONTENT), (Tag.RPATH, 2), *[(Tag.NEEDED, 0)] * libraries]
     with refused(words):
         image_of(elf(b"a\0" + b":".join([b"b"] * folders) + b"\0", tags)).linkage()
@@ -215,7 +215,7 @@ def holding(section, content):
     ],
     ids=["containers", "cuda targets", "rocm targets", "look-alikes"],
 )
-def test_gpu_code_without_end(section, content, words):
+def test_endless_gpu_code_is_refused(section, content, words):
     with refused(words):
         gpu_needs(holding(section, content), everywhere=True)
 

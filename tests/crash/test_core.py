@@ -82,7 +82,7 @@ def test_a_core_gives_what_run_gives(tmp_path, writer, flags):
 
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("threaded", [False, True])
-def test_the_fault_behind_faulthandlers_signal(tmp_path, writer, threaded):
+def test_the_original_fault_is_found_when_faulthandler_raises_the_signal_again(tmp_path, writer, threaded):
     python = environment(tmp_path, ILLEGAL[writer])
     core = dump(
         writer, tmp_path, python, "-X", "faulthandler", "-c", f"import fastmath; fastmath.go({threaded})", passed=1
@@ -136,7 +136,7 @@ def test_a_file_that_changed_or_went_is_not_trusted(tmp_path, writer):
 
 
 @pytest.mark.parametrize("handled", [0, 1])
-def test_aarch64(tmp_path, handled):
+def test_an_aarch64_core_is_read(tmp_path, handled):
     tool("ld.lld", "lld")
     flags = ("--target=aarch64-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld", f"-DHANDLED={handled}")
     crashing = compile_native(AARCH64, tmp_path / "crash", *flags, compiler="clang", shared=False)

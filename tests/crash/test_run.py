@@ -120,7 +120,7 @@ def test_a_program_that_probes_with_its_own_handler_is_left_alone(tmp_path, stat
     assert result == (status, "no XOP\n", "")
 
 
-def test_what_was_seen_outranks_what_was_printed(tmp_path):
+def test_an_observed_crash_takes_priority_over_printed_output(tmp_path):
     liar = program(tmp_path / "crash", 'fputs("Illegal instruction\\n", stderr); *(volatile int *)8 = 1;')
     report = run(tmp_path, liar)
     assert (errors(report), report["crashes"][0]["signal"]) == ([], "SIGSEGV")
@@ -151,7 +151,7 @@ def test_where_tracing_is_forbidden_it_says_so(tmp_path):
     assert "does not allow tracing" in result.stderr
 
 
-def test_on_another_cpu(tmp_path):
+def test_a_command_runs_on_an_emulated_cpu(tmp_path):
     tool("qemu-x86_64", "qemu-user")
     python = environment(tmp_path, AVX, "from ._c import go\ngo(False)")
     script = write_files(tmp_path, {"train.py": f"#!{python}\nimport os\nimport fastmath\n"}) / "train.py"
@@ -194,7 +194,7 @@ def test_the_command_inherits_the_same_signals_and_descriptors():
     assert subprocess.check_output([*RUN, *look], env=plain) == subprocess.check_output(look, env=plain)
 
 
-def test_a_reader_that_leaves_ends_the_command():
+def test_closing_the_output_pipe_ends_the_command():
     with subprocess.Popen([*RUN, "yes"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.read(10)
         process.stdout.close()
@@ -241,7 +241,7 @@ def test_what_the_command_puts_in_the_background_goes_on_untraced(tmp_path):
         assert process.stdout.read().split() == [b"TracerPid:", b"0"]
 
 
-def test_the_terminal_ctrl_z_and_ctrl_c(tmp_path):
+def test_ctrl_z_and_ctrl_c_work_in_a_terminal(tmp_path):
     ask = (
         "import os, time\nprint('tty', *map(os.isatty, (0, 1, 2)))\nprint('got', input().upper())\n"
         "print('got', input().upper())\ntry: time.sleep(300)\nexcept KeyboardInterrupt: raise SystemExit(9)"
@@ -287,7 +287,7 @@ def test_scripts_start_as_in_a_shell(tmp_path, text, status, words):
     assert words in result.stderr
 
 
-def test_shared_anonymous_memory_is_no_file():
+def test_shared_anonymous_memory_is_not_taken_for_a_file():
     assert procfs.locate([procfs.Mapping(0, 4096, 0, "/dev/zero")], 8) == (None, None)
 
 

@@ -162,7 +162,7 @@ def test_interrupt_restart_and_shutdown_give_no_report(home):
 
 
 @supervised
-def test_the_users_own_start_up_is_as_it_was(home):
+def test_the_users_start_up_configuration_still_applies(home):
     profile = home / ".ipython/profile_default"
     (profile / "startup").mkdir(parents=True)
     (profile / "startup/first.py").write_text("from_file = 1")
@@ -220,7 +220,7 @@ def test_a_kernel_on_another_cpu(home):
 @supervised
 def test_the_kernel_ends_when_its_server_has_gone(home):
     server = (
-        "import os, pathlib, tests.test_jupyter as t\n"
+        "import os, pathlib, tests.notebook.test_jupyter as t\n"
         f"book = t.Notebook(pathlib.Path({str(home)!r}), 'one'); book.connect()\n"
         "print(book.run('import os; print(os.getpid(), os.getppid())'), flush=True); os._exit(0)"
     )

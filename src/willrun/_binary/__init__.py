@@ -1,1 +1,1 @@
-"""Bytes to needs: container readers and instruction analysis."""
+"""Reads what native files need: their container formats, their instructions and their GPU code."""

@@ -11,15 +11,7 @@ from willrun._model.needs import Header
 from willrun._tree import Blob
 
 MAX_BINARY = 16 << 30
-"""Some searches pass through a whole file, and a sparse one can claim terabytes."""
-
-
-class ArchiveImage(Image):
-    """A static archive, which is read member by member elsewhere."""
-
-    def __init__(self, reader: Reader, header: Header) -> None:
-        self.reader = reader
-        self.header = header
+"""The largest file that is read. Some searches pass through a whole file, and a sparse one can claim terabytes."""
 
 
 def open_image(blob: Blob, arch: str | None = None) -> Image:
@@ -30,7 +22,7 @@ def open_image(blob: Blob, arch: str | None = None) -> Image:
     if head.startswith(magic.ELF):
         return ElfImage(reader)
     if head in magic.ARCHIVES:
-        return ArchiveImage(reader, Header(format="archive", kind="archive", archs=(), os="linux"))
+        return Image(reader, Header(format="archive", kind="archive", archs=(), os="linux"))
     if head.startswith(magic.MACH_O) or magic.is_universal(head):
         return MachImage(reader, arch)
     if head.startswith(magic.DOS):

@@ -126,11 +126,11 @@ def within_limits(reader: Reader, linkage: Linkage) -> Linkage:
     return linkage
 
 
-class Image(ABC):
-    """A native file whose header was understood."""
+class Image:
+    """A native file whose header was understood. A static archive has no subclass: its members are read instead."""
 
-    reader: Reader
-    header: Header
+    def __init__(self, reader: Reader, header: Header) -> None:
+        self.reader, self.header = reader, header
 
     def linkage(self) -> Linkage:
         return Linkage()

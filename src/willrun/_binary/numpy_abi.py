@@ -82,7 +82,7 @@ def oldest_numpy(image: Image) -> tuple[int, ...] | None:
 
 
 def calls_python(image: Image) -> bool:
-    """Whether a library could fetch NumPy's table. Asking spares reading the constants of large ones."""
+    """Whether a library could fetch NumPy's table. If not, its constants need not be read."""
     return isinstance(image, ElfImage) and b"PyCapsule_GetPointer" in image.imported_names()
 
 

@@ -11,7 +11,7 @@ from willrun._tree import Blob, Tree
 
 T = TypeVar("T")
 _MAX_OPEN = 96
-"""Well under the 256 descriptors that macOS allows by default."""
+"""Files kept open at once, well under the 256 descriptors that macOS allows by default."""
 
 
 class NativeFile:

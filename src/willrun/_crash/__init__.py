@@ -1,1 +1,1 @@
-"""Dying processes to facts."""
+"""Supervises processes and reads core files, to learn how a process died."""

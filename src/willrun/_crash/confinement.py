@@ -19,13 +19,15 @@ from willrun._model.errors import WillrunError
 
 T = TypeVar("T")
 _SET_CHILD_SUBREAPER = 36
-_START = "import sys; sys.path[:] = sys.argv[2:]; from willrun._crash.confinement import keep; keep(sys.argv[1])"
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; from willrun._crash.confinement import run_keeper as run; run(sys.argv[1])"
+)
 _MAX_WAIT = 1e8
-"""Seconds. `select` refuses much more."""
+"""The longest wait in seconds, since `select` refuses much more."""
 
 
 def confined(function: Callable[[], T], folder: str, timeout: float) -> T | None:
-    """The function's result, or None if time ran out. It works below `folder`, which must be private."""
+    """Call a function in its own process, below the private `folder`. Return its result, or None on a timeout."""
     Path(folder, "call").write_bytes(pickle.dumps((function, timeout)))
     command = [sys.executable, "-c", _START, folder, *map(os.path.abspath, sys.path)]
     quiet = subprocess.DEVNULL
@@ -37,7 +39,7 @@ def confined(function: Callable[[], T], folder: str, timeout: float) -> T | None
             if keeper.stdin:
                 keeper.stdin.close()
             keeper.wait()
-    if Path(folder, "late").exists():
+    if Path(folder, "timed-out").exists():
         return None
     try:
         result: T | Exception = pickle.loads(Path(folder, "result").read_bytes())
@@ -48,7 +50,8 @@ def confined(function: Callable[[], T], folder: str, timeout: float) -> T | None
     return result
 
 
-def keep(folder: str) -> None:
+def run_keeper(folder: str) -> None:
+    """The keeper's entry point: run the call stored in `folder`, then kill every descendant."""
     import ctypes
     import resource
 
@@ -66,7 +69,7 @@ def keep(folder: str) -> None:
             os._exit(0)
     os.close(finisher)
     if not select.select([0, finished], [], [], min(timeout, _MAX_WAIT))[0]:
-        Path(folder, "late").touch()
+        Path(folder, "timed-out").touch()
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
     with suppress(ChildProcessError):

@@ -31,6 +31,7 @@ _GUEST_ROOTS = ("", "/etc/qemu-binfmt/{}", "/usr/gnemul/qemu-{}", "/usr/qemu-{}"
 
 
 def require_qemu(cpu: Cpu) -> str:
+    """The path of qemu-user for a CPU's architecture. Raises WillrunError if it is not installed."""
     name = f"qemu-{cpu.arch}"
     qemu = shutil.which(name) or shutil.which(f"{name}-static")
     if qemu is None:
@@ -42,17 +43,17 @@ def require_qemu(cpu: Cpu) -> str:
 
 
 def emulator_command(cpu: Cpu, command: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """qemu's words and the guest's. Raises WillrunError if qemu cannot start it, and OSError if nothing can."""
+    """qemu's command line and the guest's. Raises WillrunError if qemu cannot run it, and OSError if nothing can."""
     if sys.platform != "linux":
         require_qemu(cpu)
-    guest = _without_scripts(list(command), variables)
+    guest = _resolve_interpreters(list(command), variables)
     _require_startable(guest[0], cpu, variables)
     # Without `check=off`, qemu warns of each feature of the model that it does not emulate, most of them a kernel's.
     return [require_qemu(cpu), "-cpu", qemu_model(cpu) + ("" if cpu.arch == "aarch64" else ",check=off")], guest
 
 
 def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> None:
-    """qemu's own refusal would pass for the command's failure."""
+    """Raise WillrunError if qemu would refuse the program, since that would look like the command's own failure."""
     with closing(Store(HostTree())) as store:
         file = store.find(os.path.abspath(program))
         if file is None or file.header.format != "elf":
@@ -70,29 +71,29 @@ def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> 
         )
 
 
-def _without_scripts(words: list[str], variables: Mapping[str, str]) -> list[str]:
-    """qemu starts only ELF files, and `env` would start its program outside the emulator."""
+def _resolve_interpreters(argv: list[str], variables: Mapping[str, str]) -> list[str]:
+    """Put a script's interpreter in front. qemu starts only ELF files, and `env` would leave the emulator."""
     for _ in range(_MAX_INTERPRETERS):
-        path = shutil.which(words[0], path=variables.get("PATH"))
+        path = shutil.which(argv[0], path=variables.get("PATH"))
         if path is None or not os.path.isfile(path):
-            if os.sep in words[0]:
-                os.stat(words[0])  # Its error names the cause.
-            code = errno.EACCES if path or os.sep in words[0] else errno.ENOENT
-            raise OSError(code, os.strerror(code), words[0])
+            if os.sep in argv[0]:
+                os.stat(argv[0])  # Its error names the cause.
+            code = errno.EACCES if path or os.sep in argv[0] else errno.ENOENT
+            raise OSError(code, os.strerror(code), argv[0])
         with open(path, "rb") as file:
             start = file.readline(256)
-        words = [path, *words[1:]]
+        argv = [path, *argv[1:]]
         if not start.startswith(b"#!"):
             break
         interpreter = os.fsdecode(start[2:]).strip().split(None, 1)
         if len(interpreter) == 2 and interpreter[0].endswith("/env") and "=" not in interpreter[1]:
             interpreter = shlex.split(interpreter[1].removeprefix("-S"))
-        words = [*interpreter, *words]
-    return words
+        argv = [*interpreter, *argv]
+    return argv
 
 
 class FaultLog:
-    """A guest's signal never reaches the host as one, and qemu tells its address only among its system calls."""
+    """Reads the addresses of a guest's faults from qemu's log of system calls. The host never sees those signals."""
 
     def __init__(self) -> None:
         self._folder = scratch_folder()
@@ -136,7 +137,7 @@ class FaultLog:
                     self._faults[_NUMBERS[name]] = 0 if address == b"NULL" else int(address, 16)
 
     def refine(self, thread: int, death: Death, *, guest: str, arch: str) -> Death:
-        """For a dying qemu, what killed its guest. Guest addresses are the host's, for a guest of the host's width."""
+        """Turn qemu's death into its guest's. Guest addresses are the host's, for a guest of the host's width."""
         if not os.path.basename(death.program or "").startswith("qemu-"):
             return death
         self._drain()

@@ -11,8 +11,10 @@ Listener = Callable[[int, bytes], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Ending:
+    """How a supervised command ended."""
+
     status: int
-    """As a shell gives it."""
+    """The exit status as a shell gives it: 128 plus the number for a signal."""
     deaths: tuple[Death, ...] = ()
     programs: tuple[str, ...] = ()
     """The executables that were started, where tracing showed them."""

@@ -19,6 +19,7 @@ _DELIBERATE = ("ud0", "ud1", "ud2", "udf", "brk", "int3", "hlt")
 
 
 def examine(death: Death, stack: tuple[Frame, ...] = ()) -> Crash:
+    """Add to a death its instruction, function and owning package, as far as the files on disk show them."""
     crash, code = Crash(death=death, stack=stack), death.code
     store = Store(HostTree())
     try:
@@ -30,8 +31,8 @@ def examine(death: Death, stack: tuple[Frame, ...] = ()) -> Crash:
     finally:
         store.close()
     decoder = decoder_for(death.arch) if code else None
-    for instruction in decoder.instructions(code, 0)[:1] if decoder else ():
-        assert decoder is not None
+    if decoder and (instructions := decoder.instructions(code, 0)):
+        instruction = instructions[0]
         text = "".join(decoder.text(code[: instruction.size], 0))
         features = tuple(decoder.names(instruction.features)) if death.signal == signal.SIGILL else ()
         crash = replace(crash, instruction=text, features=features, trap=text.startswith(_DELIBERATE))
@@ -44,9 +45,8 @@ def _function(file: NativeFile, offset: int) -> str | None:
     if code is None or not isinstance(image, ElfImage):
         return None
     for segment in image.file.loads:
-        if 0 <= offset - segment.offset < segment.size and (
-            extent := code.extent(offset - segment.offset + segment.address)
-        ):
+        inside = offset - segment.offset
+        if 0 <= inside < segment.size and (extent := code.extent(segment.address + inside)):
             name = code.names([extent[0]]).get(extent[0])
             return function_name(name) if name else None
     return None

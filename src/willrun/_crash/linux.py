@@ -15,7 +15,7 @@ from willrun._binary.store import Store
 from willrun._crash import procfs
 from willrun._crash.ending import Ending, Listener
 from willrun._crash.relay import Relay
-from willrun._crash.tracer import FAULTS, Tracer
+from willrun._crash.tracer import FATAL_SIGNALS, Tracer
 from willrun._model.crashes import Death
 from willrun._tree import HostTree
 
@@ -24,7 +24,7 @@ _PASSED_ON = {
 }
 _STOPPING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FROM_KERNEL = 0x80
-_SAME_MOMENT = 0.05
+_DELIVERY_WAIT = 0.05
 
 
 def supervise(
@@ -35,18 +35,19 @@ def supervise(
     trace: bool = True,
     refine: Callable[[int, Death], Death] | None = None,
 ) -> Ending:
-    """Must be called from the main thread of a process that has no other children."""
+    """Run a command to its end. Call it from the main thread of a process that has no other children."""
     relay, kills = Relay(listener), procfs.out_of_memory_kills()
-    ignoring = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON | _STOPPING)
     gate, opener = os.pipe()
     root = os.fork()
     if not root:
         os.close(opener)
-        signal.signal(signal.SIGCHLD, ignoring)
-        _become(command, variables, relay.ends, gate, mask)
+        signal.signal(signal.SIGCHLD, child_handler)
+        _exec_child(command, variables, relay.ends, gate, mask)
     os.close(gate)
-    signals, tracer, untraced = _Signals(root, relay), None, None if trace else "tracing was turned off"
+    signals, tracer = _SignalForwarder(root, relay), None
+    untraced = None if trace else "tracing was turned off"
     try:
         tracer = signals.tracer = Tracer(root, signals.follow_stop, _traces_itself) if trace else None
     except OSError as error:
@@ -63,24 +64,22 @@ def supervise(
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else None
     deaths = list(tracer.deaths) if tracer else []
-    if number in (*FAULTS, signal.SIGABRT, signal.SIGKILL) and number and all(death.child for death in deaths):
+    if number is not None and number in FATAL_SIGNALS and all(death.child for death in deaths):
         deaths.append(Death(signal=number))
-    starved = procfs.out_of_memory_kills() > kills
+    out_of_memory = procfs.out_of_memory_kills() > kills
     return Ending(
         status=128 + number if number else os.WEXITSTATUS(status),
-        deaths=tuple(replace(death, out_of_memory=starved and death.signal == signal.SIGKILL) for death in deaths),
+        deaths=tuple(
+            replace(death, out_of_memory=out_of_memory and death.signal == signal.SIGKILL) for death in deaths
+        ),
         programs=tuple(tracer.programs) if tracer else (),
         untraced=untraced,
         interrupted=number == signal.SIGINT and signals.keyboard,
     )
 
 
-def _become(
-    command: Sequence[str],
-    variables: Mapping[str, str],
-    ends: Mapping[int, int],
-    gate: int,
-    mask: set[int | signal.Signals],
+def _exec_child(
+    command: Sequence[str], variables: Mapping[str, str], ends: Mapping[int, int], gate: int, mask: set[int]
 ) -> None:
     """In the child: wait for the tracer, undo what Python and the supervisor did to signals, and run the command."""
     status = 126
@@ -102,7 +101,7 @@ def _become(
 
 
 def _execute(command: Sequence[str], variables: Mapping[str, str]) -> None:
-    """As a shell does it: text without a `#!` line is a shell script, and a missing interpreter is named as such."""
+    """Execute as a shell does: text without a `#!` line is a shell script, and a missing interpreter is named."""
     try:
         os.execvpe(command[0], list(command), variables)
     except OSError as error:
@@ -120,7 +119,7 @@ def _execute(command: Sequence[str], variables: Mapping[str, str]) -> None:
         os.execve("/bin/sh", ["sh", path, *command[1:]], variables)
 
 
-def _wait(root: int, signals: "_Signals") -> int:
+def _wait(root: int, signals: "_SignalForwarder") -> int:
     while os.WIFSTOPPED(status := os.waitpid(root, os.WUNTRACED)[1]):
         signals.follow_stop()
     return status
@@ -134,7 +133,7 @@ def _traces_itself(program: str) -> bool:
     return file is not None and any(name.startswith(("libasan", "liblsan")) for name in file.linkage.needed)
 
 
-class _Signals:
+class _SignalForwarder:
     """Hands the command those signals that reached only this process."""
 
     def __init__(self, root: int, relay: Relay) -> None:
@@ -168,8 +167,8 @@ class _Signals:
             if info.si_code == _FROM_KERNEL and not (number == signal.SIGHUP and os.getsid(0) == os.getpid()):
                 continue
             if self.tracer is not None:  # A signal for the group has reached the command already.
-                time.sleep(_SAME_MOMENT)
-                if self.tracer.delivered.pop(number, 0) > arrived - _SAME_MOMENT:
+                time.sleep(_DELIVERY_WAIT)
+                if self.tracer.delivered.pop(number, 0) > arrived - _DELIVERY_WAIT:
                     continue
             with suppress(ProcessLookupError):
                 if not self._done:
@@ -177,7 +176,7 @@ class _Signals:
 
     def follow_stop(self) -> None:
         """Stop with the command after Ctrl-Z, so that the shell sees the job stop."""
-        if self._stopping.wait(_SAME_MOMENT):
+        if self._stopping.wait(_DELIVERY_WAIT):
             self._stopping.clear()
             os.kill(os.getpid(), signal.SIGSTOP)
             with suppress(ProcessLookupError):

@@ -12,12 +12,13 @@ from willrun._crash.ending import Ending, Listener
 from willrun._model.crashes import Death
 
 _WINDOWS_FAULTS = {0xC000001D: signal.SIGILL, 0xC0000005: signal.SIGSEGV, 0xC0000409: signal.SIGABRT}
-_WORTH_TELLING = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGTRAP", "SIGABRT", "SIGKILL")
-_LAST_WORDS = 1.0
+_FATAL_SIGNALS = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGTRAP", "SIGABRT", "SIGKILL")
+_MAX_OUTPUT_WAIT = 1.0
 """Seconds to wait for output, which something that the command started may hold open."""
 
 
 def supervise(command: Sequence[str], variables: Mapping[str, str], listener: Listener) -> Ending:
+    """Run a command to its end, and show its standard error to the listener."""
     # Windows would look beside this Python before it looks on PATH, and would not find a batch file.
     command = [shutil.which(command[0], path=variables.get("PATH")) or command[0], *command[1:]]
     process = subprocess.Popen(command, env=dict(variables), stderr=subprocess.PIPE, bufsize=0, close_fds=False)
@@ -39,11 +40,11 @@ def supervise(command: Sequence[str], variables: Mapping[str, str], listener: Li
     status = process.wait()
     signal.signal(signal.SIGINT, before[0])
     signal.signal(signal.SIGTERM, before[1])
-    copier.join(_LAST_WORDS)
+    copier.join(_MAX_OUTPUT_WAIT)
     number = -status if status < 0 else _WINDOWS_FAULTS.get(status)
-    told = any(number == getattr(signal, name, 0) for name in _WORTH_TELLING)
+    fatal = any(number == getattr(signal, name, 0) for name in _FATAL_SIGNALS)
     return Ending(
         status=128 - status if status < 0 else status,
-        deaths=(Death(signal=number),) if number and told else (),
+        deaths=(Death(signal=number),) if number and fatal else (),
         untraced="this system has no ptrace",
     )

@@ -11,6 +11,8 @@ _NO_FILE = "/dev/zero"
 
 
 class Mapping(NamedTuple):
+    """A range of memory that is mapped from a file."""
+
     start: int
     end: int
     offset: int
@@ -26,6 +28,7 @@ def _read(path: str) -> str:
 
 
 def mappings(thread: int) -> list[Mapping]:
+    """The file mappings of a thread's process."""
     rows = _MAPPING.findall(_read(f"/proc/{thread}/maps"))
     return [Mapping(int(start, 16), int(end, 16), int(offset, 16), path) for start, end, offset, path in rows]
 
@@ -39,12 +42,14 @@ def locate(maps: list[Mapping], address: int | None) -> tuple[str | None, int | 
 
 
 def memory(thread: int, address: int, length: int) -> bytes:
+    """Read a process's memory. The result is empty if that fails."""
     with suppress(OSError, OverflowError, ValueError), open(f"/proc/{thread}/mem", "rb", buffering=0) as file:
         return os.pread(file.fileno(), length, address)
     return b""
 
 
 def executable(thread: int) -> str | None:
+    """The path of the program that a thread runs."""
     try:
         return os.readlink(f"/proc/{thread}/exe").removesuffix(" (deleted)")
     except OSError:
@@ -52,12 +57,13 @@ def executable(thread: int) -> str | None:
 
 
 def process_of(thread: int) -> int:
+    """The id of the process that a thread belongs to."""
     found = re.search(r"^Tgid:\s+(\d+)", _read(f"/proc/{thread}/status"), re.MULTILINE)
     return int(found[1]) if found else thread
 
 
 def out_of_memory_kills() -> int:
-    """The count for this process's control group, or else for the machine."""
+    """The number of out-of-memory kills in this process's control group, or else on the machine."""
     group = re.search(r"^0::(.*)", _read("/proc/self/cgroup"), re.MULTILINE)
     text = (_read(f"/sys/fs/cgroup{group[1]}/memory.events") if group else "") or _read("/proc/vmstat")
     found = re.search(r"^oom_kill (\d+)", text, re.MULTILINE)

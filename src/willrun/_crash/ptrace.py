@@ -1,4 +1,4 @@
-"""The few requests of Linux's ptrace that watching for signals takes."""
+"""The ptrace requests that are needed to watch for signals on Linux."""
 
 import ctypes
 import os
@@ -13,10 +13,12 @@ _OPTIONS = 0x02 | 0x04 | 0x08 | 0x10 | 0x40 | 0x100000
 EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 4, 6, 128
 WAIT_ALL = 0x40000000
 PROGRAM_COUNTER = {"x86_64": 16, "aarch64": 32}
-"""Its index among the general registers, in ptrace and in core files."""
+"""Its index among the general registers, by architecture."""
 
 
 class SignalInfo(NamedTuple):
+    """The fields of `siginfo_t` that are used."""
+
     code: int
     """Above zero when the kernel raised the signal."""
     address: int
@@ -37,10 +39,12 @@ def _request(request: int, thread: int, address: int = 0, data: int = 0) -> None
 
 
 def seize(process: int) -> None:
+    """Start tracing a process and its future children, without stopping it."""
     _request(_SEIZE, process, 0, _OPTIONS)
 
 
 def resume(thread: int, signal: int = 0) -> None:
+    """Let a stopped thread go on, and deliver a signal if one is given."""
     _request(_CONT, thread, 0, signal)
 
 
@@ -50,20 +54,24 @@ def listen(thread: int) -> None:
 
 
 def interrupt(thread: int) -> None:
+    """Stop a traced thread."""
     _request(_INTERRUPT, thread)
 
 
 def detach(thread: int, signal: int = 0) -> None:
+    """Stop tracing a stopped thread, and deliver a signal if one is given."""
     _request(_DETACH, thread, 0, signal)
 
 
 def event_message(thread: int) -> int:
+    """The number that comes with a ptrace event. For an exit, it is the wait status."""
     message = ctypes.c_ulong()
     _request(_GETEVENTMSG, thread, 0, ctypes.addressof(message))
     return message.value
 
 
 def signal_info(thread: int) -> SignalInfo:
+    """The signal at which a thread is stopped."""
     buffer = ctypes.create_string_buffer(128)
     _request(_GETSIGINFO, thread, 0, ctypes.addressof(buffer))
     code, address = struct.unpack_from("8xi4xQ", buffer)
@@ -71,6 +79,7 @@ def signal_info(thread: int) -> SignalInfo:
 
 
 def program_counter(thread: int) -> int | None:
+    """The address at which a thread is stopped, or None on an unknown architecture."""
     registers = (ctypes.c_uint64 * 64)()
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
     _request(_GETREGSET, thread, 1, ctypes.addressof(vector))

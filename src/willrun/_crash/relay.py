@@ -5,8 +5,9 @@ import os
 import select
 import termios
 import threading
-from collections.abc import Callable
 from contextlib import suppress
+
+from willrun._crash.ending import Listener
 
 _PIECE = 1 << 16
 _MAX_BUFFERED = 2 << 20
@@ -14,9 +15,9 @@ _MAX_BUFFERED = 2 << 20
 
 
 class Relay:
-    """Standard error, and standard output unless that is a terminal, whose modes a program must be able to set."""
+    """Copies standard error, and standard output unless it is a terminal, whose modes a program may set."""
 
-    def __init__(self, listener: Callable[[int, bytes], None]) -> None:
+    def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._routes: dict[int, int] = {}
         self._terminals: dict[int, int] = {}

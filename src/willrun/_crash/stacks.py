@@ -7,7 +7,7 @@ from willrun._model.crashes import Frame
 _START = re.compile(rb"Fatal Python error: |Windows fatal exception: ")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*?)\r?$', re.MULTILINE)
 _ESCAPE = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-f]{4})|\\U(000[0-9a-f]{5})")
-_LONGEST = 1 << 18
+MAX_STACK_OUTPUT = 1 << 18
 
 
 class StackListener:
@@ -19,7 +19,7 @@ class StackListener:
 
     def feed(self, data: bytes) -> None:
         if self._found:
-            self._kept += data[: _LONGEST - len(self._kept)]
+            self._kept += data[: MAX_STACK_OUTPUT - len(self._kept)]
             return
         text = self._kept + data
         start = _START.search(text) if b"atal " in text else None
@@ -27,7 +27,7 @@ class StackListener:
         self._kept = text[start.start() :] if start else text[-32:]
 
     def stack(self) -> tuple[Frame, ...]:
-        """Of the thread that crashed. If that was not Python's, of the main thread, which comes last."""
+        """The stack of the thread that crashed, or of the main thread (listed last) if that was not Python's."""
         text = self._kept.decode("utf-8", "replace") if self._found else ""
         threads = re.findall(r"^(Current thread|Stack|Thread) .*\n((?:  .*\n)+)", text, re.MULTILINE)
         lines = next((lines for kind, lines in threads if kind != "Thread"), threads[-1][1] if threads else "")

@@ -1,4 +1,4 @@
-"""Watches a command and all that it starts. Every signal is passed on; only a death makes one worth telling."""
+"""Watches a command and all that it starts. Every signal is passed on, and only fatal ones are recorded."""
 
 import os
 import signal
@@ -10,8 +10,8 @@ from dataclasses import replace
 from willrun._crash import procfs, ptrace
 from willrun._model.crashes import Death
 
-FAULTS = frozenset({signal.SIGILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGTRAP})
-_WORTH_TELLING = FAULTS | {signal.SIGABRT, signal.SIGKILL}
+_FAULTS = frozenset({signal.SIGILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGTRAP})
+FATAL_SIGNALS = _FAULTS | {signal.SIGABRT, signal.SIGKILL}
 _JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _MAX_DEATHS = 64
 _MAX_PROGRAMS = 256
@@ -20,6 +20,8 @@ _TRACERS = frozenset({"gdb", "lldb", "lldb-server", "strace", "ltrace", "rr", "p
 
 
 class Tracer:
+    """Traces a process and its descendants with ptrace, and records how each one died."""
+
     def __init__(self, root: int, on_stop: Callable[[], None], traces_itself: Callable[[str], bool]) -> None:
         """Raises OSError where tracing is forbidden. `on_stop` is called when job control has stopped the command."""
         ptrace.seize(root)
@@ -34,7 +36,7 @@ class Tracer:
         self._on_stop, self._traces_itself = on_stop, traces_itself
         self._threads = {root: root}
         self._last: dict[int, Death] = {}
-        self._told: set[int] = set()
+        self._recorded: set[int] = set()
 
     def wait(self) -> int:
         """Serve until the command ends, and return its wait status. What it leaves running is let go."""
@@ -42,18 +44,18 @@ class Tracer:
             thread, status = os.waitpid(-1, ptrace.WAIT_ALL)
             if os.WIFSTOPPED(status):
                 with suppress(ProcessLookupError):  # SIGKILL ends a thread even while it is stopped.
-                    self._serve(thread, os.WSTOPSIG(status), status >> 16)
+                    self._handle_stop(thread, os.WSTOPSIG(status), status >> 16)
                 continue
             if self._threads.pop(thread, None) == thread:
                 if os.WIFSIGNALED(status):
-                    self._tell(thread, Death(signal=os.WTERMSIG(status), child=thread != self.root))
+                    self._record(thread, Death(signal=os.WTERMSIG(status), child=thread != self.root))
                 self._last.pop(thread, None)
-                self._told.discard(thread)
+                self._recorded.discard(thread)
             if thread == self.root:
-                self._release()
+                self._detach_all()
                 return status
 
-    def _serve(self, thread: int, number: int, event: int) -> None:
+    def _handle_stop(self, thread: int, number: int, event: int) -> None:
         if thread not in self._threads:
             self._threads[thread] = procfs.process_of(thread)
         process = self._threads[thread]
@@ -62,18 +64,18 @@ class Tracer:
             if thread == self.root:
                 self._on_stop()
             return
-        if event == ptrace.EVENT_EXEC and not self._started(thread):
+        if event == ptrace.EVENT_EXEC and not self._on_exec(thread):
             ptrace.detach(thread)
             if thread != self.root:
                 del self._threads[thread]
             return
         if event == ptrace.EVENT_EXIT:
-            self._ending(thread, process, ptrace.event_message(thread))
+            self._on_exit(thread, process, ptrace.event_message(thread))
         elif not event:
-            self._signalled(thread, process, number)
+            self._on_signal(thread, process, number)
         ptrace.resume(thread, 0 if event else number)
 
-    def _started(self, thread: int) -> bool:
+    def _on_exec(self, thread: int) -> bool:
         """Note a new program, and say whether it can be traced."""
         self._last.pop(thread, None)
         program = procfs.executable(thread) or ""
@@ -81,10 +83,10 @@ class Tracer:
             self.programs[program] = None
         return os.path.basename(program) not in _TRACERS and not self._traces_itself(program)
 
-    def _signalled(self, thread: int, process: int, number: int) -> None:
+    def _on_signal(self, thread: int, process: int, number: int) -> None:
         if process == self.root:
             self.delivered[number] = time.monotonic()
-        if number not in _WORTH_TELLING:
+        if number not in FATAL_SIGNALS:
             return
         info, last = ptrace.signal_info(thread), self._last.get(process)
         if info.code > 0:
@@ -100,9 +102,9 @@ class Tracer:
         elif not (info.sender == process and last and last.signal == number):
             self._last[process] = Death(signal=number, origin="self" if info.sender == process else "other")
 
-    def _ending(self, thread: int, process: int, status: int) -> None:
-        """The last moment at which the process's memory can be read."""
-        if not os.WIFSIGNALED(status) or os.WTERMSIG(status) not in _WORTH_TELLING or process in self._told:
+    def _on_exit(self, thread: int, process: int, status: int) -> None:
+        """Record a death while the process's memory can still be read."""
+        if not os.WIFSIGNALED(status) or os.WTERMSIG(status) not in FATAL_SIGNALS or process in self._recorded:
             return
         last = self._last.get(process)
         death = last if last and last.signal == os.WTERMSIG(status) else Death(signal=os.WTERMSIG(status))
@@ -110,19 +112,18 @@ class Tracer:
         death = self.refine(thread, death)
         maps = procfs.mappings(thread) if death.origin == "fault" else []
         file, offset = procfs.locate(maps, death.address)
-        self._tell(
-            process, replace(death, file=file, offset=offset, data_file=procfs.locate(maps, death.data_address)[0])
-        )
+        data_file, _ = procfs.locate(maps, death.data_address)
+        self._record(process, replace(death, file=file, offset=offset, data_file=data_file))
 
-    def _tell(self, process: int, death: Death) -> None:
-        if death.signal in _WORTH_TELLING and process not in self._told:
-            self._told.add(process)
+    def _record(self, process: int, death: Death) -> None:
+        if death.signal in FATAL_SIGNALS and process not in self._recorded:
+            self._recorded.add(process)
             if len(self.deaths) >= _MAX_DEATHS:  # Keep the first ones, which are the causes, and the latest.
                 self.deaths.pop()
             self.deaths.append(death)
 
-    def _release(self) -> None:
-        """A thread can be let go only while it is stopped. New ones may appear until their parents are."""
+    def _detach_all(self) -> None:
+        """Stop and detach every thread. New ones may appear until their parents have stopped."""
         for thread in self._threads:
             with suppress(OSError):
                 ptrace.interrupt(thread)

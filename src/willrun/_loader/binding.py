@@ -10,7 +10,7 @@ from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
 from willrun._loader.link_map import LinkMap, Opening
-from willrun._loader.near.scope import Surroundings, defines, is_runtime
+from willrun._loader.near.scope import SymbolExplainer, defines, is_runtime
 from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.search import Loaded, Search
 from willrun._model.errors import UnreadableError
@@ -20,18 +20,19 @@ _FIRST_TO_ACCEPT_UNVERSIONED = (2, 41)
 
 
 @dataclass
-class _Memory:
-    """Which file defines a symbol matters less than that one does, so an answer holds in any scope with that file."""
+class _Cache:
+    """Results of binding. An answer holds in any scope that has the same defining files, whichever comes first."""
 
-    settled: dict[NativeFile, tuple[set[NativeFile], list[Reference]]] = field(default_factory=dict)
+    resolved: dict[NativeFile, tuple[set[NativeFile], list[Reference]]] = field(default_factory=dict)
     """For each file, libraries that define its symbols, and the references that were left over."""
     faults: dict[tuple[object, ...], list[Fault]] = field(default_factory=dict)
 
 
-_MEMORIES: WeakKeyDictionary[Search, _Memory] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Search, _Cache] = WeakKeyDictionary()
 
 
 def unbound(process: LinkMap, opening: Opening) -> list[Fault]:
+    """A fault for each newly loaded file that has symbols which nothing in scope defines."""
     search = process.search
     if not opening.fresh or (opening is process.startup and process.program is None):
         return []
@@ -53,55 +54,58 @@ def bind_ahead(process: LinkMap, opening: Opening) -> None:
     for member in opening.fresh:
         if member.file is not None:
             with suppress(UnreadableError):
-                binder.settle(member.file)
+                binder.unresolved(member.file)
 
 
 class _Binder:
+    """Looks symbols up in the scope of one opening."""
+
     def __init__(self, process: LinkMap, opening: Opening) -> None:
         self._process, self._opening, self._search = process, opening, process.search
-        self._memory = _MEMORIES.setdefault(process.search, _Memory())
+        self._cache = _CACHES.setdefault(process.search, _Cache())
         self._scope = list(dict.fromkeys([*process.global_scope, *opening.scope]))
         self._files = dict.fromkeys(member.file for member in self._scope if member.file)
 
     def faults(self, member: Loaded, file: NativeFile) -> list[Fault]:
-        left, aborting = self.settle(file), self._unversioned(member, file)
+        left, aborting = self.unresolved(file), self._unversioned(member, file)
         if not left and not aborting:
             return []
         key = (member.ref, self._opening is self._process.startup, self._opening.lazy, *self._files)
-        if key not in self._memory.faults:
-            left = [each for each in left if not self._excused(member, each) and not self._definer(file, each)]
-            self._memory.faults[key] = self._describe(member, file, list(dict.fromkeys(left + aborting)))
-        return self._memory.faults[key]
+        if key not in self._cache.faults:
+            left = [each for each in left if not self._is_ignored(member, each) and not self._definer(file, each)]
+            self._cache.faults[key] = self._describe(member, file, list(dict.fromkeys(left + aborting)))
+        return self._cache.faults[key]
 
-    def settle(self, file: NativeFile) -> list[Reference]:
+    def unresolved(self, file: NativeFile) -> list[Reference]:
         """References of a file that may find no definition in this scope. All the others do."""
-        known = self._memory.settled.get(file)
+        known = self._cache.resolved.get(file)
         if known is None or not known[0] <= self._files.keys():
             bindings: Bindings = file.fact(Bindings)
             used: set[NativeFile] = set()
             wanted = bindings.wanted()
             for version, names in wanted.items():
-                self._take_defined(names, version, used)
+                self._remove_defined(names, version, used)
             left = bindings.references(wanted) if any(wanted.values()) else []
             for copy in bindings.copies():
                 if definer := self._definer(file, copy):
                     used.add(definer)
                 else:
                     left.append(copy)
-            known = self._memory.settled[file] = used, left
+            known = self._cache.resolved[file] = used, left
         return known[1]
 
-    def _take_defined(self, names: set[bytes], version: Version | None, used: set[NativeFile]) -> None:
+    def _remove_defined(self, names: set[bytes], version: Version | None, used: set[NativeFile]) -> None:
         """Remove the names that the scope defines, and add to `used` files that do. Likely ones are asked first."""
         musl = self._search.musl
         key = (version.name if version and not musl else None, musl)
         named = self._process.named(version.library) if version and version.library else None
         first = [named.file] if named and named.file and named.file in self._files else []
         for files in (first, self._files):
-            for looking in (False, True):
+            for cached in (True, False):
                 for file in files:
                     bindings: Bindings = file.fact(Bindings)
-                    if found := bindings.supply(names, *key) if looking else names & bindings.supplied[key]:
+                    found = names & bindings.supplied[key] if cached else bindings.supply(names, *key)
+                    if found:
                         used.add(file)
                         names.difference_update(found)
                         if not names:
@@ -120,7 +124,7 @@ class _Binder:
             for version, names in own.wanted().items()
         ) or any(defines(library, copy, gnu_hash(copy.name), musl=musl) for copy in own.copies())
 
-    def _excused(self, member: Loaded, reference: Reference) -> bool:
+    def _is_ignored(self, member: Loaded, reference: Reference) -> bool:
         """Whether a symbol is taken on trust, or another fault already accounts for it."""
         search, version = self._search, reference.version
         if self._process.program is None and is_python_symbol(decode(reference.name)):
@@ -129,21 +133,23 @@ class _Binder:
             return False
         if search.replaced_glibc and (version.name.startswith("GLIBC_") or GLIBC_PARTS.fullmatch(version.library)):
             return True
-        named = member.needs.get(version.library) or self._process.named(version.library)
+        named = self._process.provider_of(version.library, member)
         return named is None or bool(named.versions and version.name not in named.versions and not version.weak)
 
     def _unversioned(self, member: Loaded, file: NativeFile) -> list[Reference]:
-        """glibc aborts on finding a versioned symbol in the very library named for it, if that has no version table."""
+        """Versioned references that bind to the library named for them, though it has no versions. glibc aborts."""
         if self._search.musl or self._search.glibc >= _FIRST_TO_ACCEPT_UNVERSIONED:
             return []
-        bare = {
+        without_versions = {
             name: need.file
             for name, _ in file.linkage.version_needs
             if (need := member.needs.get(name)) and need.file and not need.file.fact(Bindings).has_version_table
         }
+        if not without_versions:
+            return []
         found, bindings = [], file.fact(Bindings)
-        for reference in (*bindings.references(), *bindings.copies()) if bare else ():
-            named = bare.get((reference.version and reference.version.library) or "")
+        for reference in (*bindings.references(), *bindings.copies()):
+            named = without_versions.get((reference.version and reference.version.library) or "")
             if named and self._definer(file, reference) is named:
                 found.append(reference)
         return found
@@ -151,9 +157,8 @@ class _Binder:
     def _absent(self) -> set[str]:
         names = {member.name for member in self._scope if member.file is None}
         for member in self._scope:
-            names.update(
-                name for name in (member.file.linkage.needed if member.file else ()) if name not in member.needs
-            )
+            if member.file:
+                names.update(name for name in member.file.linkage.needed if name not in member.needs)
         if self._process.program is None and not self._search.platform.present:
             names.add("libc.so.6")
         return names
@@ -164,16 +169,12 @@ class _Binder:
             return []
         needs = (need.file for need in member.needs.values() if need.file and not is_runtime(need.name))
         bound = {library for library in needs if self._supplies(library, file)}
-        symbols = Surroundings(process, member, self._scope, self._absent()).explain(left, bound)
+        symbols = SymbolExplainer(process, member, self._scope, self._absent()).explain(left, bound)
         if not symbols or member.ref is None:
             return []
         starting = self._opening is process.startup
-        eager = (
-            not self._opening.lazy
-            or self._search.musl
-            or file.linkage.bind_now
-            or self._search.variables.get("LD_BIND_NOW")
-        )
+        bind_now = file.linkage.bind_now or self._search.variables.get("LD_BIND_NOW")
+        eager = not self._opening.lazy or self._search.musl or bind_now
         at_once = {decode(reference.name) for reference in left if not reference.deferrable}
         return [
             MissingSymbols(

@@ -13,7 +13,7 @@ _MAX_ENTRIES, _MAX_OVERLAP = 1 << 17, 16
 
 
 def read_cache(tree: Tree) -> dict[str, list[str]]:
-    """Each name with its files, for every architecture and best first. A broken cache is empty, as for the loader."""
+    """Each library name with its files, best first. A broken cache counts as empty, as it does for the loader."""
     try:
         data = tree.read_bytes(PATH)
         start = 0

@@ -50,4 +50,9 @@ class LinkMap:
         return list(self._by_file.values())
 
     def named(self, name: str) -> Loaded | None:
+        """The object that is already loaded under a name, if any."""
         return self._by_name.get(name)
+
+    def provider_of(self, name: str, requester: Loaded) -> Loaded | None:
+        """The object that stands for a library that another one names."""
+        return requester.needs.get(name) or self.named(name)

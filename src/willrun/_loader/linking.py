@@ -15,7 +15,7 @@ from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings
-from willrun._loader.near.exports import Exports, clues, explain, related
+from willrun._loader.near.exports import Exports, explain, exports_if_related, search_words
 from willrun._loader.near.names import c_prefix, is_mangled, parse
 from willrun._loader.near.scope import is_runtime
 from willrun._loader.process import Process
@@ -24,15 +24,17 @@ from willrun._model.errors import UnreadableError
 from willrun._model.faults import MissingSymbol, Provider, UndefinedSymbol, is_python_symbol
 
 _RUNTIME = ("libc.so.6", "libm.so.6", "libstdc++.so.6", "libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1")
-# The linker, start-up files and static parts of the runtime keep to reserved names, but for these.
+# What the linker, start-up files and static parts of the runtime define: reserved names, and a few others.
 _TOOLCHAIN = re.compile(rb"_(?!Z).*|main|etext|edata|end|atexit|at_quick_exit|pthread_atfork|[lf]?stat(?:at)?(?:64)?")
 _LINKABLE = re.compile(r"lib.+\.(?:a|so(?:\.[\d.]+)?)")
 _LOCAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64")
 _MAX_EXPLAINED = 2000
-_MAX_CLUES = 12
+_MAX_SEARCH_WORDS = 12
 
 
 class Link:
+    """One modelled link of the objects, archives and libraries in a build tree."""
+
     def __init__(self, search: Search, arch: str, units: Sequence[Unit], given: Sequence[NativeFile]) -> None:
         """`given` holds the archives, libraries and programs that were named or found in the tree."""
         self._search, self._arch, self._given = search, arch, given
@@ -41,28 +43,33 @@ class Link:
         self._archives = [file for file in given if file.header.kind == "archive"]
 
     def undefined(self) -> list[UndefinedSymbol]:
+        """The symbols that the link leaves undefined, each with its users and its likeliest source."""
         users = self._unresolved()
         installed = self._find_installed(users)
-        libraries = self._exports([file for file in self._libraries if not is_runtime(_name(file))], clues(users))
+        libraries = self._exports(
+            [file for file in self._libraries if not is_runtime(_name(file))], search_words(users)
+        )
         libraries += self._exports(self._archives, set())
         found = {}
         for number, name in enumerate(users):
             symbol = explain(name, libraries if number < _MAX_EXPLAINED else ())
             if copy := installed.get(name):
-                # Another release of a library that was given is no way out: the two would meet in one program.
-                rival = next((file for file in self._libraries if _stem(file) == _stem(copy)), None)
-                if rival is None:
+                # Another release of a library that was given is no remedy: the two would meet in one program.
+                other_release = next((file for file in self._libraries if _stem(file) == _stem(copy)), None)
+                if other_release is None:
                     symbol = MissingSymbol(symbol=symbol.symbol, readable=symbol.readable)
-                supplier = self._provider(rival) if rival else None
+                supplier = self._provider(other_release) if other_release else None
                 symbol = replace(symbol, nearness="elsewhere", copy=self._provider(copy), supplier=supplier)
             found[name] = symbol
         sure = {name for name, symbol in found.items() if self._is_sure(name, symbol, users[name])}
-        strays = [name for name, symbol in found.items() if not symbol.supplier and not symbol.copy]
-        if strays:
-            common = Counter(word for name in strays for word in clues([name])).most_common(_MAX_CLUES)
+        unexplained = [name for name, symbol in found.items() if not symbol.supplier and not symbol.copy]
+        if unexplained:
+            common = Counter(word for name in unexplained for word in search_words([name])).most_common(
+                _MAX_SEARCH_WORDS
+            )
             shared = [file for file in self._installed if file.header.kind == "library"]
             others = self._exports(shared, {word for word, _ in common}) if common else []
-            for name in strays[:_MAX_EXPLAINED]:
+            for name in unexplained[:_MAX_EXPLAINED]:
                 if (symbol := explain(name, others)).nearness != "namespace":
                     found[name] = symbol
         return [
@@ -77,20 +84,20 @@ class Link:
     def _unresolved(self) -> dict[bytes, list[Unit]]:
         """Each symbol that nothing defines, with the objects that use it. Archives alone are their own roots."""
         queue = list(self._objects or self._members)
-        settled = {name for unit in queue for name in unit.defined}
-        offers = {name: unit for unit in reversed(self._members) for name in unit.defined}
+        seen = {name for unit in queue for name in unit.defined}
+        member_defining = {name: unit for unit in reversed(self._members) for name in unit.defined}
         users: dict[bytes, list[Unit]] = {}
         for unit in queue:
             for name in unit.needed:
                 if name in users:
                     users[name].append(unit)
-                elif name not in settled:
-                    settled.add(name)
+                elif name not in seen:
+                    seen.add(name)
                     if _TOOLCHAIN.fullmatch(name) or is_python_symbol(decode(name)) or _definer(self._libraries, name):
                         continue
-                    if name in offers:
-                        queue.append(offers[name])
-                        settled |= offers[name].defined
+                    if name in member_defining:
+                        queue.append(member_defining[name])
+                        seen |= member_defining[name].defined
                     elif not _definer(self._archives, name):
                         users[name] = [unit]
         return users
@@ -127,7 +134,9 @@ class Link:
     def _find_installed(self, names: Iterable[bytes]) -> dict[bytes, NativeFile]:
         left = {name: gnu_hash(name) for name in names}
         found: dict[bytes, NativeFile] = {}
-        for file in self._installed if left else ():
+        if not left:
+            return found
+        for file in self._installed:
             for name in list(_defined(file, left)):
                 found[name] = file
                 del left[name]
@@ -136,7 +145,7 @@ class Link:
         return found
 
     def _provider(self, file: NativeFile) -> Provider:
-        """Named by its real file, which has the full version."""
+        """A provider that is named after the real file, since that name has the full version."""
         path = self._search.tree.resolve(file.path)
         return Provider(name=posixpath.basename(path), ref=self._search.ref(path))
 
@@ -146,29 +155,26 @@ class Link:
             if file.header.kind == "archive":
                 exports: Exports | None = Exports(n for u in self._members if u.path == file.path for n in u.defined)
             else:
-                exports = related(file, words)
+                exports = exports_if_related(file, words)
             if exports:
                 found.append((self._provider(file), exports))
         return found
 
     def _is_sure(self, name: bytes, symbol: MissingSymbol, users: Sequence[Unit]) -> bool:
-        """Whether no library that was left out, and no source that is yet to be compiled, is a likely way out."""
+        """Whether no library that was left out, and no source that is yet to be compiled, is likely to define it."""
         supplier, parts = symbol.supplier, parse(name)
         if supplier is None or supplier.ref is None:
             return False
         if symbol.nearness in ("string-abi", "elsewhere"):
             return True
-        if (
-            parts.templated
-            or parts.operator
-            or any(self._search.tree.resolve(u.path) == supplier.ref.path for u in users)
-        ):
+        user_paths = (self._search.tree.resolve(user.path) for user in users)
+        if parts.templated or parts.operator or supplier.ref.path in user_paths:
             return False
         if symbol.nearness != "namespace":
             return True
         word = parts.root.lstrip(b"0123456789") if is_mangled(name) else c_prefix(name).strip(b"_")
-        namesake = decode(word).lower() in supplier.name.lower().removeprefix("lib").partition(".")[0]
-        return namesake and ".so" in supplier.name and self._own.near(name) is None
+        named_after_it = decode(word).lower() in supplier.name.lower().removeprefix("lib").partition(".")[0]
+        return named_after_it and ".so" in supplier.name and self._own.near(name) is None
 
     @cached_property
     def _own(self) -> Exports:

@@ -10,7 +10,7 @@ from willrun._loader.link_map import Opening
 from willrun._loader.process import Process
 from willrun._loader.search import Loaded, Search
 from willrun._model.environment import Interpreter
-from willrun._model.faults import Fault, Look, MissingLibrary, OldSystem, UnknownLibrary
+from willrun._model.faults import Look, MissingLibrary, OldSystem, UnknownLibrary
 from willrun._model.needs import Header
 from willrun._model.usage import FileRef
 from willrun._model.versions import numbers
@@ -21,7 +21,7 @@ _FIRST_WITHOUT_PATH = (3, 8)
 
 
 class _SearchingProcess(Process):
-    """`local` says that this host is the machine, so that its own folders count."""
+    """A loader model that only finds libraries. With `local`, the host is the machine and its folders count."""
 
     def __init__(self, search: Search, interpreter: Interpreter, *, local: bool) -> None:
         super().__init__(search)
@@ -34,55 +34,57 @@ class _SearchingProcess(Process):
             self._load_needs([self.program] if self.program else [], opening)
         return opening
 
-    def _listed(self, variable: str, separator: str) -> Iterator[Look]:
+    def _folders_in(self, variable: str, separator: str) -> Iterator[Look]:
         entries = self.search.variables.get(variable, "").split(separator) if self._local else []
         return (Look(tree_path(entry), "variable", variable) for entry in entries if entry)
 
 
 class MacProcess(_SearchingProcess):
-    def _suits(self, header: Header) -> bool:
+    """A process under dyld, with `@rpath`, `@loader_path` and `@executable_path`."""
+
+    def _can_load(self, header: Header) -> bool:
         return header.os == "macos" and self.search.platform.arch in header.archs
 
     def check(self, opening: Opening) -> None:
         version = numbers(self.search.machine.system.version or "")
-        for member in opening.fresh if version else ():
-            # "macOS 14" may be any 14.x, but "10" alone says nothing.
+        for member in opening.fresh:
+            # Only the known parts are compared: "macOS 14" may be any 14.x, and no version at all may be any.
             if member.file and member.ref and member.file.linkage.minimum_os[: len(version)] > version:
                 opening.faults.append(OldSystem(file=member.ref, minimum=member.file.linkage.minimum_os))
 
-    def _find(self, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault]) -> Loaded | None:
+    def _find(self, name: str, requester: Loaded | None, opening: Opening) -> Loaded | None:
         if name in self._by_name and not name.startswith("@loader_path"):
             return self._by_name[name]
         # From macOS 11 the system's libraries are not files, and an extension's Python is whichever loads it.
         if name.startswith(("/usr/lib/", "/System/")) or re.search(r"/Python3?\.framework/|/libpython\d", name):
             return self._assume(name, requester)
         if name.startswith("/") and not (requester and requester.links(name)):
-            return self._from_path(name, name, requester, opening, faults)
+            return self._from_path(name, name, requester, opening)
         looks = list(self._looks(name, requester))
         rest = name.partition("/")[2] if name.startswith("@") else posixpath.basename(name)
         for look in looks:
             path = posixpath.join(look.folder, posixpath.basename(name) if look.source == "variable" else rest)
             if self.search.tree.is_file(path):
-                return self._from_path(path, name, requester, opening, faults)
-        asker = self._asker(name, requester)
+                return self._from_path(path, name, requester, opening)
+        needed_by = self._needed_by(name, requester)
         if name.startswith("/") and not self._local:  # Homebrew's, say: that machine may have it.
-            faults.append(UnknownLibrary(file=asker, name=name))
+            opening.faults.append(UnknownLibrary(file=needed_by, name=name))
             return self._assume(name, requester)
-        faults.append(MissingLibrary(file=asker, name=name, looked=tuple(looks)))
+        opening.faults.append(MissingLibrary(file=needed_by, name=name, looked=tuple(looks)))
         return None
 
     def _looks(self, name: str, requester: Loaded | None) -> Iterator[Look]:
-        yield from self._listed("DYLD_LIBRARY_PATH", ":")
+        yield from self._folders_in("DYLD_LIBRARY_PATH", ":")
         if name.startswith("@rpath/"):
             for member in self.search.ancestry(requester, self.program):
-                for entry in member.file.linkage.rpath if member.file and member.ref else ():
-                    if (folder := self._folder(entry, member)) and member.ref:
-                        yield Look(folder, "RPATH", member.ref.base)
+                if member.file and member.ref:
+                    folders = (self._folder(entry, member) for entry in member.file.linkage.rpath)
+                    yield from (Look(folder, "RPATH", member.ref.base) for folder in folders if folder)
         else:
             written = name.partition("/")[0] if name.startswith("@") else posixpath.dirname(name)
             if folder := self._folder(written, requester):
                 yield Look(folder, "path")
-        yield from self._listed("DYLD_FALLBACK_LIBRARY_PATH", ":")
+        yield from self._folders_in("DYLD_FALLBACK_LIBRARY_PATH", ":")
         if self._local:
             yield Look("/usr/local/lib", "variable", "DYLD_FALLBACK_LIBRARY_PATH")
 
@@ -95,6 +97,8 @@ class MacProcess(_SearchingProcess):
 
 
 class WindowsProcess(_SearchingProcess):
+    """A process under the Windows loader, with the search path that Python gives it."""
+
     def __init__(
         self, search: Search, interpreter: Interpreter, added: Callable[[FileRef], Sequence[str]], *, local: bool
     ) -> None:
@@ -102,15 +106,15 @@ class WindowsProcess(_SearchingProcess):
         super().__init__(search, interpreter, local=local)
         self._added = added
 
-    def _suits(self, header: Header) -> bool:
+    def _can_load(self, header: Header) -> bool:
         return header.format == "pe" and header.archs == (self.search.platform.arch,)
 
     def check(self, opening: Opening) -> None:
-        """The header's minimum version is the linker's default, and tells nothing."""
+        """Add nothing: the header's minimum version is only the linker's default."""
 
-    def _find(self, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault]) -> Loaded | None:
+    def _find(self, name: str, requester: Loaded | None, opening: Opening) -> Loaded | None:
         if "/" in name:
-            if found := self._from_path(name, name, requester, opening, faults):
+            if found := self._from_path(name, name, requester, opening):
                 self._by_name.setdefault(posixpath.basename(name).lower(), found)
             return found
         key = name.lower() if "." in name else f"{name.lower()}.dll"
@@ -127,14 +131,14 @@ class WindowsProcess(_SearchingProcess):
         for look in looks:
             for entry in self.search.tree.entries(look.folder):
                 if entry.lower() == key:
-                    return self._from_path(f"{look.folder}/{entry}", key, requester, opening, faults)
-        asker, libraries = self._asker(name, requester), self.search.described_libraries
+                    return self._from_path(f"{look.folder}/{entry}", key, requester, opening)
+        needed_by, libraries = self._needed_by(name, requester), self.search.described_libraries
         if not self._local and (ships_with_python(key, version) or key in (libraries or ())):
             return self._assume(key, requester)
         if not self._local and libraries is None and visual_runtime(key):
-            faults.append(UnknownLibrary(file=asker, name=name))
+            opening.faults.append(UnknownLibrary(file=needed_by, name=name))
             return self._assume(key, requester)
-        faults.append(MissingLibrary(file=asker, name=name, looked=tuple(looks)))
+        opening.faults.append(MissingLibrary(file=needed_by, name=name, looked=tuple(looks)))
         return None
 
     @property
@@ -142,7 +146,7 @@ class WindowsProcess(_SearchingProcess):
         return tree_path(self.search.variables.get("SYSTEMROOT", "C:/Windows")) + "/System32"
 
     def _is_part_of_windows(self, key: str) -> bool:
-        """Old releases and the N editions lack some, so System32 decides where it is known. API sets are no files."""
+        """Whether Windows supplies a DLL. Some editions lack some, so System32 decides where it is known."""
         if not is_system_dll(key) or key.startswith(("api-ms-", "ext-ms-")):
             return is_system_dll(key)
         if self._local:
@@ -150,16 +154,16 @@ class WindowsProcess(_SearchingProcess):
         return self.search.described_libraries is None or key in self.search.described_libraries
 
     def _looks(self, root: Loaded | None) -> Iterator[Look]:
-        """Python asks for the folder of the file that it opens. From 3.8 it leaves out PATH."""
+        """The folders that are searched, starting with that of the opened file. Python 3.8 and later omit PATH."""
         for member in (root, self.program):
             if member and member.ref:
                 yield Look(posixpath.dirname(member.ref.path), "path")
-        for folder in self._added(root.ref) if root and root.ref else ():
-            yield Look(folder, "variable", "add_dll_directory")
+        if root and root.ref:
+            yield from (Look(folder, "variable", "add_dll_directory") for folder in self._added(root.ref))
         if self._interpreter.executable:  # conda's Python adds this, also in a venv that was made from it
             yield Look(f"{posixpath.dirname(self._interpreter.executable)}/Library/bin", "default")
         if self._local:
             yield Look(self._system_folder, "default")
         is_program = root is not None and root is self.program
         if is_program or (self._interpreter.version or _FIRST_WITHOUT_PATH) < _FIRST_WITHOUT_PATH:
-            yield from self._listed("PATH", ";")
+            yield from self._folders_in("PATH", ";")

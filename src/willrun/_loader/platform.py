@@ -61,6 +61,7 @@ class Platform:
 
     @cached_property
     def cache(self) -> dict[str, list[str]]:
+        """The files that `ld.so.cache` lists for each library name."""
         # Loaders in prefixes of their own (Nix, Guix, Homebrew) do not read the system's cache.
         own = self.present and b"\0/etc/ld.so.cache\0" not in self._loader_bytes
         return {} if self.musl or own else read_cache(self.store.tree)
@@ -84,17 +85,17 @@ class Platform:
 
     @cached_property
     def version(self) -> str | None:
-        """Of the C library. Some releases add no symbol version, so its banner is asked first."""
-        found = (_MUSL_RELEASE if self.musl else _RELEASE).search(self._loader_bytes)
-        libc = None if found or self.musl else next(self.system_files("libc.so.6"), None)
-        if libc is not None and not (found := _RELEASE.search(self._read(libc.path))):
-            return dotted(max(map(numbers, libc.linkage.versions), default=())) or None
-        return found[1].decode() if found else None
+        """The C library's version. Its banner is read first, since some releases add no symbol version."""
+        if banner := (_MUSL_RELEASE if self.musl else _RELEASE).search(self._loader_bytes):
+            return banner[1].decode()
+        libc = None if self.musl else next(self.system_files("libc.so.6"), None)
+        if libc is None:
+            return None
+        banner = _RELEASE.search(self._read(libc.path))
+        return banner[1].decode() if banner else dotted(max(map(numbers, libc.linkage.versions), default=())) or None
 
     def libraries(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """Every library that the loader finds unaided, with its symbol versions."""
         names = {name for folder in self.default_folders for name in self.store.tree.entries(folder) if ".so" in name}
         files = ((name, next(self.system_files(name), None)) for name in sorted(names | self.cache.keys()))
-        return tuple(
-            (name, tuple(sorted(file.linkage.versions))) for name, file in files if file and name.isprintable()
-        )
+        return tuple((name, tuple(sorted(f.linkage.versions))) for name, f in files if f and name.isprintable())

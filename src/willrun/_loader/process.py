@@ -1,8 +1,9 @@
-"""The objects in a process, and what opening one more would do. glibc's rules, with musl's where they differ."""
+"""What starting a program or opening a library would load, by glibc's rules, or musl's where they differ."""
 
 import posixpath
 import re
 from copy import copy
+from dataclasses import replace
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cuda.libraries import is_driver_library
@@ -10,7 +11,7 @@ from willrun._loader.link_map import LinkMap, Opening
 from willrun._loader.platform import GLIBC_PARTS
 from willrun._loader.search import Loaded
 from willrun._model.errors import DamagedError, ForbiddenError, UnreadableError
-from willrun._model.faults import Fault, Foreign, Look, MissingLibrary, UnknownLibrary, Unreadable
+from willrun._model.faults import Foreign, Look, MissingLibrary, UnknownLibrary, Unreadable
 from willrun._model.needs import Header
 from willrun._model.usage import FileRef
 
@@ -23,9 +24,10 @@ class Process(LinkMap):
     """A link map that grows as the loader would make it grow, by starting a program and opening libraries."""
 
     def fork(self) -> "Process":
-        twin = copy(self)
-        twin.global_scope, twin._by_name, twin._by_file = [*self.global_scope], {**self._by_name}, {**self._by_file}
-        return twin
+        """A copy in which libraries can be opened without changing this one."""
+        child = copy(self)
+        child.global_scope, child._by_name, child._by_file = [*self.global_scope], {**self._by_name}, {**self._by_file}
+        return child
 
     def start(self, path: str | None) -> Opening:
         """Load a program, `LD_PRELOAD` and their needs. With no path, stand in for some Python."""
@@ -39,15 +41,15 @@ class Process(LinkMap):
                 opening.faults.append(MissingLibrary(file=self.program.ref, name=loader))
                 return opening
         first = [self.program] if self.program else []
-        preloads = f"{search.variables.get('LD_PRELOAD', '')} {search.tree.read_text('/etc/ld.so.preload') or ''}"
-        dynamic = self.program is None or (self.program.file and self.program.file.linkage.interpreter)
-        for name in preloads.replace(":", " ").split() if dynamic else ():
-            # The loader only warns of a preload that it cannot use.
-            if found := self._find(name, self.program, opening, []):
-                found.look = Look(posixpath.dirname(found.ref.path) if found.ref else "", "LD_PRELOAD")
-                first.append(found)
+        quiet = replace(opening, faults=[])  # The loader only warns of a preload that it cannot use.
+        if self.program is None or (self.program.file and self.program.file.linkage.interpreter):
+            preloads = f"{search.variables.get('LD_PRELOAD', '')} {search.tree.read_text('/etc/ld.so.preload') or ''}"
+            for name in preloads.replace(":", " ").split():
+                if found := self._find(name, self.program, quiet):
+                    found.look = Look(posixpath.dirname(found.ref.path) if found.ref else "", "LD_PRELOAD")
+                    first.append(found)
         if path is None:
-            first += filter(None, (self._find(name, None, opening, []) for name in _PYTHON_NEEDS))
+            first += filter(None, (self._find(name, None, quiet) for name in _PYTHON_NEEDS))
         self._load_needs(first, opening)
         self.global_scope = list(opening.scope)
         return opening
@@ -55,9 +57,9 @@ class Process(LinkMap):
     def open(
         self, name: str, *, caller: Loaded | None = None, global_scope: bool = False, lazy: bool = False
     ) -> Opening:
-        """`dlopen`. Unlike the real one it goes on after a fault, and keeps what it loaded: fork first to undo."""
+        """Model `dlopen`. It goes on after a fault and keeps what it loaded, so fork first to be able to undo it."""
         opening = Opening(lazy=lazy)
-        opening.root = self._find(name, caller or self.program, opening, opening.faults)
+        opening.root = self._find(name, caller or self.program, opening)
         if opening.root is not None:
             if opening.root in opening.fresh and not self.search.musl:
                 opening.root.parent = None  # glibc lends the caller's paths to this one search only.
@@ -72,7 +74,7 @@ class Process(LinkMap):
         for member in queue:
             if member.file is not None and member in opening.fresh:
                 for name in member.file.linkage.needed:
-                    if found := self._find(name, member, opening, opening.faults):
+                    if found := self._find(name, member, opening):
                         member.needs[name] = found
             for need in member.needs.values():
                 if need not in scope:
@@ -80,18 +82,18 @@ class Process(LinkMap):
                     queue.append(need)
         opening.scope = queue
 
-    def _find(self, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault]) -> Loaded | None:
+    def _find(self, name: str, requester: Loaded | None, opening: Opening) -> Loaded | None:
         search = self.search
         if search.musl and _MUSL_ITSELF.fullmatch(name):
             name = "libc.so"
         if name in self._by_name:
             return self._by_name[name]
         if "/" in name:
-            return self._from_path(search.expand(name, requester), name, requester, opening, faults)
+            return self._from_path(search.expand(name, requester), name, requester, opening)
         is_loader = name == posixpath.basename(search.platform.loader) or (search.musl and name == "libc.so")
         if is_loader and not search.described:
-            return self._from_path(search.platform.loader, name, requester, opening, faults)
-        asker = self._asker(name, requester)
+            return self._from_path(search.platform.loader, name, requester, opening)
+        needed_by = self._needed_by(name, requester)
         looked: list[Look] = []
         foreign: list[tuple[FileRef, Header]] = []
         for look in search.looks(requester, self.program):
@@ -104,12 +106,12 @@ class Process(LinkMap):
                         error = DamagedError(path, error.reason)
                     elif isinstance(error, ForbiddenError):
                         continue  # So does the loader. It takes a file that is only past our limits.
-                    faults.append(search.unreadable(path, error))
+                    opening.faults.append(search.unreadable(path, error))
                     return None
-                if file.header.format == "elf" and not self._suits(file.header) and not search.musl:
+                if file.header.format == "elf" and not self._can_load(file.header) and not search.musl:
                     foreign.append((search.ref(path), file.header))
                     continue
-                return self._admit(file, path, name, requester, look, opening, faults)
+                return self._add_file(file, path, name, requester, look, opening)
         driver = search.machine.driver
         search.wanted_driver |= is_driver_library(name)
         if is_driver_library(name) and driver and driver.state in ("working", "hung"):
@@ -121,33 +123,30 @@ class Process(LinkMap):
             if libraries is None or name in libraries or part_of_libc:
                 assumed = (part_of_libc and (search.glibc or search.musl)) or search.takes_for_granted(name)
                 if libraries is None and not assumed:
-                    faults.append(UnknownLibrary(file=asker, name=name))
+                    opening.faults.append(UnknownLibrary(file=needed_by, name=name))
                 self._by_name[name] = Loaded(name, None, None, requester, looked[-1], (libraries or {}).get(name))
                 return self._by_name[name]
-        faults.append(MissingLibrary(file=asker, name=name, looked=tuple(looked), foreign=tuple(foreign)))
+        opening.faults.append(MissingLibrary(file=needed_by, name=name, looked=tuple(looked), foreign=tuple(foreign)))
         return None
 
     def _assume(self, name: str, requester: Loaded | None) -> Loaded:
         """Take a library to be there, although there is no file to read."""
         return self._by_name.setdefault(name, Loaded(name, None, None, requester))
 
-    def _asker(self, name: str, requester: Loaded | None) -> FileRef:
+    def _needed_by(self, name: str, requester: Loaded | None) -> FileRef:
         return requester.ref if requester and requester.ref else self.search.ref(name)
 
-    def _from_path(
-        self, path: str, name: str, requester: Loaded | None, opening: Opening, faults: list[Fault] | None = None
-    ) -> Loaded | None:
-        faults = opening.faults if faults is None else faults
+    def _from_path(self, path: str, name: str, requester: Loaded | None, opening: Opening) -> Loaded | None:
         search = self.search
         try:
             file = search.store.get(path)
         except UnreadableError as error:
             if requester and requester.ref and requester.links(name) and search.tree.stat(path) is None:
-                faults.append(MissingLibrary(file=requester.ref, name=name))
+                opening.faults.append(MissingLibrary(file=requester.ref, name=name))
             else:
-                faults.append(search.unreadable(path, error))
+                opening.faults.append(search.unreadable(path, error))
             return None
-        return self._admit(file, path, name, requester, None, opening, faults)
+        return self._add_file(file, path, name, requester, None, opening)
 
     def check(self, opening: Opening) -> None:
         """Add the faults that come after the search."""
@@ -155,25 +154,18 @@ class Process(LinkMap):
 
         verify(self, opening)
 
-    def _suits(self, header: Header) -> bool:
+    def _can_load(self, header: Header) -> bool:
         return header.format == "elf" and header.archs == (self.search.platform.arch,)
 
-    def _admit(
-        self,
-        file: NativeFile,
-        path: str,
-        name: str,
-        requester: Loaded | None,
-        look: Look | None,
-        opening: Opening,
-        faults: list[Fault],
+    def _add_file(
+        self, file: NativeFile, path: str, name: str, requester: Loaded | None, look: Look | None, opening: Opening
     ) -> Loaded | None:
         ref = self.search.ref(path)
-        if not self._suits(file.header) and file.header.format != "archive":
-            faults.append(Foreign(file=ref, header=file.header, expected=self.search.platform.arch))
+        if not self._can_load(file.header) and file.header.format != "archive":
+            opening.faults.append(Foreign(file=ref, header=file.header, expected=self.search.platform.arch))
             return None
         if file.header.kind not in ("library", "program"):
-            faults.append(Unreadable(file=ref, reason="it is not a shared library", error=DamagedError))
+            opening.faults.append(Unreadable(file=ref, reason="it is not a shared library", error=DamagedError))
             return None
         loaded = self._by_file.get(file)
         if loaded is None:

@@ -19,7 +19,7 @@ from willrun._model.versions import numbers
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
 _FIRST_WITH_HWCAPS = (2, 33)
 # What manylinux lets a wheel expect besides glibc, less the desktop libraries that servers and containers lack.
-_EVERYWHERE = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libatomic.so.1", "libnsl.so.1", "libexpat.so.1")
+_ALWAYS_INSTALLED = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libatomic.so.1", "libnsl.so.1", "libexpat.so.1")
 
 
 @dataclass(eq=False)
@@ -77,9 +77,9 @@ class Search:
 
     @cached_property
     def glibc(self) -> tuple[int, ...]:
-        """The version that will be there at run time; empty under musl or when not known."""
+        """The glibc version at run time; empty under musl or when not known."""
         system = self.machine.system
-        return () if self.musl else numbers((system.libc == "glibc" and system.libc_version) or "")
+        return numbers(system.libc_version or "") if system.libc == "glibc" and not self.musl else ()
 
     @cached_property
     def replaced_glibc(self) -> bool:
@@ -87,7 +87,7 @@ class Search:
         return bool(self.glibc) and (self.described or self.glibc != numbers(self.platform.version or ""))
 
     @cached_property
-    def _levels(self) -> list[str]:
+    def _hwcaps_levels(self) -> list[str]:
         self.chose_by_cpu = True
         features = self.machine.cpu.features
         if self.platform.arch != "x86_64" or features is None or self.glibc < _FIRST_WITH_HWCAPS:
@@ -100,11 +100,16 @@ class Search:
         return self.replaced_glibc and ref.package is None and is_system_path(ref.path)
 
     def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
+        """The fault for a file that could not be read."""
         return Unreadable(file=self.ref(path), reason=error.reason, error=type(error))
 
     def takes_for_granted(self, name: str) -> bool:
         """Whether every ordinary system has a library, where the tree has no system of that architecture to look at."""
-        return not self.platform.present and not self.musl and bool(GLIBC_PARTS.fullmatch(name) or name in _EVERYWHERE)
+        return (
+            not self.platform.present
+            and not self.musl
+            and bool(GLIBC_PARTS.fullmatch(name) or name in _ALWAYS_INSTALLED)
+        )
 
     def lacks_loader(self, loader: str) -> bool:
         """Whether a program's loader, which is not in the tree, is absent from the machine too."""
@@ -113,7 +118,7 @@ class Search:
         return self._whole or absent
 
     def expand(self, entry: str, origin: Loaded | None) -> str:
-        """Make a path from a search list absolute, with `$ORIGIN` and its kin filled in."""
+        """Make a path from a search list absolute, with `$ORIGIN` and the other tokens filled in."""
 
         def value(token: re.Match[str]) -> str:
             name = token[1] or token[2]
@@ -135,6 +140,7 @@ class Search:
         return chain if program is None or program in chain else [*chain, program]
 
     def looks(self, requester: Loaded | None, program: Loaded | None) -> Iterator[Look]:
+        """The places where the loader looks for a library that `requester` needs, in order."""
         chain = self.ancestry(requester, program)
         linkage = requester.file.linkage if requester and requester.file else None
         setting = self.variables.get("LD_LIBRARY_PATH")
@@ -143,13 +149,15 @@ class Search:
         if self.musl:  # musl asks the variable first, and inherits both kinds of path.
             yield from variable
             for member in chain:
-                yield from self._own(member, "RPATH")
-                yield from self._own(member, "RUNPATH")
+                yield from self._embedded_paths(member, "RPATH")
+                yield from self._embedded_paths(member, "RUNPATH")
         else:
-            for member in [] if linkage and linkage.runpath else chain:
-                yield from self._own(member, "RPATH")
+            if not (linkage and linkage.runpath):
+                for member in chain:
+                    yield from self._embedded_paths(member, "RPATH")
             yield from variable
-            yield from self._own(requester, "RUNPATH") if requester else ()
+            if requester:
+                yield from self._embedded_paths(requester, "RUNPATH")
         if self.described:
             yield Look("", "profile")
             return
@@ -158,7 +166,7 @@ class Search:
         if self.musl or not (linkage and linkage.no_default_folders):
             yield from (Look(folder, "default") for folder in self.platform.default_folders)
 
-    def _own(self, member: Loaded, source: Source) -> Iterator[Look]:
+    def _embedded_paths(self, member: Loaded, source: Source) -> Iterator[Look]:
         if member.file and member.ref:
             linkage = member.file.linkage
             for entry in linkage.rpath if source == "RPATH" else linkage.runpath:
@@ -174,11 +182,12 @@ class Search:
                 paths = [path for path in paths if not path.startswith(self.platform.default_folders)]
         else:
             listing = self.tree.entries(look.folder)
-            levels = self._levels if "glibc-hwcaps" in listing else []
+            levels = self._hwcaps_levels if "glibc-hwcaps" in listing else []
             paths = [f"{look.folder}/glibc-hwcaps/{level}/{name}" for level in levels]
-            paths += [posixpath.join(look.folder, name)] if name in listing or not listing else []
+            if name in listing or not listing:
+                paths.append(posixpath.join(look.folder, name))
         return [path for path in paths if self.tree.stat(path) is not None]
 
     def _suits_cpu(self, path: str) -> bool:
         _, special, rest = path.partition("/glibc-hwcaps/")
-        return not special or rest.partition("/")[0] in self._levels
+        return not special or rest.partition("/")[0] in self._hwcaps_levels

@@ -17,11 +17,11 @@ _STACK_TUNABLE = re.compile(r"(?:^|:)glibc\.rtld\.execstack=(\d)")
 def verify(process: LinkMap, opening: Opening) -> None:
     """Add to an opening the faults that come after the search."""
     search = process.search
-    for member in () if search.musl else opening.fresh:
-        if member.file is None or member.ref is None or search.is_replaced(member.ref):
+    for member in opening.fresh:
+        if search.musl or member.file is None or member.ref is None or search.is_replaced(member.ref):
             continue
         for name, versions in member.file.linkage.version_needs:
-            provider = member.needs.get(name) or process.named(name)
+            provider = process.provider_of(name, member)
             if provider is not None and (missing := _missing(search, name, provider, versions)):
                 replaced = search.replaced_glibc and GLIBC_PARTS.fullmatch(name)
                 found = Provider(name=name, ref=None) if replaced else provider.provider
@@ -53,7 +53,7 @@ def _hidden_copy(
 
 
 def _refuses_stack(process: LinkMap, opening: Opening) -> bool:
-    """From 2.41, glibc makes the stack executable at start-up only."""
+    """Whether glibc would refuse an executable stack. From 2.41 it grants one at start-up only."""
     search = process.search
     if search.glibc < _FIRST_TO_REFUSE_STACKS:
         return False

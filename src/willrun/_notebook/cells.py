@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from willrun._model.crashes import Frame
 
-_WIDEST_CODE = 70
+_MAX_LINE = 70
 
 
 class Cell(NamedTuple):
+    """A notebook cell, with its execution number."""
+
     number: int
     code: str
 
@@ -21,15 +23,18 @@ class Cell(NamedTuple):
 
     def line(self, number: int) -> str:
         text = "".join(self.code.split("\n")[number - 1 : number]).strip()
-        return text if len(text) <= _WIDEST_CODE else text[: _WIDEST_CODE - 3] + "..."
+        return text if len(text) <= _MAX_LINE else text[: _MAX_LINE - 3] + "..."
 
     @property
     def opening(self) -> str:
+        """The first line of its code."""
         return Cell(self.number, textwrap.dedent(self.code).strip()).line(1)
 
 
 @dataclass
 class Cells:
+    """The cells that a stack mentions, and what the kernel was doing when it ended."""
+
     by_file: dict[str, Cell] = field(default_factory=dict)
     running: Cell | None = None
     stopped: bool = False
@@ -46,6 +51,7 @@ class Cells:
 
 
 def read_cells(journal: Iterable[bytes], wanted: Container[str]) -> Cells:
+    """Read the journal, and keep the cells whose file names are `wanted`."""
     cells = Cells()
     for line in journal:
         try:

@@ -8,14 +8,13 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from willrun._crash.stacks import StackListener
+from willrun._crash.stacks import MAX_STACK_OUTPUT, StackListener
 from willrun._model.crashes import Frame
 from willrun._notebook.cells import Cells, read_cells
 from willrun._notebook.launcher import NEW_CELL, SEND_BACK
 
 _PIECE = 1 << 20
-_LAST_WORDS = 1 << 14
-_MAX_STACK = 1 << 18
+_MAX_STDERR = 1 << 14
 
 
 class Channels:
@@ -29,7 +28,7 @@ class Channels:
         self.descriptors: dict[str, int] = {}
         """The kernel's ends. Windows has none."""
         self._cleanup = ExitStack()
-        self._said: bytes | None = None
+        self._stderr: bytes | None = None
         self._destination = 2
         self._lock = threading.Lock()
 
@@ -53,34 +52,34 @@ class Channels:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the supervisor's to take.
         while select.select([self._source], [], []):
             with self._lock:
-                data = self._take()
+                data = self._read_pipe()
             with suppress(OSError):
                 while data:
                     data = data[os.write(self._destination, data) :]
 
-    def _take(self) -> bytes:
-        """A mark is never split: it is written at once, and a read takes all that the pipe holds."""
+    def _read_pipe(self) -> bytes:
+        """Read standard error and remove the marks. Each is written at once, so one read never splits it."""
         try:
             data = os.read(self._source, _PIECE)
         except BlockingIOError:
             return b""
         if SEND_BACK in data:
             self._destination, data = self._back, data.replace(SEND_BACK, b"")
-        self._said = ((self._said or b"") + data).rpartition(NEW_CELL)[2][-_LAST_WORDS:]
+        self._stderr = ((self._stderr or b"") + data).rpartition(NEW_CELL)[2][-_MAX_STDERR:]
         return data.replace(NEW_CELL, b"")
 
-    def last_words(self) -> bytes | None:
+    def recent_stderr(self) -> bytes | None:
         """Standard error since the last cell began; `None` if the kernel never got as far as sending it here."""
         with self._lock:
             if self.descriptors:
-                self._take()
-            return self._said
+                self._read_pipe()
+            return self._stderr
 
     def stack(self) -> tuple[Frame, ...]:
         listener = StackListener()
         self._stack.seek(0)
         # A cell that enables faulthandler turns it back to standard error.
-        listener.feed(self._stack.read(_MAX_STACK) or self.last_words() or b"")
+        listener.feed(self._stack.read(MAX_STACK_OUTPUT) or self.recent_stderr() or b"")
         return listener.stack()
 
     def cells(self, stack: tuple[Frame, ...]) -> Cells:

@@ -29,16 +29,16 @@ def run_kernel(python: str, connection_file: str, arguments: Sequence[str], cpu:
     reports.sweep(path.parent)
     if os.name == "posix" and (server := variables.get("JPY_PARENT_PID", "")).isdecimal() and int(server) > 1:
         variables["JPY_PARENT_PID"] = str(os.getpid())
-        threading.Thread(target=_follow_server, args=(os.getppid(),), daemon=True).start()
+        threading.Thread(target=_exit_with_server, args=(os.getppid(),), daemon=True).start()
     with Channels() as channels:
         given = json.dumps({"report": str(path), "channels": channels.descriptors})
         command = [python, str(_LAUNCHER), given, "-f", connection_file, *arguments]
-        seen = observe(command, Options(cpu=cpu, variables=variables))
+        observed = observe(command, Options(cpu=cpu, variables=variables))
         # A user who restarts the silent kernel by hand sends these, and SIGKILL five seconds later.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-        status, last_words = seen.ending.status, channels.last_words()
-        stack = channels.stack() or (seen.stack if last_words is None else ())
+        status, recent_stderr = observed.ending.status, channels.recent_stderr()
+        stack = channels.stack() or (observed.stack if recent_stderr is None else ())
         cells = channels.cells(stack)
     if not status or status in _ASKED_TO_END or cells.stopped:
         return status
@@ -46,10 +46,11 @@ def run_kernel(python: str, connection_file: str, arguments: Sequence[str], cpu:
     from willrun._commands.postmortem import conclude
 
     # The programs that cells started are another matter: one may have crashed hours ago.
-    ending = replace(seen.ending, deaths=tuple(death for death in seen.ending.deaths if not death.child), programs=())
-    output = seen.output if last_words is None else Transcript()
-    output.feed(2, last_words or b"")
-    outcome = conclude(command, ending, output, cells.name_frames(stack), seen.options)
+    deaths = tuple(death for death in observed.ending.deaths if not death.child)
+    ending = replace(observed.ending, deaths=deaths, programs=())
+    output = observed.output if recent_stderr is None else Transcript()
+    output.feed(2, recent_stderr or b"")
+    outcome = conclude(command, ending, output, cells.name_frames(stack), observed.options)
     text = reports.report_text(status, cells.running, outcome)
     reports.leave(path, text)
     with suppress(OSError):  # The server's log is the only place for a kernel that never gets to run a cell.
@@ -57,8 +58,8 @@ def run_kernel(python: str, connection_file: str, arguments: Sequence[str], cpu:
     return status
 
 
-def _follow_server(parent: int) -> None:
-    """ipykernel ends when its parent does, and its parent is this process, so this one must end with the server."""
+def _exit_with_server(parent: int) -> None:
+    """End this process when the server ends. ipykernel would do so itself, but its parent is this process."""
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the supervisor's to take.
     # A parent of 1 means that the server had gone before this process could look.
     while os.getppid() == parent != 1:

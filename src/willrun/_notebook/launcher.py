@@ -40,24 +40,25 @@ def show_report(kernel: Any, path: str) -> None:
     kernel.shell.events.register("pre_run_cell", before_cell)
 
 
-def note(journal: int, **entry: Any) -> None:
+def write_entry(journal: int, **entry: Any) -> None:
+    """Add a line to the journal of cells."""
     with suppress(OSError):
         os.write(journal, json.dumps(entry).encode() + b"\n")
 
 
 def record_cells(shell: Any, journal: int, outward: int) -> None:
-    """A stack names a cell by a file that does not exist."""
+    """Write each cell to the journal as it runs, since a stack names a cell only by a file that does not exist."""
     cache = shell.compile.cache
 
     def recording(code: str, number: int = 0, *args: Any, **kwargs: Any) -> Any:
         file = cache(code, number, *args, **kwargs)
-        note(journal, state="running", file=file, number=number, code=code[:_MAX_CELL])
+        write_entry(journal, state="running", file=file, number=number, code=code[:_MAX_CELL])
         with suppress(OSError):
             os.write(outward, NEW_CELL)
         return file
 
     shell.compile.cache = recording
-    shell.events.register("post_execute", lambda: note(journal, state="idle"))
+    shell.events.register("post_execute", lambda: write_entry(journal, state="idle"))
 
 
 def divert_stack(descriptor: int) -> None:
@@ -87,6 +88,7 @@ def divert_errors(outward: int, inward: int, *, is_captured: bool) -> None:
 
 
 def main() -> None:
+    """Start ipykernel, connected to the supervisor's channels."""
     given = json.loads(sys.argv.pop(1))
     channels = given["channels"]
     for descriptor in channels.values():
@@ -106,7 +108,7 @@ def main() -> None:
             record_cells(app.shell, channels["journal"], channels["outward"])
     app.start()
     if channels:
-        note(channels["journal"], state="stopped")
+        write_entry(channels["journal"], state="stopped")
 
 
 if __name__ == "__main__":

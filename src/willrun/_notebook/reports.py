@@ -18,10 +18,12 @@ _WIDTH = 100
 
 
 def report_path(connection_file: str) -> Path:
+    """Where the report is left: beside the connection file."""
     return Path(os.path.abspath(connection_file) + _SUFFIX)
 
 
 def report_text(status: int, cell: Cell | None, outcome: Outcome | None = None) -> str:
+    """The text that tells the user how the previous kernel ended."""
     page = Page(_WIDTH)
     how = f"died of {signal_name(status - 128)}" if 128 < status <= 192 else f"exited with status {status}"
     # Front ends clear the number of the cell that died, and the new kernel counts from 1 again.
@@ -35,7 +37,7 @@ def report_text(status: int, cell: Cell | None, outcome: Outcome | None = None) 
 
 
 def leave(path: Path, text: str) -> None:
-    """It appears whole or not at all, and only its owner can read it."""
+    """Write a report atomically, readable only by its owner."""
     with suppress(OSError), replacing(path, 0o600) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 

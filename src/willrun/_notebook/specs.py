@@ -21,17 +21,19 @@ from willrun._tree.inputs import read_input
 from willrun._tree.writing import replacing
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*")
-_ANONYMOUS = (".venv", "venv", ".env", "env")
-_OLDEST = (3, 6)
+_GENERIC_NAMES = (".venv", "venv", ".env", "env")
+_MIN_PYTHON = (3, 6)
 
 
 class Installed(NamedTuple):
+    """A kernelspec that was written, with the title that Jupyter shows for it."""
+
     folder: Path
     title: str
 
 
 def kernels_folder(prefix: str | None) -> Path:
-    """Where `jupyter_core.paths` looks."""
+    """The folder of kernelspecs, as `jupyter_core.paths` would find it."""
     if prefix is not None:
         return Path(os.path.abspath(prefix), "share", "jupyter", "kernels")
     variables = os.environ
@@ -59,14 +61,15 @@ def _home() -> Path:
 
 
 def install(python: str | None, name: str | None, cpu: str | None, prefix: str | None) -> Installed:
+    """Write a kernelspec that runs an environment's ipykernel under the supervisor."""
     target, entry = _environment(python)
     _require_ipykernel(target, entry)
     if cpu is not None:
         require_qemu(lookup_cpu(cpu))
     home = Path(target.imports.interpreter.prefix or entry)
-    label = (home.parent.name if home.name in _ANONYMOUS else home.name) + (f" on {cpu}" if cpu else "")
+    label = (home.parent.name if home.name in _GENERIC_NAMES else home.name) + (f" on {cpu}" if cpu else "")
     mark, kernels = {"python": entry, "cpu": cpu}, kernels_folder(prefix)
-    folder = _free_folder(kernels, label, mark) if name is None else kernels / _valid(name)
+    folder = _free_folder(kernels, label, mark) if name is None else kernels / _checked_name(name)
     if os.path.lexists(folder / "kernel.json") and _mark(folder) is None:
         raise WillrunError(f"{folder} is a kernel that willrun did not install; choose another --name")
     # -P keeps the notebook's folder, which may hold any module, off the supervisor's import path.
@@ -93,7 +96,7 @@ def remove(python: str | None, name: str | None, prefix: str | None) -> list[Pat
     kernels = kernels_folder(prefix)
     ours = {path.parent: mark for path in sorted(kernels.glob("*/kernel.json")) if (mark := _mark(path.parent))}
     if name is not None:
-        named = kernels / _valid(name)
+        named = kernels / _checked_name(name)
         if named not in ours and os.path.lexists(named / "kernel.json"):
             raise WillrunError(f"{named} is a kernel that willrun did not install, so it stays")
         chosen, what = [named] if named in ours else [], f"named {name}"
@@ -128,7 +131,7 @@ def _has(target: Target, module: str) -> bool:
 
 def _require_ipykernel(target: Target, entry: str) -> None:
     interpreter = target.imports.interpreter
-    if interpreter.version and interpreter.version < _OLDEST:
+    if interpreter.version and interpreter.version < _MIN_PYTHON:
         raise WillrunError(f"{entry} is older than Python 3.6, which a supervised kernel needs")
     if not _has(target, "ipykernel"):
         context = RuleContext(machine=Machine(), interpreter=interpreter, manager=target.manager)
@@ -136,15 +139,15 @@ def _require_ipykernel(target: Target, entry: str) -> None:
         raise WillrunError(f"{target.label} has no ipykernel, which runs a notebook's cells. Install it: {command}")
 
 
-def _valid(name: str) -> str:
-    """Jupyter ignores case."""
+def _checked_name(name: str) -> str:
+    """The name in lower case, since Jupyter ignores case. Raises WillrunError if it cannot name a kernel."""
     if not _NAME.fullmatch(name.lower()):
         raise WillrunError(f"{name!r} cannot name a kernel: use letters, digits and, after the first, '.', '_' or '-'")
     return name.lower()
 
 
 def _free_folder(kernels: Path, label: str, mark: dict[str, Any]) -> Path:
-    """Two environments may have one name."""
+    """A folder that is unused or already this kernel's. Two environments may have the same name."""
     stem = re.sub(r"[^a-z0-9._]+", "-", f"willrun {label}".lower()).rstrip("-")
     folders = (kernels / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(folder for folder in folders if not os.path.lexists(folder / "kernel.json") or _mark(folder) == mark)

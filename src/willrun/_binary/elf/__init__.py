@@ -15,9 +15,8 @@ class ElfImage(Image):
     """An ELF file, with its dynamic symbols and their versions."""
 
     def __init__(self, reader: Reader) -> None:
-        self.reader = reader
         self.file = ElfFile(reader)
-        self.header = self.file.header
+        super().__init__(reader, self.file.header)
 
     def linkage(self) -> Linkage:
         return self._linkage

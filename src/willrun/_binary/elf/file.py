@@ -15,7 +15,7 @@ PT_GNU_EH_FRAME, PT_GNU_STACK = 0x6474E550, 0x6474E551
 PF_X = 1
 SHT_SYMTAB, SHT_NOBITS, SHT_DYNSYM = 2, 8, 11
 MAX_SEGMENTS = 512
-"""Of any file but a core, which has one for each mapping."""
+"""The limit for any file but a core, which has a segment for each mapping."""
 MAX_SECTIONS, MAX_LINKED_SECTIONS = 1 << 19, 1 << 16
 MAX_NOTES, MAX_NOTE = 1 << 18, 32 << 20
 MAX_DYNAMIC_TAGS = 1 << 14
@@ -64,7 +64,7 @@ class Segment(NamedTuple):
     offset: int
     address: int
     size: int
-    """In the file."""
+    """Its size in the file, which may be less than in memory."""
     align: int
 
 

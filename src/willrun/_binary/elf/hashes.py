@@ -8,16 +8,16 @@ from willrun._binary.elf.file import ElfFile, Tag
 from willrun._binary.reader import MAX_TABLE
 
 _MAX_CHAIN = 256
-"""Past it, an index of our own is quicker."""
+"""The longest chain that is followed. Beyond it, building our own index of names is quicker."""
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
 _ONES, _THIRTY_THREES = bytes(_DIGITS[b % 33] for b in range(256)), bytes(_DIGITS[b // 33] for b in range(256))
 _MAX_DIGITS = 512
-"""Python can be set to refuse longer numbers."""
+"""Digits converted at once. Python can be set to refuse longer numbers."""
 
 
 @lru_cache(maxsize=1 << 15)
 def gnu_hash(name: bytes) -> int:
-    """`h = h * 33 + byte` from 5381. That is a number in base 33, which `int` reads far quicker than a loop sums it."""
+    """GNU's hash, `h = h * 33 + byte` from 5381. `int` reads it as a number in base 33, far quicker than a loop."""
     total = 5381
     for at in range(0, len(name), _MAX_DIGITS):
         part = name[at : at + _MAX_DIGITS]

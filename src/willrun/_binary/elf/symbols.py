@@ -55,7 +55,7 @@ class SymbolTable:
 
     @cached_property
     def sections(self) -> "array[int]":
-        """Zero for an undefined symbol."""
+        """The section index of each symbol, which is zero if it is undefined."""
         return self._column("H", 6, 14)
 
     @cached_property
@@ -88,7 +88,7 @@ class SymbolTable:
         return self._strings[start:end]
 
     def names(self, indexes: list[int]) -> list[bytes]:
-        """Many names, at less cost than one by one."""
+        """The names of many symbols, read at less cost than one by one."""
         budget = Budget(self.file.reader, "symbol names")
         if self._strings is None and len(indexes) * _BYTES_PER_READ < self._strings_size:
             return list(budget.take_all(map(self.name, indexes)))

@@ -11,13 +11,13 @@ from willrun._binary.reader import Reader
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
 _HEADERS = {1: struct.Struct("<12x8x"), 2: struct.Struct("<8xI4x8x"), 3: struct.Struct("<8xQ8x8x")}
-"""Of a compressed bundle, by version. The one field read is the total size, which version 1 lacks."""
+"""The header of a compressed bundle, by version. The one field read is the total size, which version 1 lacks."""
 _METHODS: dict[int, Method] = {0: "zlib", 1: "zstd"}
 _ENTRY = struct.Struct("<QQQ")
 _MAX_INDEX = 16 << 10
-"""Room for some 200 targets."""
+"""Bytes read of a bundle's index, which is room for some 200 targets."""
 _MAX_LOOK_ALIKES = 1024
-"""Each may read its way through those that follow, which a bundle that is sound does not."""
+"""False starts that are tolerated. Unlike a real bundle, each may read through those that follow it."""
 _MAX_TARGET = 96
 _TARGET = re.compile(rb"-(gfx[0-9][\w:+-]*|amdgcnspirv)\Z")
 

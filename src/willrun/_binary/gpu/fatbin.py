@@ -16,11 +16,11 @@ from willrun._binary.reader import Reader
 from willrun._model.gpu import CodeGroup, GpuTarget
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
-"""With the version and the header's size, which never vary."""
+"""A container's magic number, with its version and header size, which never vary."""
 _CONTAINER_HEADER = 16
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _MIN_HEADER = 48
-"""Up to the flags."""
+"""An entry's header must reach to the end of the flags."""
 _KINDS: dict[int, Literal["sass", "ptx"]] = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 _METHODS: dict[int, Method] = {_LZ4: "lz4", _ZSTD: "zstd"}
@@ -58,7 +58,7 @@ def code_groups(
 ) -> list[CodeGroup]:
     """The containers in these spans, grouped by their targets, the most numerous first.
 
-    Where the spans are `certain` to hold fat binaries, one that does not add up is damage. Elsewhere it is chance.
+    Where the spans are `certain` to hold fat binaries, wrong sizes are damage. Elsewhere they are a false match.
     """
     tallies: dict[frozenset[GpuTarget], _Tally] = {}
     steps = reader.steps(MAX_PIECES, "pieces of CUDA code")

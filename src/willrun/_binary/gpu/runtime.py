@@ -24,7 +24,7 @@ _VERSION_STORE = re.compile(rb"\xc7[\0-\3\6\7](.[\x13-\x75]\0\0)(?=.{0,8}?[\x31\
 _MAX_SEARCHED = 64 << 20
 """How much of a section is searched. A static runtime is linked before or after the rest, so it lies near an end."""
 _CHUNKS_OF_CUDART = 8
-"""Its code is under a megabyte, and every second chunk is from the other end."""
+"""Chunks searched after the first hit. The runtime is under a megabyte, and every second chunk is from the far end."""
 
 
 def cuda_runtime(

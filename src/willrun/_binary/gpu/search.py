@@ -7,7 +7,7 @@ from willrun._binary.reader import Reader
 
 CHUNK = 1 << 20
 MAX_PIECES = 1 << 17
-"""Of GPU code in one search, with what only looks like it. Each may have to be unpacked."""
+"""Pieces of GPU code in one search, false matches included. Each may have to be unpacked."""
 MAX_TARGETS = 1024
 """Distinct targets, or sets of them, in one search."""
 _OVERLAP = 64

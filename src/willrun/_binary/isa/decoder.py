@@ -64,7 +64,7 @@ OLD_VECTOR = 2
 NEW_VECTOR = 4
 """A vector instruction in a later encoding, which a compiler uses for all vector code once it may."""
 SELF_GUARDED = 8
-"""In place of `Decoder.self_guarded`, where the function has a fallback for the instruction."""
+"""The mark that replaces `Decoder.self_guarded` where the function has a fallback for the instruction."""
 VECTOR = OLD_VECTOR | NEW_VECTOR
 MARKS = ASKS_CPU | VECTOR | SELF_GUARDED
 FIRST_FEATURE_BIT = 4

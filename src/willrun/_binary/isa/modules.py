@@ -16,7 +16,7 @@ class ModuleCode(NamedTuple):
 
     on_import: list[int]
     methods: dict[int, str]
-    """With their names in Python, which a stripped file keeps."""
+    """By address, with their names in Python, which a stripped file keeps."""
 
 
 def module_code(program: Program) -> ModuleCode:

@@ -13,7 +13,7 @@ class MachImage(Image):
 
     def __init__(self, reader: Reader, arch: str | None = None) -> None:
         self.file = MachFile(reader, arch)
-        self.reader, self.header = self.file.reader, self.file.header
+        super().__init__(self.file.reader, self.file.header)
 
     def linkage(self) -> Linkage:
         return self.file.linkage()

@@ -11,7 +11,7 @@ class PeImage(Image):
 
     def __init__(self, reader: Reader) -> None:
         self.file = PeFile(reader)
-        self.reader, self.header = reader, self.file.header
+        super().__init__(reader, self.file.header)
 
     def linkage(self) -> Linkage:
         return Linkage(needed=tuple(dict.fromkeys(name for name, _, _ in self.file.libraries)))

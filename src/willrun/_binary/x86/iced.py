@@ -1,7 +1,7 @@
 """The iced-x86 decoder, which knows each instruction's features exactly."""
 
 from collections import Counter
-from functools import reduce
+from functools import cache, reduce
 from itertools import compress
 from operator import attrgetter, or_
 from typing import Any
@@ -27,6 +27,7 @@ _LEAVING |= {*range(Code.JO_REL8_16, Code.JG_REL8_64 + 1), *range(Code.JO_REL16,
 _code_of = attrgetter("code")
 
 
+@cache
 def features_of(code: int) -> int:
     """The feature mask of one of iced-x86's instruction forms."""
     instruction = iced_x86.Instruction()
@@ -46,19 +47,10 @@ def features_of(code: int) -> int:
     return mask | NEW_VECTOR | MASKS["avx"] if form.startswith(("V", "K")) else mask
 
 
-class _Features(dict[int, int]):
-    """The feature mask of each instruction form, computed on first use."""
-
-    def __missing__(self, code: int) -> int:
-        self[code] = features_of(code)
-        return self[code]
-
-
 class IcedDecoder(X86Decoder):
     """Decodes with iced-x86, and formats text as Capstone does."""
 
     def __init__(self) -> None:
-        self._features = _Features()
         self._formatter = formatter = iced_x86.Formatter(iced_x86.FormatterSyntax.INTEL)
         formatter.space_after_operand_separator = True
         formatter.space_between_memory_add_operators = True
@@ -84,7 +76,7 @@ class IcedDecoder(X86Decoder):
                 flow = Flow.NEXT
             target = _target(decoded) if Flow.CALL <= flow <= Flow.JUMP else (None, False)
             size = decoded.len if form != Code.INVALID else 1
-            found.append(Instruction(decoded.ip, size, flow, self._features[form], *target))
+            found.append(Instruction(decoded.ip, size, flow, features_of(form), *target))
         return found
 
     def scan(self, code: bytes, address: int, calls: bool = False) -> Scan:
@@ -98,16 +90,15 @@ class IcedDecoder(X86Decoder):
         else:  # Instructions that are dropped at once all reuse one piece of memory.
             codes = _until_invalid(list(map(_code_of, iced_x86.Decoder(64, code))))
         features = vector = 0
-        known = self._features
         for form, count in Counter(codes).items():
-            if mask := known[form]:
+            if mask := features_of(form):
                 features |= mask
                 if mask & VECTOR:
                     vector += count
         return Scan(features, len(codes), vector, tuple(targets))
 
     def features_in(self, code: bytes) -> int:
-        return reduce(or_, map(self._features.__getitem__, map(_code_of, iced_x86.Decoder(64, code))), 0)
+        return reduce(or_, map(features_of, map(_code_of, iced_x86.Decoder(64, code))), 0)
 
     def text(self, code: bytes, address: int) -> list[str]:
         return [self._formatter.format(decoded) for decoded in self._decode(code, address)[0]]

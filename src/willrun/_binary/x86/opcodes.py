@@ -27,7 +27,7 @@ class Opcode(NamedTuple):
 
     features: int
     size: int | None
-    """Of a VEX, EVEX or XOP instruction. Capstone does not know all of those."""
+    """The size, for a VEX, EVEX or XOP instruction only. Capstone does not know all of those."""
 
 
 @cache

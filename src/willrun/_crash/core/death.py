@@ -1,4 +1,4 @@
-"""A Linux core file to the death that it records. Only its notes and a few pages are read."""
+"""Finds the death that a Linux core file records. Only its notes and a few pages are read."""
 
 import posixpath
 import struct
@@ -28,6 +28,8 @@ _HANDLER_STACK, _MAX_HANDLERS = 1 << 17, 32
 
 @dataclass(frozen=True, kw_only=True)
 class Core:
+    """What was read from a core file."""
+
     death: Death
     emulated: bool = False
     """Whether qemu-user wrote it, for its guest."""
@@ -44,7 +46,7 @@ class _Context(NamedTuple):
 
 
 def _x86_64_frames(stack: bytes, start: int, signal: int) -> Iterator[_Context]:
-    """Each `sigcontext` has the user code selector, and points to the floating-point state just above it."""
+    """Find signal frames: each has the user code selector, and points to the floating-point state above it."""
     for at in range(0, len(stack) - 192, 8):
         if stack[at + 144 : at + 146] == b"\x33\0":
             address, trap, data_address, state = struct.unpack_from("<Q24xI12xQQ", stack, at + 128)
@@ -53,7 +55,7 @@ def _x86_64_frames(stack: bytes, start: int, signal: int) -> Iterator[_Context]:
 
 
 def _aarch64_frames(stack: bytes, _start: int, _signal: int) -> Iterator[_Context]:
-    """Each `sigcontext` ends in a record of the vector registers, which starts with a magic number and its size."""
+    """Find signal frames: each ends in a record of the vector registers, with a magic number and its size."""
     for at in range(288, len(stack), 8):
         if stack[at : at + 8] == b"\x01\x80\x50\x46\x10\x02\0\0":
             data_address, address = struct.unpack_from("<Q256xQ", stack, at - 288)
@@ -61,9 +63,10 @@ def _aarch64_frames(stack: bytes, _start: int, _signal: int) -> Iterator[_Contex
 
 
 class _Layout(NamedTuple):
+    """Facts of one architecture. `counter` and `stack` are indexes in its list of registers."""
+
     counter: int
     stack: int
-    """Both are places in the list of registers."""
     system_call: bytes
     frames: Callable[[bytes, int, int], Iterator[_Context]]
 
@@ -75,13 +78,15 @@ _LAYOUTS = {
 
 
 def read_core(reader: Reader, tree: Tree, partial: str | None = None) -> Core:
-    """Raises UnreadableError if the core tells of no death.
+    """Read the death that a core records, or raise UnreadableError if it records none.
 
     `tree` holds the files that the process had mapped. `partial` says why the reader has only the start of the core.
     """
     core, path = ElfFile(reader), reader.blob.path
     whole = max((segment.offset + segment.size for segment in core.segments if segment.size), default=0)
-    cut = (partial or f"it is cut short: it has {reader.size:,} of {whole:,} bytes",) if whole > reader.size else ()
+    limits: tuple[str, ...] = ()
+    if whole > reader.size:
+        limits = (partial or f"it is cut short: it has {reader.size:,} of {whole:,} bytes",)
     core.segments = [s._replace(size=max(0, min(s.size, reader.size - s.offset))) for s in core.segments]
     notes: dict[int, bytes] = {}
     for owner, kind, body in core.notes():
@@ -89,14 +94,14 @@ def read_core(reader: Reader, tree: Tree, partial: str | None = None) -> Core:
             notes.setdefault(kind, body)  # The thread that got the signal comes first.
     status, arch = notes.get(_PRSTATUS, b""), core.header.archs[0]
     if len(status) < _REGISTERS_AT:
-        raise reader.damaged(f"a core file without the state of a Linux thread{''.join(f'; {why}' for why in cut)}")
+        raise reader.damaged("; ".join(("a core file without the state of a Linux thread", *limits)))
     (signal,) = struct.unpack_from(f"{reader.order}H", status, 12)
     if signal in _NO_DEATH:
         raise UnreadableError(path, "a snapshot of a running process: it records no crash")
     layout = _LAYOUTS.get(arch) if reader.order == "<" else None
     if layout is None:
         limit = f"only the signal is read from a core for {arch}"
-        return Core(death=Death(signal=signal, arch=arch), limits=(*cut, limit))
+        return Core(death=Death(signal=signal, arch=arch), limits=(*limits, limit))
     if len(status) < _REGISTERS_AT + 8 * (max(layout.counter, layout.stack) + 1):
         raise reader.damaged("its list of registers is too short")
     vector = notes.get(_AUXV, b"")[:_MAX_VECTOR]
@@ -108,15 +113,14 @@ def read_core(reader: Reader, tree: Tree, partial: str | None = None) -> Core:
             path, f"the core of {name} itself, which hides its guest's crash; explain the qemu_*.core file beside it"
         )
     death = _with_cause(Death(signal=signal, program=program, arch=arch), notes, layout, memory)
-    found = Core(death=death, emulated=_FILE not in notes and _SIGINFO not in notes, limits=cut)
+    found = Core(death=death, emulated=_FILE not in notes and _SIGINFO not in notes, limits=limits)
     if death.address is None:
         return found
     code = memory.code(death.address, 16)
     file, offset = memory.locate(death.address)
     data_file = memory.locate(death.data_address)[0]
-    return replace(
-        found, death=replace(death, code=code.data, file=file, offset=offset, data_file=data_file), stale=code.doubt
-    )
+    death = replace(death, code=code.data, file=file, offset=offset, data_file=data_file)
+    return replace(found, death=death, stale=code.stale)
 
 
 def _with_cause(death: Death, notes: dict[int, bytes], layout: _Layout, memory: Memory) -> Death:
@@ -125,8 +129,8 @@ def _with_cause(death: Death, notes: dict[int, bytes], layout: _Layout, memory: 
     counter, stack = (struct.unpack_from("<Q", status, _REGISTERS_AT + 8 * at)[0] for at in layout[:2])
 
     def fault(address: int, data_address: int | None) -> Death:
-        aimed = data_address if death.signal in (_SEGV, _BUS) else None
-        return replace(death, origin="fault", address=address, data_address=aimed)
+        accessed = data_address if death.signal in (_SEGV, _BUS) else None
+        return replace(death, origin="fault", address=address, data_address=accessed)
 
     def before(address: int) -> bytes:
         return memory.code(address - len(layout.system_call), len(layout.system_call)).data

@@ -18,17 +18,19 @@ _PIECE = 1 << 16
 _ZEROS = bytes(_PIECE)
 _MAX_UNPACKED = 16 << 30
 _FREE_DISK, _DISK_PER_BYTE = 256 << 20, 256
-"""What a compressed core may take of the disk: a start, and so much for each of its own bytes."""
+"""What a compressed core may take of the disk: a fixed allowance, plus this much for each compressed byte."""
 
 
 class CoreFile(NamedTuple):
+    """An open core file, unpacked if it was compressed."""
+
     reader: Reader
     partial: str | None = None
     """Why only its start can be read."""
 
 
 def is_core_file(path: str) -> bool:
-    """Pipes are not looked into, since that would take their first bytes."""
+    """Whether a path is a core file. Pipes are not looked into, since that would consume their first bytes."""
     if not os.path.isfile(path):
         return False
     with suppress(OSError), open(path, "rb") as file:
@@ -39,6 +41,7 @@ def is_core_file(path: str) -> bool:
 
 @contextmanager
 def open_core(path: str) -> Iterator[CoreFile]:
+    """Open a core file. A compressed one is unpacked into a temporary folder, up to a limit."""
     with HostTree().open(os.path.abspath(path)) as blob:
         head = blob.read(0, 4)
         if not head.startswith((_GZIP, _ZSTD)):
@@ -51,11 +54,10 @@ def open_core(path: str) -> Iterator[CoreFile]:
             with open(copy, "wb") as file:
                 for piece in _unpacked(path, head):
                     if disk <= 0 or file.tell() >= _MAX_UNPACKED:
-                        partial = (
-                            f"only its first {file.tell() >> 20:,} MB were unpacked: unpack it to have it all read"
-                        )
+                        megabytes = file.tell() >> 20
+                        partial = f"only its first {megabytes:,} MB were unpacked: unpack it to have it all read"
                         break
-                    if _ZEROS.startswith(piece):  # Most of a core is zeros, which a hole holds for nothing.
+                    if _ZEROS.startswith(piece):  # Most of a core is zeros, and a hole takes no disk space.
                         file.seek(len(piece), os.SEEK_CUR)
                     else:
                         disk -= file.write(piece)

@@ -3,7 +3,7 @@
 import os
 import struct
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -23,14 +23,16 @@ _address_of = attrgetter("address")
 _PAGE = 4096
 
 
-class Code(NamedTuple):
+class CodeBytes(NamedTuple):
+    """The machine code at an address."""
+
     data: bytes
-    doubt: str | None = None
+    stale: str | None = None
     """Why the file on this disk cannot stand for the one that was mapped."""
 
 
 class Memory:
-    """For little-endian 64-bit processes. Whatever the core lacks reads as nothing."""
+    """The memory of a little-endian 64-bit process. Whatever the core lacks reads as no bytes."""
 
     def __init__(self, core: ElfFile, tree: Tree, file_note: bytes | None, vector: Mapping[int, int]) -> None:
         self._reader = core.reader
@@ -38,7 +40,7 @@ class Memory:
         self._tree = tree
         self._folder = os.path.dirname(core.reader.blob.path)
         self.program = self._path(vector.get(AT_EXECFN, 0))
-        self._maps = _listed(file_note) if file_note is not None else self._linked(vector)
+        self._maps = _mappings_from_note(file_note) if file_note is not None else self._mappings_from_link_map(vector)
         self._real_paths = file_note is not None
         self.program = self.locate(vector.get(AT_ENTRY))[0] or self.program
 
@@ -55,22 +57,24 @@ class Memory:
         path, offset = procfs.locate(self._maps, address)
         return path if path is None or self._real_paths else self._tree.resolve(path), offset
 
-    def code(self, address: int, length: int) -> Code:
-        """Cores leave out code that a file holds."""
-        held = self.read(address, length)
+    def code(self, address: int, length: int) -> CodeBytes:
+        """The code at an address. Cores leave out mapped code, so it may be read from the file on disk."""
+        in_core = self.read(address, length)
         path, offset = procfs.locate(self._maps, address)
         if path is None or offset is None:
-            return Code(held)
+            return CodeBytes(in_core)
         on_disk = partial(self._from_file, path)
         if not self._tree.is_file(path):
-            return Code(held, "is not on this machine")
+            return CodeBytes(in_core, "is not on this machine")
         starts = (m.start for m in self._maps if m.path == path and m.offset == 0 and m.start <= address)
         start = max(starts, default=None)
-        then = None if start is None else _build_id(lambda at, size: self.read(start + at, size))
-        now = _build_id(on_disk)
-        if then and then != now:
-            return Code(held, f"is not the one that ran: its build id was {then}, and is now {now or 'absent'}")
-        return Code(held if len(held) == length else on_disk(offset, length) or held)
+        old_id = None if start is None else _build_id(lambda at, size: self.read(start + at, size))
+        new_id = _build_id(on_disk)
+        if old_id and old_id != new_id:
+            return CodeBytes(
+                in_core, f"is not the one that ran: its build id was {old_id}, and is now {new_id or 'absent'}"
+            )
+        return CodeBytes(in_core if len(in_core) == length else on_disk(offset, length) or in_core)
 
     def _from_file(self, path: str, offset: int, length: int) -> bytes:
         with suppress(UnreadableError), self._tree.open(path) as blob:
@@ -78,7 +82,7 @@ class Memory:
         return b""
 
     def _path(self, address: int) -> str | None:
-        """A relative path starts from the working folder, which is where qemu writes its cores."""
+        """The path stored at an address. A relative one starts from the core's folder, as qemu writes it there."""
         name = decode(self.read(address, _PAGE).partition(b"\0")[0])
         return os.path.normpath(os.path.join(self._folder, name)) if name else None
 
@@ -88,13 +92,13 @@ class Memory:
     def _segments(self, path: str, base: int) -> list[Segment]:
         return _segments(lambda at, size: self.read(base + at, size)) or _segments(partial(self._from_file, path))
 
-    def _linked(self, vector: Mapping[int, int]) -> list[procfs.Mapping]:
-        """qemu lists no files, but the loader's own list is in the memory that it saves."""
+    def _mappings_from_link_map(self, vector: Mapping[int, int]) -> list[procfs.Mapping]:
+        """The mapped files, from the loader's own list in memory. qemu's cores have no note of them."""
         headers = vector.get(AT_PHDR, 0)
         base = headers - headers % _PAGE
         segments = self._segments(self.program or "", base)
         bias = base - next((s.address - s.offset for s in segments if s.type == PT_LOAD), 0)
-        maps = list(_placed(self.program or "", bias, segments))
+        maps = _load_mappings(self.program or "", bias, segments)
         dynamic = next((bias + segment.address for segment in segments if segment.type == PT_DYNAMIC), None)
         tags = self._words(dynamic, 256) if dynamic else ()
         debug = next((value for tag, value in zip(tags[::2], tags[1::2], strict=True) if tag == _DT_DEBUG), 0)
@@ -105,19 +109,17 @@ class Memory:
             if its_dynamic != dynamic and b"/" in self.read(name, _PAGE).partition(b"\0")[0]:
                 path = self._path(name) or ""
                 # With no headers anywhere: code lies before the dynamic section, at its offset from the start.
-                maps += list(_placed(path, start, self._segments(path, start))) or [
-                    procfs.Mapping(start, its_dynamic, 0, path)
-                ]
+                guess = procfs.Mapping(start, its_dynamic, 0, path)
+                maps += _load_mappings(path, start, self._segments(path, start)) or [guess]
         return [mapping for mapping in maps if mapping.path]
 
 
-def _placed(path: str, bias: int, segments: list[Segment]) -> Iterator[procfs.Mapping]:
-    for segment in segments:
-        if segment.type == PT_LOAD:
-            yield procfs.Mapping(bias + segment.address, bias + segment.address + segment.size, segment.offset, path)
+def _load_mappings(path: str, bias: int, segments: list[Segment]) -> list[procfs.Mapping]:
+    loads = (segment for segment in segments if segment.type == PT_LOAD)
+    return [procfs.Mapping(bias + s.address, bias + s.address + s.size, s.offset, path) for s in loads]
 
 
-def _listed(note: bytes) -> list[procfs.Mapping]:
+def _mappings_from_note(note: bytes) -> list[procfs.Mapping]:
     """NT_FILE: a count, the unit of offsets, the ranges, then their paths."""
     count, unit = struct.unpack("<QQ", note[:16].ljust(16, b"\0"))
     names_at = 16 + count * 24

@@ -16,7 +16,9 @@ _CLOSEST_FIRST: tuple[Nearness, ...] = ("string-abi", "parameters", "member", "n
 _MAX_COMPARED = 64
 
 
-class Near(NamedTuple):
+class NearMatch(NamedTuple):
+    """How close one library comes to a missing symbol, and what it defines instead."""
+
     nearness: Nearness
     instead: str | None
     weight: tuple[int, ...]
@@ -41,7 +43,8 @@ class Exports:
     def has(self, symbol: bytes) -> bool:
         return symbol in self._around(sort_key(symbol), symbol)
 
-    def near(self, symbol: bytes) -> Near | None:
+    def near(self, symbol: bytes) -> NearMatch | None:
+        """How close these exports come to a symbol, or None if they have nothing like it."""
         name, mangled = parse(symbol), is_mangled(symbol)
         if not name.parts:
             return None
@@ -51,29 +54,29 @@ class Exports:
         if not mangled:
             prefix = c_prefix(symbol)
             family = len(self._range(prefix)) if prefix else 0
-            return Near("namespace", None, (family,)) if family else None
+            return NearMatch("namespace", None, (family,)) if family else None
         if len(name.parts) == 1 and not name.templated and self.has(plain := name.root.lstrip(b"0123456789")):
-            return Near("parameters", decode(plain), (0,))
+            return NearMatch("parameters", decode(plain), (0,))
         if not family or name.standard:
             return None
-        holder = b"".join(name.parts[:-1])
+        parent = b"".join(name.parts[:-1])
         is_method = name.parts[-1] in (b"C", b"D") or symbol.startswith(b"_ZNK")
-        if holder and self._range(holder) and (is_method or self._is_class(holder)):
-            return Near("member", None, (family,))
+        if parent and self._range(parent) and (is_method or self._is_class(parent)):
+            return NearMatch("member", None, (family,))
         depth = max(count for count in range(1, len(name.parts) + 1) if self._range(b"".join(name.parts[:count])))
-        return Near("member" if depth == len(name.parts) else "namespace", None, (depth, family))
+        return NearMatch("member" if depth == len(name.parts) else "namespace", None, (depth, family))
 
-    def _overload(self, symbol: bytes, prefix: bytes, family: int) -> Near | None:
+    def _overload(self, symbol: bytes, prefix: bytes, family: int) -> NearMatch | None:
         wanted = readable(symbol)
         neutral, bare = without_string_abi(wanted), bare_name(wanted)
         others = [text for text in map(readable, self._around(prefix, symbol)) if text != wanted]
         for text in others:
             if without_string_abi(text) == neutral:
-                return Near("string-abi", text, (family,))
+                return NearMatch("string-abi", text, (family,))
         if parse(symbol).standard:
             return None
         alike = [(_likeness(neutral, without_string_abi(text)), text) for text in others if bare_name(text) == bare]
-        return Near("parameters", max(alike)[1], (family,)) if alike else None
+        return NearMatch("parameters", max(alike)[1], (family,)) if alike else None
 
     def _is_class(self, prefix: bytes) -> bool:
         """A mangled name does not tell a class from a namespace, but only a class has these."""
@@ -89,11 +92,12 @@ def _likeness(one: str, other: str) -> int:
 
 
 def exports_of(image: Image) -> Exports:
+    """The sorted exports of an ELF library."""
     return Exports(Bindings(image).exported())
 
 
-def clues(symbols: Iterable[bytes]) -> set[bytes]:
-    """Words of which a library must hold one to come near any of the symbols."""
+def search_words(symbols: Iterable[bytes]) -> set[bytes]:
+    """The words to search libraries for. One that has none of them cannot come near any of the symbols."""
     words = set()
     for symbol in symbols:
         name = parse(symbol)
@@ -104,8 +108,8 @@ def clues(symbols: Iterable[bytes]) -> set[bytes]:
     return words - {b""}
 
 
-def related(file: NativeFile, words: set[bytes]) -> Exports | None:
-    """A shared library's exports, if they are worth sorting."""
+def exports_if_related(file: NativeFile, words: set[bytes]) -> Exports | None:
+    """A library's exports, or None if no name has one of the words, which saves sorting them."""
     try:
         return file.fact(exports_of) if words and file.fact(Bindings).mentions(words) else None
     except UnreadableError:

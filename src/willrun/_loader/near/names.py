@@ -7,7 +7,7 @@ from willrun._binary.demangle import demangle
 from willrun._binary.reader import decode
 
 # Tables, guards and thunks, then the start of a nested name and the qualifiers of a method.
-_LEAD = re.compile(rb"_Z(?:T[VTISHW]|GV|Thn?\d+_|Tvn?\d+_n?\d+_)?(?:N[rVK]*[RO]?)?")
+_PREFIX = re.compile(rb"_Z(?:T[VTISHW]|GV|Thn?\d+_|Tvn?\d+_n?\d+_)?(?:N[rVK]*[RO]?)?")
 _NESTED = re.compile(rb"_Z(?:T[VTISHW]|GV|Thn?\d+_|Tvn?\d+_n?\d+_)?N")
 _LENGTH = re.compile(rb"\d{1,4}")
 _STANDARD = re.compile(rb"S[tsabiod]")
@@ -21,7 +21,9 @@ _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+)")
 _RUNTIME_ROOTS = (b"S", b"9__gnu_cxx", b"10__cxxabiv1", b"11__gnu_debug")
 
 
-class Name(NamedTuple):
+class ParsedName(NamedTuple):
+    """A symbol's qualified name, split into its parts."""
+
     parts: tuple[bytes, ...]
     """Namespaces, classes and the name itself, still mangled, up to the first template argument."""
     templated: bool = False
@@ -38,18 +40,20 @@ class Name(NamedTuple):
 
 
 def is_mangled(symbol: bytes) -> bool:
+    """Whether a symbol is a C++ name."""
     return symbol.startswith(b"_Z")
 
 
 def sort_key(symbol: bytes) -> bytes:
     """A spelling in which everything that belongs to a namespace, class or function starts alike."""
-    lead = _LEAD.match(symbol)
-    return symbol[lead.end() :].replace(_STRING_TAG, b"") if lead else symbol
+    prefix = _PREFIX.match(symbol)
+    return symbol[prefix.end() :].replace(_STRING_TAG, b"") if prefix else symbol
 
 
-def parse(symbol: bytes) -> Name:
+def parse(symbol: bytes) -> ParsedName:
+    """Split a symbol into its parts. A C name is one part, spelled as C++ would mangle it."""
     if not is_mangled(symbol):
-        return Name((b"%d%s" % (len(symbol), symbol),))
+        return ParsedName((b"%d%s" % (len(symbol), symbol),))
     text, nested = sort_key(symbol), _NESTED.match(symbol) is not None
     parts: list[bytes] = []
     at = 0
@@ -59,21 +63,22 @@ def parse(symbol: bytes) -> Name:
         elif not parts and _STANDARD.match(text):
             end = 2
         elif special := _SPECIAL.match(text, at):
-            return Name((*parts, special[0]), text[at + 2 : at + 3] == b"I", operator=len(special[0]) == 2)
+            return ParsedName((*parts, special[0]), text[at + 2 : at + 3] == b"I", operator=len(special[0]) == 2)
         else:
             break
         parts.append(text[at:end])
         at = end
-    return Name(tuple(parts), text[at : at + 1] == b"I")
+    return ParsedName(tuple(parts), text[at : at + 1] == b"I")
 
 
 def c_prefix(symbol: bytes) -> bytes:
-    """`png_` of `png_read_info`, and `cublas` of `cublasCreate_v2`. Empty if the name shows none."""
+    """The prefix of a C name, such as `png_` of `png_read_info` or `cublas` of `cublasCreate_v2`. May be empty."""
     found = _C_PREFIX.match(symbol)
     return found[0] if found else b""
 
 
 def readable(symbol: bytes) -> str:
+    """The demangled form of a symbol."""
     return demangle(decode(symbol))
 
 

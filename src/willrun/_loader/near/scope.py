@@ -1,4 +1,4 @@
-"""Looks around a process for what should have supplied the symbols that a file misses."""
+"""Searches a process, and the folders around it, for what should have defined a file's missing symbols."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings, Reference
 from willrun._loader.link_map import LinkMap
-from willrun._loader.near.exports import Exports, clues, explain, related
+from willrun._loader.near.exports import Exports, explain, exports_if_related, search_words
 from willrun._loader.near.names import is_mangled, parse, readable
 from willrun._loader.platform import GLIBC_PARTS, is_system_path
 from willrun._loader.search import Loaded
@@ -24,36 +24,39 @@ _MAX_SIBLINGS = 64
 
 
 def is_runtime(name: str) -> bool:
-    """Whether a library is one that the compiler links unasked."""
+    """Whether a library is one that the compiler links by default."""
     return _RUNTIME.fullmatch(name) is not None
 
 
 def defines(file: NativeFile, reference: Reference, hashed: int, *, musl: bool) -> bool:
+    """Whether a file satisfies a reference, whose name has this GNU hash."""
     version = reference.version.name if reference.version and not musl else None
     bindings: Bindings = file.fact(Bindings)
     return bindings.defines(reference.name, hashed, version, default_only=musl)
 
 
-class Surroundings:
+class SymbolExplainer:
+    """Finds the likely supplier of each symbol that one loaded file misses."""
+
     def __init__(self, process: LinkMap, member: Loaded, scope: Sequence[Loaded], absent: set[str]) -> None:
         """`absent` names the libraries that belong in the scope and whose symbols are not known."""
         self._process, self._search = process, process.search
         self._member, self._scope, self._absent = member, scope, absent
 
     def explain(self, references: Sequence[Reference], bound: set[NativeFile]) -> list[MissingSymbol]:
-        """Those that are surely missing. `bound` holds the libraries that supply the file's other symbols."""
+        """The references that are surely missing. `bound` holds the libraries that supply the file's other symbols."""
         references = [reference for reference in references if self._can_tell(reference)]
-        words = clues(r.name for r in references[:_MAX_EXPLAINED] if not is_python_symbol(decode(r.name)))
+        words = search_words(r.name for r in references[:_MAX_EXPLAINED] if not is_python_symbol(decode(r.name)))
         libraries = [
             (other.provider, exports)
             for other in self._scope
             if other.file and other is not self._member and not is_runtime(other.name)
-            if (exports := related(other.file, words))
+            if (exports := exports_if_related(other.file, words))
         ]
-        # The linker keeps a library for the sake of some symbol. If none of them binds, it was one of these.
+        # The linker records a library only if a symbol uses it. One that supplies nothing now had the missing ones.
         needs = self._member.needs.values()
-        idle = [need for need in needs if need.file and need.file not in bound and not is_runtime(need.name)]
-        suspect = idle[0].provider if len(idle) == 1 and not self._absent else None
+        unused = [need for need in needs if need.file and need.file not in bound and not is_runtime(need.name)]
+        suspect = unused[0].provider if len(unused) == 1 and not self._absent else None
         found = []
         for number, reference in enumerate(references):
             symbol = self._explain(reference, libraries if number < _MAX_EXPLAINED else ())
@@ -70,7 +73,7 @@ class Surroundings:
     def _named(self, reference: Reference) -> Loaded | None:
         """The library that a versioned reference was linked against."""
         name = reference.version.library if reference.version else None
-        return self._member.needs.get(name) or self._process.named(name) if name else None
+        return self._process.provider_of(name, self._member) if name else None
 
     def _can_tell(self, reference: Reference) -> bool:
         if not self._absent:
@@ -123,24 +126,23 @@ class Surroundings:
         """Libraries that are not in scope, each with the one that was taken in its place, if any."""
         search, seen = self._search, {other.file for other in self._scope}
         found = []
-        for path, provider, chosen in (*self._later_copies(), *(() if self._absent else self._siblings())):
+        siblings = () if self._absent else self._siblings()
+        for path, provider, chosen in (*self._later_copies(), *siblings):
             file = search.store.find(path)
-            if (
-                file
-                and file not in seen
-                and file.header.kind == "library"
-                and search.platform.arch in file.header.archs
-            ):
-                seen.add(file)
-                if not file.is_extension:
-                    found.append((file, provider, chosen))
+            if file is None or file in seen:
+                continue
+            seen.add(file)
+            if file.header.kind == "library" and search.platform.arch in file.header.archs and not file.is_extension:
+                found.append((file, provider, chosen))
         return found
 
     def _later_copies(self) -> Iterator[tuple[str, Provider, Provider | None]]:
         search = self._search
         wanted = {name: (user, need) for user in (*self._scope, self._member) for name, need in user.needs.items()}
         for name, (user, need) in wanted.items():
-            for look in search.looks(user, self._process.program) if "/" not in name else ():
+            if "/" in name:
+                continue
+            for look in search.looks(user, self._process.program):
                 for path in search.candidates(name, look, user):
                     yield path, Provider(name=name, ref=search.ref(path), look=look), need.provider
 
