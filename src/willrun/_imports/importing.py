@@ -6,7 +6,6 @@ import posixpath
 import re
 import sys
 
-from willrun._imports import variants
 from willrun._imports.expressions import Evaluator
 from willrun._imports.finder import Spec
 from willrun._imports.libraries import Libraries, stem
@@ -39,6 +38,7 @@ from willrun._imports.values import (
     unknown_from,
 )
 from willrun._knowledge.import_quirks import VITAL_LIBRARIES
+from willrun._knowledge.variants import are_variants, variant_key
 from willrun._target.base import ImportPath
 
 MAX_PARTS = 64
@@ -214,7 +214,7 @@ class Importing(Evaluator):
             self.doubt(frame, OS_ERROR)
         elif target is not None:
             files = self.libraries.guess(here, hints(target))
-            if variants.are_builds(files):
+            if are_variants(files):
                 frame.steps.extend(step(file, file, tuple(files)) for file in files)
             else:
                 steps = [step(file, file) for file in files]
@@ -332,9 +332,9 @@ class Importing(Evaluator):
         package = here if here.spec.folders else here.parent
         if not package or not package.spec.folders:
             return
-        wanted = {variants.family(text.rpartition(".")[2].rstrip("_")) for text in fragments}
+        wanted = {variant_key(text.rpartition(".")[2].rstrip("_")) for text in fragments}
         for name in self.modules.finder.extensions(package.spec.folders[0]):
-            if variants.family(name) in wanted:
+            if variant_key(name) in wanted:
                 step = Import(self.modules.load(f"{package.name}.{name}"), here.spec.path, frame.offset)
                 frame.steps.append(Group([step], conditional=True))
 

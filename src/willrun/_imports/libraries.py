@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from willrun._imports import variants
 from willrun._imports.steps import Module
+from willrun._knowledge.variants import are_variants, variant_key
 from willrun._target.base import ImportPath
 
 _NATIVE = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$")
@@ -45,9 +45,9 @@ class Libraries:
         stems = {stem(name).removeprefix("lib") for name in names} - {""}
         found = found or [file for file in files if stem(file).removeprefix("lib") in stems]
         # The rest of the name may be computed, as in f"libname_cuda{version}.so".
-        wanted = {variants.family(re.sub(r"_(?:cuda|rocm|cu)?$", "", name)) for name in stems}
-        builds = [file for file in files if variants.family(stem(file)).removeprefix("lib") in wanted]
-        if variants.are_builds(builds):
+        wanted = {variant_key(re.sub(r"_(?:cuda|rocm|cu)?$", "", name)) for name in stems}
+        builds = [file for file in files if variant_key(stem(file)).removeprefix("lib") in wanted]
+        if are_variants(builds):
             found = builds
         found = [file for file in found if self._suffix in posixpath.basename(file)] or found
         return list({self._tree.resolve(file): file for file in reversed(found)}.values())[::-1]

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from willrun._imports import variants
 from willrun._imports.modules import Modules
 from willrun._imports.steps import (
     ANY_ERROR,
@@ -19,6 +18,7 @@ from willrun._imports.steps import (
     Scope,
     Step,
 )
+from willrun._knowledge.variants import has_baseline_build, variant_key
 from willrun._model.loads import Absence, ImportTrace, Load, Reach, Site
 
 _UNSURE = 16
@@ -159,7 +159,7 @@ class Replay:
         families = defaultdict(list)
         for load, _ in self._loads.values():
             if load.path and not load.foreign and not load.alternatives:
-                families[variants.family(load.path)].append(load.path)
+                families[variant_key(load.path)].append(load.path)
         for paths in families.values():
             members = [self._loads[path] for path in paths]
             if len(paths) < 2 or any(load.reach is not Reach.CONDITIONAL for load, _ in members):
@@ -168,7 +168,7 @@ class Replay:
             shared = sum(all(place is row[0] for place in row) for row in zip(*lineages, strict=False))
             fork = lineages[0][shared - 1]
             covered = fork.group and fork.group.exhaustive and len(fork.group.steps) <= len(paths)
-            state = fork.state if covered or variants.has_plain_build(paths) else _UNSURE
+            state = fork.state if covered or has_baseline_build(paths) else _UNSURE
             caught = ANY_ERROR
             for lineage in lineages:
                 own = 0
