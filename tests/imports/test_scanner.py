@@ -1,14 +1,14 @@
 """The lexical scanner against Python's own parser, and on damaged source."""
 
 import ast
-import marshal
+import pickle
 import random
 import sysconfig
 from pathlib import Path
 
 import pytest
 
-from willrun._imports import ImportWalker
+from willrun._imports import ImportWalker, syntax
 from willrun._imports.scanner import decode, line_at, scan
 from willrun._model.environment import Interpreter
 from willrun._target.base import ImportPath
@@ -28,14 +28,16 @@ def parsed(node):
 
 
 def scanned(outline, text):
-    for item in outline:
-        if isinstance(item, tuple) and item:
-            if item[0] in ("import", "from") and isinstance(item[1], int):
-                yield line_at(text, item[1]), tuple(name for name, _ in item[-1])
-            elif item[0] in ("def", "class"):
-                yield line_at(text, item[1]), item[2]
-            else:
-                yield from scanned(item, text)
+    in_classes = set()
+    for item in syntax.walk(outline):
+        if item.offset in in_classes:
+            continue
+        if isinstance(item, syntax.Import | syntax.ImportFrom):
+            yield line_at(text, item.offset), tuple(name for name, _ in item.names)
+        elif isinstance(item, syntax.Def | syntax.Class):
+            yield line_at(text, item.offset), item.name
+        if isinstance(item, syntax.Class):
+            in_classes.update(inner.offset for inner in syntax.walk(item.body))
 
 
 def test_agrees_with_the_parser_on_the_standard_library():
@@ -45,7 +47,7 @@ def test_agrees_with_the_parser_on_the_standard_library():
         text = decode(data)
         outline = scan(text)
         assert list(scanned(outline, text)) == list(parsed(ast.parse(data))), path
-        assert marshal.loads(marshal.dumps(outline)) == outline
+        assert pickle.loads(pickle.dumps(outline)) == outline
 
 
 @pytest.mark.parametrize(

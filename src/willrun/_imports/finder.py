@@ -13,10 +13,12 @@ _EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|cpython-|cp\d|pypy|graalpy)[\w-]*)?\
 
 
 class Spec(NamedTuple):
-    """What the finder says about a name."""
+    """Where and what a module is. A `foreign` one is an extension for another Python.
+
+    An `opaque` one may well exist at run time, although no file shows it.
+    """
 
     kind: Literal["source", "extension", "foreign", "bytecode", "namespace", "stdlib", "opaque", "absent"]
-    """`opaque` is a module that may well exist at run time, although no file shows it."""
     path: str = ""
     folders: tuple[str, ...] = ()
     """A package's `__path__`."""
@@ -28,6 +30,8 @@ STDLIB = Spec("stdlib")
 
 
 class Finder:
+    """Finds modules on one import path, from the listings of its folders."""
+
     def __init__(self, path: ImportPath) -> None:
         self._path = path
         self._tree = path.tree
@@ -45,10 +49,11 @@ class Finder:
             self._stdlib -= WINDOWS_MODULES
         self._listed = bool(listed)
 
-    def top_level(self, name: str, extra: Iterable[str] = ()) -> Spec:
+    def top_level(self, name: str) -> Spec:
+        """Find a name without dots, in the standard library or on the path."""
         if name in self._stdlib:
             return STDLIB
-        spec = self.below(name, (*self._path.folders, *extra))
+        spec = self.below(name, self._path.folders)
         if spec.kind == "absent" and (name in sys.stdlib_module_names or name in FORMER_STDLIB):
             unlisted = not self._listed and name in sys.stdlib_module_names and name not in WINDOWS_MODULES
             return STDLIB if unlisted else OPAQUE
@@ -66,6 +71,7 @@ class Finder:
         return spec
 
     def search(self, name: str, folders: Iterable[str]) -> Spec:
+        """Find a name without dots in these folders."""
         portions = []
         foreign = None
         for folder in folders:

@@ -5,8 +5,9 @@ from functools import cache, lru_cache
 
 from willrun._imports.cython import imported_names
 from willrun._imports.finder import ABSENT, OPAQUE, Finder, Spec
-from willrun._imports.scanner import Outline, decode, line_at, scan
-from willrun._imports.steps import NOT_FOUND, Group, Import, Module
+from willrun._imports.scanner import decode, line_at, scan
+from willrun._imports.steps import Errors, Group, Import, Module
+from willrun._imports.syntax import Outline
 from willrun._model.errors import UnreadableError
 from willrun._model.loads import Site
 from willrun._target.base import ImportPath
@@ -16,8 +17,10 @@ MAX_DEPTH = 400
 
 
 class Modules:
+    """The walk's `sys.modules`. `run` is what executes a module's outline."""
+
     def __init__(self, path: ImportPath, run: Callable[[Module, Outline], None]) -> None:
-        self.tree = path.tree
+        self._tree = path.tree
         self.finder = Finder(path)
         self.unreadable: dict[str, str] = {}
         self.added_folders: dict[Module, list[str]] = {}
@@ -26,6 +29,7 @@ class Modules:
         """What code has put into `sys.modules`."""
         self.text = lru_cache(maxsize=128)(self._read)
         self.site = cache(self._site)
+        self.adds_submodules = cache(self._adds_submodules)
         self._path = path
         self._run = run
         self._known: dict[str, Module] = {}
@@ -33,7 +37,7 @@ class Modules:
 
     def _read(self, path: str) -> str:
         try:
-            return decode(self.tree.read_bytes(path))
+            return decode(self._tree.read_bytes(path))
         except UnreadableError as error:
             self.unreadable[path] = error.reason
             return ""
@@ -48,20 +52,20 @@ class Modules:
         if module is None:
             parent_name = name.rpartition(".")[0]
             parent = self.load(parent_name, importer) if parent_name else None
-            spec = self._below(parent, name) if parent else self.finder.top_level(name)
+            spec = self._find_in(parent, name) if parent else self.finder.top_level(name)
             module = self._known.setdefault(name, Module(name, spec, parent))
         if module.spec.kind == "absent":
-            return self._second_chance(module, importer)
+            return self._find_again(module, importer)
         return module
 
-    def _second_chance(self, module: Module, importer: Module | None) -> Module:
+    def _find_again(self, module: Module, importer: Module | None) -> Module:
         """Look again, since code may have extended a search path or `sys.modules` by now."""
         name, parent = module.name, module.parent
         if name in self.provided:
             spec = OPAQUE
         elif parent:
             parent = self.load(parent.name, importer)
-            spec = self._below(parent, name)
+            spec = self._find_in(parent, name)
         else:
             added = self.added_folders.get(importer.top, []) if importer else []
             spec = self.finder.search(name, added)
@@ -74,7 +78,7 @@ class Modules:
             return module
         return self._known.setdefault(f"{name}:{spec.path}", Module(name, spec, parent))
 
-    def _below(self, parent: Module, name: str) -> Spec:
+    def _find_in(self, parent: Module, name: str) -> Spec:
         if parent.spec.kind in ("stdlib", "absent", "opaque"):
             return parent.spec
         spec = self.finder.below(name, parent.spec.folders)
@@ -82,35 +86,33 @@ class Modules:
             # Extensions and modules such as `six` register submodules that have no file.
             outer: Module | None = parent
             while outer:
-                if outer.spec.kind in ("extension", "foreign", "bytecode") or self.is_pliable(outer):
+                if outer.spec.kind in ("extension", "foreign", "bytecode") or self.adds_submodules(outer):
                     return OPAQUE
                 outer = outer.parent
         return OPAQUE if spec.folders and spec.path and self._is_inside_itself(spec, parent) else spec
 
     def _is_inside_itself(self, package: Spec, outer: Module | None) -> bool:
-        """A link or a `__path__` that leads back up gives a package endless copies of itself."""
-        file = self.tree.resolve(package.path)
-        while outer and not (outer.spec.path and self.tree.resolve(outer.spec.path) == file):
+        """Say whether a link or a `__path__` leads back up, which gives a package endless copies of itself."""
+        file = self._tree.resolve(package.path)
+        while outer and not (outer.spec.path and self._tree.resolve(outer.spec.path) == file):
             outer = outer.parent
         return outer is not None
 
-    def is_pliable(self, module: Module) -> bool:
+    def _adds_submodules(self, module: Module) -> bool:
         """Say whether a module's code may provide submodules that are no files."""
-        if module.pliable is None:
-            text = self.text(module.spec.path) if module.spec.kind == "source" else ""
-            module.pliable = (
-                "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or _registers(text)
-            )
-        return module.pliable
+        text = self.text(module.spec.path) if module.spec.kind == "source" else ""
+        return "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or _writes_sys_modules(text)
 
-    def at(self, name: str, spec: Spec) -> Module:
+    def load_file(self, name: str, spec: Spec) -> Module:
         """Load a file that code names by its path."""
         return self.start(self._known.setdefault(f"{name}:{spec.path}", Module(name, spec)))
 
     def load(self, name: str, importer: Module | None = None) -> Module:
+        """Find a module and run it."""
         return self.start(self.find(name, importer))
 
     def start(self, module: Module) -> Module:
+        """Run a module, unless it has been started."""
         if module.started or self._depth > MAX_DEPTH:
             return module
         module.started = True
@@ -118,11 +120,11 @@ class Modules:
         self._depth += 1
         try:
             if kind in ("absent", "foreign"):
-                module.fails = NOT_FOUND
+                module.failure = Errors.NOT_FOUND
             elif kind == "source":
                 text = self.text(path)
                 if folders and ("extend_path" in text or "declare_namespace" in text):
-                    self._widen(module)
+                    self._add_portions(module)
                 self._run(module, scan(text))
             elif kind == "extension":
                 self._initialize(module)
@@ -130,20 +132,20 @@ class Modules:
             self._depth -= 1
         return module
 
-    def _widen(self, module: Module) -> None:
+    def _add_portions(self, module: Module) -> None:
         """Give a `pkgutil` or `pkg_resources` namespace its other portions."""
         last = module.name.rpartition(".")[2]
         outer = module.parent.spec.folders if module.parent else self._path.folders
-        portions = [f"{folder}/{last}" for folder in outer if last in self.tree.entries(folder)]
+        portions = [f"{folder}/{last}" for folder in outer if last in self._tree.entries(folder)]
         module.spec = module.spec._replace(folders=tuple(dict.fromkeys([*module.spec.folders, *portions])))
 
     def _initialize(self, module: Module) -> None:
         """Record what an extension imports while it initializes."""
-        for name, sure in imported_names(self.tree, module, self._exists):
+        for name, sure in imported_names(self._tree, module, self._spec_of):
             step = Import(self.load(name), module.spec.path, 0)
             module.steps.append(step if sure else Group([step], conditional=True))
 
-    def _exists(self, name: str) -> Spec:
+    def _spec_of(self, name: str) -> Spec:
         """Find a module without running anything."""
         first, *rest = name.split(".")
         spec = self.finder.top_level(first)
@@ -152,6 +154,6 @@ class Modules:
         return spec
 
 
-def _registers(text: str) -> bool:
+def _writes_sys_modules(text: str) -> bool:
     lines = text.split("\n") if "sys.modules" in text else ()
     return any("sys.modules" in line and ("] =" in line or ".setdefault" in line) for line in lines)

@@ -2,26 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from willrun._imports.modules import Modules
-from willrun._imports.steps import (
-    ANY_ERROR,
-    BROKEN_IMPORT,
-    NOT_FOUND,
-    OS_ERROR,
-    Failure,
-    Group,
-    Import,
-    Module,
-    Open,
-    Scope,
-    Step,
-)
+from willrun._imports.steps import DlopenFlags, Errors, Failure, Group, Import, Module, Open, Step
 from willrun._knowledge.variants import has_baseline_build, variant_key
 from willrun._model.loads import Absence, ImportTrace, Load, Reach, Site
 
-_UNSURE = 16
+_NONE = Errors.NONE
+_CONDITIONAL = Errors.CONDITIONAL | Errors.ANY
 
 
 class _Place(NamedTuple):
@@ -29,37 +20,40 @@ class _Place(NamedTuple):
 
     outer: "_Place | None"
     site: tuple[str, int] | None
-    state: int
-    """The exceptions that would be swallowed here, and `_UNSURE` under an unsettled condition."""
+    swallowed: Errors
+    """The exceptions that would be swallowed here."""
     group: Group | None = None
 
     def lineage(self) -> "list[_Place]":
+        """List the points from the start of the walk to this one."""
         places = [self]
         while outer := places[-1].outer:
             places.append(outer)
         return places[::-1]
 
 
-def _reach(state: int, error: int) -> Reach:
-    return Reach.CONDITIONAL if state & _UNSURE else Reach.GUARDED if state & error else Reach.REQUIRED
-
-
-def _error(load: Load) -> int:
-    return NOT_FOUND if load.foreign else BROKEN_IMPORT if load.kind == "extension" else OS_ERROR
+def _reach(load: Load, swallowed: Errors) -> Reach:
+    if Errors.CONDITIONAL in swallowed:
+        return Reach.CONDITIONAL
+    error = Errors.BROKEN_IMPORT if load.kind == "extension" else Errors.OS_ERROR
+    return Reach.GUARDED if (Errors.NOT_FOUND if load.foreign else error) in swallowed else Reach.REQUIRED
 
 
 class Replay:
+    """Follows the steps of one import. It visits a module again only where fewer exceptions are swallowed."""
+
     def __init__(self, modules: Modules, vital: dict[str, Module]) -> None:
         self._modules = modules
         self._vital = vital
-        self._seen: dict[Module, int] = {}
+        self._seen: dict[Module, Errors] = {}
         self._loads: dict[str, tuple[Load, _Place]] = {}
         self._absent: dict[str, Absence] = {}
         self._unreadable: dict[str, str] = {}
-        self._flags = Scope(is_global=False, lazy=False)
+        self._flags = DlopenFlags(is_global=False, lazy=False)
 
     def trace(self, name: str, module: Module) -> ImportTrace:
-        self._module(module, _Place(None, None, 0))
+        """Return what importing this module loads."""
+        self._module(module, _Place(None, None, Errors.NONE))
         self._mark_choices()
         return ImportTrace(
             module=name,
@@ -74,23 +68,29 @@ class Replay:
             place = place.outer
         return self._modules.site(*place.site) if place and place.site else None
 
+    def _is_due(self, module: Module, swallowed: Errors) -> bool:
+        """Say whether a module is new, or was reached only where more was swallowed."""
+        before = self._seen.get(module)
+        # The first tests spare most steps the slow comparison of flags.
+        return before is None or (before is not _NONE and before is not swallowed and before not in swallowed)
+
     def _module(self, module: Module, place: _Place) -> None:
         if parent := module.parent:
-            if (before := self._seen.get(parent)) is None or before & ~place.state:
+            if self._is_due(parent, place.swallowed):
                 self._module(parent, place)
-            if parent.spec.kind == "absent" or parent.fails & self._seen.get(parent, place.state):
+            if parent.spec.kind == "absent" or (
+                parent.failure and parent.failure & self._seen.get(parent, place.swallowed)
+            ):
                 return
-        before = self._seen.get(module)
-        if before is not None:
-            if not before & ~place.state:
+        if module in self._seen:
+            if not self._is_due(module, place.swallowed):
                 return
-            place = place._replace(state=place.state & before)
-        self._seen[module] = place.state
+            place = place._replace(swallowed=place.swallowed & self._seen[module])
+        self._seen[module] = place.swallowed
         kind, path, _ = module.spec
-        if kind == "absent" and not place.state & NOT_FOUND:
-            self._absent.setdefault(
-                module.name, Absence(module=module.name, reach=Reach.REQUIRED, site=self._site(place))
-            )
+        if kind == "absent" and Errors.NOT_FOUND not in place.swallowed:
+            absence = Absence(module=module.name, reach=Reach.REQUIRED, site=self._site(place))
+            self._absent.setdefault(module.name, absence)
         elif kind in ("extension", "foreign"):
             load = Load(
                 kind="extension",
@@ -106,41 +106,40 @@ class Replay:
             self._unreadable[path] = self._modules.unreadable[path]
         self._steps(module.steps, place)
 
-    def _steps(self, steps: list[Step], place: _Place) -> int:
+    def _steps(self, steps: list[Step], place: _Place) -> Errors:
         """Return the exception that ends them early. A fatal one ends nothing: later faults matter too."""
-        state = place.state
+        swallowed = place.swallowed
         for step in steps:
             if type(step) is Import:
-                before = self._seen.get(step.module)
-                if before is None or before & ~state:
-                    self._module(step.module, _Place(place, (step.path, step.offset), state))
+                if self._is_due(step.module, swallowed):
+                    self._module(step.module, _Place(place, (step.path, step.offset), swallowed))
             elif type(step) is Group:
-                error = self._steps(step.steps, _Place(place, step.call, _state_in(step, state), step))
+                error = self._steps(step.steps, _Place(place, step.call, _swallowed_in(step, swallowed), step))
                 if error and not step.conditional and not error & step.catches:
                     return error
             elif type(step) is Open:
                 load = Load(
-                    kind=step.kind,
+                    kind="library",
                     path=step.file,
                     name=step.name,
                     reach=Reach.REQUIRED,
                     global_scope=step.global_scope,
-                    alternatives=step.builds,
+                    alternatives=step.variants,
                 )
-                self._add(load, _Place(place, (step.path, step.offset), state))
-            elif type(step) is Scope:
+                self._add(load, _Place(place, (step.path, step.offset), swallowed))
+            elif type(step) is DlopenFlags:
                 self._flags = step
-            elif type(step) is Failure and step.error & state:
+            elif type(step) is Failure and step.error & swallowed:
                 return step.error
-        return 0
+        return _NONE
 
     def _add(self, load: Load, place: _Place) -> None:
         key = load.path or load.name
-        state = place.state
+        swallowed = place.swallowed
         if key in self._vital:
             # The package's own handler does not save it, but a handler around the package's import does.
-            state = self._seen.get(self._vital[key], state)
-        reach = _reach(state, _error(load))
+            swallowed = self._seen.get(self._vital[key], swallowed)
+        reach = _reach(load, swallowed)
         is_global = load.global_scope
         if key in self._loads:
             known, where = self._loads[key]
@@ -155,7 +154,7 @@ class Replay:
         self._loads[key] = (replace(load, reach=reach, site=self._site(place), global_scope=is_global), place)
 
     def _mark_choices(self) -> None:
-        """Builds that are each conditional, and of which one is always taken, are as sure as the code that picks."""
+        """Make builds that are each conditional, and of which one is always taken, as sure as the code that picks."""
         families = defaultdict(list)
         for load, _ in self._loads.values():
             if load.path and not load.foreign and not load.alternatives:
@@ -168,20 +167,19 @@ class Replay:
             shared = sum(all(place is row[0] for place in row) for row in zip(*lineages, strict=False))
             fork = lineages[0][shared - 1]
             covered = fork.group and fork.group.exhaustive and len(fork.group.steps) <= len(paths)
-            state = fork.state if covered or has_baseline_build(paths) else _UNSURE
-            caught = ANY_ERROR
+            swallowed = fork.swallowed if covered or has_baseline_build(paths) else _CONDITIONAL
+            caught = Errors.ANY
             for lineage in lineages:
-                own = 0
-                for place in lineage[shared:]:
-                    own |= place.group.catches if place.group else 0
-                caught &= own
+                caught &= reduce(or_, (place.group.catches for place in lineage[shared:] if place.group), _NONE)
             for path, (load, place) in zip(paths, members, strict=True):
-                reach = _reach(state | caught, _error(load))
+                reach = _reach(load, swallowed | caught)
                 self._loads[path] = (replace(load, reach=reach, alternatives=tuple(paths)), place)
 
 
-def _state_in(group: Group, outer: int) -> int:
-    if group.conditional or outer & _UNSURE:
-        return _UNSURE | ANY_ERROR
-    caught, raised = group.converts
-    return (outer | caught if outer & raised else outer & ~caught) | group.catches
+def _swallowed_in(group: Group, outer: Errors) -> Errors:
+    """Return the exceptions that are swallowed inside a group, given those that are swallowed around it."""
+    if group.conditional or outer is _CONDITIONAL:
+        return _CONDITIONAL
+    if group.converts:
+        outer = outer | group.converts if outer & group.raises else outer & ~group.converts
+    return outer | group.catches if group.catches else outer

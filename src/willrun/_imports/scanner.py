@@ -1,25 +1,11 @@
-"""Python source to an outline of statements, by regular expressions. It accepts any version and any damage.
-
-An outline is made of tuples, strings and numbers alone, so `marshal` can store it. Every statement starts with its
-kind and its offset in the text: counting lines would cost a pass over every file. The rest is:
-
-    import   ((module, alias), ...)
-    from     level, module, ((name, alias), ...)
-    def      name, end, decorators        the body is scanned when it is called
-    class    name, end, body              the body is empty unless it might load something
-    assign   target, expression
-    if       ((test, body), ...), else
-    try      body, ((types, body), ...), else, finally
-    for, while, with, case     header, body, else
-    expr, return, raise, break, continue, global     text
-"""
+"""Python source to an outline of statements, by regular expressions. It accepts any version and any damage."""
 
 import re
 from functools import cache
-from typing import Any
+from typing import get_args
 
-Statement = tuple[Any, ...]
-Outline = tuple[Statement, ...]
+from willrun._imports import syntax
+from willrun._imports.syntax import Outline, Statement
 
 MAX_NESTING = 60
 
@@ -58,9 +44,9 @@ _ALIAS = re.compile(r"([^ \t\f\n\\,()]++)(?:[ \t\n\\]++as[ \t\n\\]++(\w+))?")
 _MORE = re.compile(r"[^\S\n]*+[^\s#]")
 _COMMENT = re.compile(r"#[^\n]*")
 _ASSIGN = re.compile(r"([\w.]+(?:\[[^=\n]*\])?|[\w ,()\[\]*.]++) *+(?::[^=\n]+)?([-+|/]?)=(?!=)[\s\\]*")
-_ACTIVE_CLASS = r"(?! )(?:import |from \S++ import|try:|if [^\n]*[:(\\]|[\w.]++ *+=[^\n]*(?:DLL|[lL]oad|dlopen|import))"
+_MAY_LOAD = r"(?! )(?:import |from \S++ import|try:|if [^\n]*[:(\\]|[\w.]++ *+=[^\n]*(?:DLL|[lL]oad|dlopen|import))"
 _BLOCKS = frozenset({"if", "elif", "else", "try", "except", "finally", "for", "while", "with"})
-_JUMPS = frozenset({"return", "raise", "break", "continue", "global"})
+_SIMPLE: dict[str, syntax.SimpleKind] = {word: word for word in get_args(syntax.SimpleKind) if word != "expression"}
 _IGNORED = frozenset({"pass", "del", "assert", "print", "nonlocal"})
 
 
@@ -97,41 +83,43 @@ def without_strings(text: str) -> str:
 
 
 class _Scanner:
+    """A cursor over the logical lines of a text, which starts at `offset` in its file."""
+
     def __init__(self, text: str, offset: int) -> None:
-        self.text = text
+        self._text = text
         self._offset = offset
-        self.at = 0
-        self._doubtful = 0
+        self._at = 0
+        self._slow_until = 0
         """Up to here, definitions are read one by one."""
         self._continued: int | None = None
         """The indentation of a line that goes on after a semicolon."""
 
     def logical_line(self, outer: int = -1) -> tuple[int, int, str]:
         """Take the next statement: indentation, offset, text. The indentation is -1 once the block has ended."""
-        text = self.text
-        found = _LINE.match(text, self.at)
+        text = self._text
+        found = _LINE.match(text, self._at)
         assert found is not None  # Every part of the pattern is optional.
         start, end = found.span(2)
         indent = start - found.start(1) if self._continued is None else self._continued
         if start >= len(text) or indent <= outer:
             return -1, start, ""
         if text[end : end + 1] == "\n":
-            self.at, self._continued = end + 1, None
+            self._at, self._continued = end + 1, None
             return indent, start, text[start:end]
         if text[end : end + 1] not in "#;":
             end = self._deep_end(start)
         self._continued = None
         if text[end : end + 1] == ";" and _MORE.match(text, end + 1):
             self._continued = indent
-            self.at = end + 1
+            self._at = end + 1
         else:
-            self.at = text.find("\n", end) + 1 or len(text)
+            self._at = text.find("\n", end) + 1 or len(text)
         return indent, start, text[start:end]
 
     def _deep_end(self, start: int) -> int:
         """End a statement whose brackets nest deeply or do not match."""
         depth = 0
-        for token in _TOKEN.finditer(self.text, start):
+        for token in _TOKEN.finditer(self._text, start):
             mark = token[0]
             if mark in "([{":
                 depth += 1
@@ -139,27 +127,27 @@ class _Scanner:
                 depth -= 1
             elif depth <= 0 and (mark in "\n;" or mark[0] == "#"):
                 return token.start()
-        return len(self.text)
+        return len(self._text)
 
     def skip_body(self, indent: int) -> None:
         """Move to the next line that is indented no deeper, and is not inside a string."""
-        text = self.text
-        start = self.at - 1
+        text = self._text
+        start = self._at - 1
         self._continued = None
         found = _dedent(indent).search(text, start)
         end = found.start() if found else len(text)
         if self._is_complete(start, end):
-            self.at = end + 1
+            self._at = end + 1
         else:
             while self.logical_line(indent)[0] >= 0:
                 pass
 
     def _is_complete(self, start: int, end: int) -> bool:
         """Say whether this code leaves no string open. Counting quotes is many times faster than reading lines."""
-        text = self.text
-        single = text.find("'", start, end) >= 0 and text.count("'''", start, end)
+        text = self._text
+        single = text.count("'''", start, end) if text.find("'", start, end) >= 0 else 0
         double = text.count('"""', start, end)
-        return not ((single | double) & 1 or (single and double) or text[end - 1] in "\\,([{")
+        return not (single % 2 or double % 2 or (single and double) or text[end - 1] in "\\,([{")
 
     def suite(self, statement: str, start: int, indent: int, depth: int) -> tuple[str, Outline]:
         """Split a compound statement at its colon, and scan what belongs to it."""
@@ -171,29 +159,30 @@ class _Scanner:
             mark = token[0]
             nesting += (mark in "([{") - (mark in ")]}")
             if mark == ":" and not nesting:
-                self.at, self._continued = start + token.end(), indent + 1
+                self._at, self._continued = start + token.end(), indent + 1
                 return statement[: token.start()], self.block(indent, depth + 1)
         return statement, ()
 
     def block(self, outer: int, depth: int) -> Outline:
+        """Scan the statements that are indented deeper than `outer`."""
         if depth > MAX_NESTING:
             self.skip_body(outer)
             return ()
         found: list[Statement] = []
         own = -1
         decorators = ""
-        source, offset = self.text, self._offset
+        source, offset = self._text, self._offset
         while True:
-            if self._continued is None and (common := _COMMON.match(source, self.at)):
+            if self._continued is None and (common := _COMMON.match(source, self._at)):
                 spaces, dots, module, name, alias = common.groups("")
                 indent, start = len(spaces), common.end(1)
                 if indent == own or (own < 0 and indent > outer):
                     own = indent
                     if name:
-                        found.append(("from", offset + start, len(dots), module, ((name, alias),)))
-                        self.at = common.end()
+                        found.append(syntax.ImportFrom(offset + start, len(dots), module, ((name, alias),)))
+                        self._at = common.end()
                         continue
-                    if start > self._doubtful and not decorators and self._definitions(start, indent, depth, found):
+                    if start > self._slow_until and not decorators and self._definitions(start, indent, depth, found):
                         continue
             indent, start, text = self.logical_line(outer)
             if indent < 0:
@@ -209,31 +198,35 @@ class _Scanner:
             word = _WORD.match(text)[1]  # type: ignore[index]
             if word == "def" or word == "class":
                 if named := _NAMED.match(text):
-                    found.append(self._definition(word, named[1], start, indent, decorators, depth))
+                    self.skip_body(indent)
+                    if word == "def":
+                        found.append(syntax.Def(at, named[1], offset + self._at, decorators))
+                    else:
+                        found.append(self._class(named[1], start, self._at, indent, depth))
                 decorators = ""
             elif word == "from":
                 if parts := _FROM.match(text):
-                    found.append(("from", at, parts[1].count("."), parts[2], _aliases(parts[3])))
+                    found.append(syntax.ImportFrom(at, parts[1].count("."), parts[2], _aliases(parts[3])))
             elif word == "import":
-                found.append(("import", at, _aliases(text[6:])))
+                found.append(syntax.Import(at, _aliases(text[6:])))
             elif word in _BLOCKS or (word in ("match", "case") and text.rstrip().endswith(":")):
                 header, body = self.suite(text, start, indent, depth)
-                _attach(found, word, at, header.partition(word)[2].strip(), body)
-            elif word in _JUMPS:
-                found.append((word, at, text[len(word) :].strip()))
+                _add_clause(found, word, at, header.partition(word)[2].strip(), body)
+            elif word in _SIMPLE:
+                found.append(syntax.Simple(at, _SIMPLE[word], text[len(word) :].strip()))
             elif word in _IGNORED:
                 pass
             elif text.startswith(" = ", len(word)):
-                found.append(("assign", at, word, text[len(word) + 3 :].lstrip(" \\\n")))
+                found.append(syntax.Assign(at, word, text[len(word) + 3 :].lstrip(" \\\n")))
             elif "=" in text and (parts := _ASSIGN.match(text)) and parts[1].count("(") == parts[1].count(")"):
                 target, value = parts[1].rstrip(), text[parts.end() :]
-                found.append(("assign", at, target, f"{target} {parts[2]} ({value})" if parts[2] else value))
+                found.append(syntax.Assign(at, target, f"{target} {parts[2]} ({value})" if parts[2] else value))
             elif "(" in text:
-                found.append(("expr", at, text))
+                found.append(syntax.Simple(at, "expression", text))
 
     def _definitions(self, start: int, indent: int, depth: int, found: list[Statement]) -> bool:
         """Take a run of definitions by their first lines alone, unless a string or a bracket may confuse that."""
-        text, offset = self.text, self._offset
+        text, offset = self._text, self._offset
         heads = []
         end = len(text)
         for head in _dedent(indent).finditer(text, start - indent - 1):
@@ -242,7 +235,7 @@ class _Scanner:
                 break
             heads.append(head)
         if not heads or (end < len(text) and not self._is_complete(start, end - 1)):
-            self._doubtful = end
+            self._slow_until = end
             return False
         decorators = ""
         for head, stop in zip(heads, [*(each.start() + 1 for each in heads[1:]), end], strict=True):
@@ -251,28 +244,22 @@ class _Scanner:
             if decorator:
                 decorators += decorator
             elif word == "def":
-                found.append(("def", offset + start, name, offset + stop, decorators))
+                found.append(syntax.Def(offset + start, name, offset + stop, decorators))
                 decorators = ""
             else:
                 found.append(self._class(name, start, stop, indent, depth))
                 decorators = ""
-        self.at = end
+        self._at = end
         return True
-
-    def _definition(self, word: str, name: str, start: int, indent: int, decorators: str, depth: int) -> Statement:
-        self.skip_body(indent)
-        if word == "def":
-            return ("def", self._offset + start, name, self._offset + self.at, decorators)
-        return self._class(name, start, self.at, indent, depth)
 
     def _class(self, name: str, start: int, end: int, indent: int, depth: int) -> Statement:
         body: Outline = ()
-        first = _BODY_INDENT.search(self.text, start, end)
-        if first and _class_acts(first[1]).search(self.text, start, end):
-            self.at = first.start(1)
+        first = _BODY_INDENT.search(self._text, start, end)
+        if first and _loading_line(first[1]).search(self._text, start, end):
+            self._at = first.start(1)
             body = self.block(indent, depth + 1)
-            self.at = end
-        return ("class", self._offset + start, name, self._offset + end, body)
+            self._at = end
+        return syntax.Class(self._offset + start, name, self._offset + end, body)
 
 
 @cache
@@ -285,33 +272,30 @@ def _dedent(indent: int) -> re.Pattern[str]:
 
 
 @cache
-def _class_acts(indentation: str) -> re.Pattern[str]:
-    return re.compile(f"\n{indentation}{_ACTIVE_CLASS}")
+def _loading_line(indentation: str) -> re.Pattern[str]:
+    return re.compile(f"\n{indentation}{_MAY_LOAD}")
 
 
-def _aliases(text: str) -> tuple[tuple[str, str], ...]:
+def _aliases(text: str) -> syntax.Aliases:
     return tuple(_ALIAS.findall(_COMMENT.sub("", text) if "#" in text else text))
 
 
-def _attach(found: list[Statement], word: str, at: int, header: str, body: Outline) -> None:
+def _add_clause(found: list[Statement], word: str, at: int, header: str, body: Outline) -> None:
     """Add a clause to the outline, or to the statement that it continues."""
-    last = found[-1] if found else ("",)
-    if word == "if":
-        found.append(("if", at, ((header, body),), ()))
-    elif word == "try":
-        found.append(("try", at, body, (), (), ()))
-    elif word in ("for", "while", "with", "case"):
-        found.append((word, at, header, body, ()))
-    elif word == "match":
-        found.extend(body)
-    elif word == "elif" and last[0] == "if":
-        found[-1] = (*last[:2], (*last[2], (header, body)), ())
-    elif word == "else" and last[0] in ("if", "for", "while"):
-        found[-1] = (*last[:-1], body)
-    elif last[0] == "try":
-        if word == "except":
-            found[-1] = (*last[:3], (*last[3], (header, body)), (), ())
-        elif word == "else":
-            found[-1] = (*last[:4], body, ())
-        elif word == "finally":
-            found[-1] = (*last[:5], body)
+    match word, found[-1] if found else None:
+        case "if", _:
+            found.append(syntax.If(at, ((header, body),)))
+        case "try", _:
+            found.append(syntax.Try(at, body))
+        case "match", _:
+            found.extend(body)
+        case "elif", syntax.If() as last:
+            found[-1] = syntax.If(last.offset, (*last.clauses, (header, body)))
+        case "except", syntax.Try() as last:
+            found[-1] = syntax.Try(last.offset, last.body, (*last.handlers, (header, body)))
+        case "else", (syntax.If() | syntax.Try() | syntax.Compound(kind="for" | "while")) as last:
+            found[-1] = last._replace(orelse=body)
+        case "finally", syntax.Try() as last:
+            found[-1] = last._replace(final=body)
+        case (("for" | "while" | "with" | "case") as kind, _):
+            found.append(syntax.Compound(at, kind, header, body))

@@ -1,17 +1,23 @@
 """The parts of the standard library that import-time code uses to find out where it is."""
 
+import builtins
 import fnmatch
 import json
+import os
 import posixpath
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from willrun._imports.values import MAX_ITEMS, UNKNOWN, PathText, Record, Symbol, is_plain, unknown_from
+from willrun._imports.steps import Module
+from willrun._imports.values import MAX_ITEMS, UNKNOWN, Names, PathText, Record, StdlibName, is_plain, unknown_from
 from willrun._model.errors import UnreadableError
 from willrun._target.base import ImportPath
 
 RTLD_LAZY, RTLD_NOW, RTLD_GLOBAL = 1, 2, 0x100
 MAX_PARTS_OF_VALUE = 2048
+MAX_TEXT = 8192
+"""Characters of a computed string."""
 MAX_JSON = 8192
 """Bytes of a settings file that are worth reading."""
 
@@ -62,12 +68,13 @@ def attempt(function: Callable[..., object], *arguments: Any, **keywords: Any) -
             result = tuple(result)
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
         return unknown_from(*arguments)
-    too_long = isinstance(result, (tuple, str)) and len(result) > MAX_ITEMS * (1 if isinstance(result, tuple) else 32)
-    return UNKNOWN if too_long or (isinstance(result, (tuple, dict)) and _is_heavy(result)) else result
+    if isinstance(result, (tuple, str)) and len(result) > (MAX_ITEMS if isinstance(result, tuple) else MAX_TEXT):
+        return UNKNOWN
+    return UNKNOWN if isinstance(result, (tuple, dict)) and _is_too_big(result) else result
 
 
-def _is_heavy(value: tuple[object, ...] | dict[object, object]) -> bool:
-    """`x = (x, x)` doubles the work of looking through a value, and `x = (x,)` deepens its recursion."""
+def _is_too_big(value: tuple[object, ...] | dict[object, object]) -> bool:
+    """Say whether a value has too many parts in all. Each `x = (x, x)` doubles the work of looking through it."""
     pending = [value]
     room = MAX_PARTS_OF_VALUE
     for each in pending:
@@ -79,24 +86,26 @@ def _is_heavy(value: tuple[object, ...] | dict[object, object]) -> bool:
     return False
 
 
-def _frozen(data: object, depth: int) -> object:
+def _with_tuples(data: object, depth: int) -> object:
     if depth > 8:
         return UNKNOWN
     if isinstance(data, dict):
-        return {key: _frozen(value, depth + 1) for key, value in data.items()}
-    return tuple(_frozen(each, depth + 1) for each in data) if isinstance(data, list) else data
+        return {key: _with_tuples(value, depth + 1) for key, value in data.items()}
+    return tuple(_with_tuples(each, depth + 1) for each in data) if isinstance(data, list) else data
 
 
 class Stdlib:
+    """The standard library's constants and its functions without effects, as the target's interpreter has them."""
+
     def __init__(self, path: ImportPath) -> None:
+        self.files_read = 0
         self._tree = tree = path.tree
         self._variables = path.variables
         python = path.interpreter
-        windows = python.platform == "win32"
+        self._is_windows = windows = python.platform == "win32"
+        is_linux2 = python.platform == "linux" and (python.version or (3,)) < (3,)
         self.constants: dict[str, object] = {
-            "sys.platform": "linux2"
-            if python.platform == "linux" and (python.version or (3,)) < (3,)
-            else python.platform,
+            "sys.platform": "linux2" if is_linux2 else python.platform,
             "sys.path": tuple(path.folders),
             "sys.maxsize": UNKNOWN if python.arch in (None, "i686", "armv7l") else 2**63 - 1,
             "sys.prefix": python.prefix or UNKNOWN,
@@ -123,7 +132,7 @@ class Stdlib:
             "platform.system": lambda: _SYSTEMS.get(python.platform, UNKNOWN),
             "platform.machine": lambda: machine.get((python.platform, python.arch or ""), python.arch or UNKNOWN),
             "platform.python_implementation": lambda: "CPython",
-            "sys.getdlopenflags": lambda: 2,
+            "sys.getdlopenflags": lambda: RTLD_NOW,
             "os.getenv": self._variable,
             "os.environ.get": self._variable,
             "os.path.realpath": lambda file: tree.resolve(file) if file.startswith("/") else unknown_from(file),
@@ -148,13 +157,17 @@ class Stdlib:
         return probe
 
     def covers(self, file: str) -> bool:
+        """Say whether a path is inside the environment."""
         return file.startswith((*self._roots, *map(self._tree.resolve, self._roots)))
 
     def read_json(self, file: str) -> object:
+        """Return the content of a small JSON file."""
         try:
-            return _frozen(json.loads(self._tree.read_bytes(file, MAX_JSON)), 0)
+            data = _with_tuples(json.loads(self._tree.read_bytes(file, MAX_JSON)), 0)
         except (UnreadableError, ValueError, RecursionError):
             return UNKNOWN
+        self.files_read += 1
+        return data
 
     def _walk(self, top: str) -> object:
         files: dict[str, list[str]] = {}
@@ -179,18 +192,35 @@ class Stdlib:
                 return unknown_from(pattern)
         return [file for file in found if self._tree.stat(file)]
 
-    def symbol(self, name: str) -> object:
-        return self.constants[name] if name in self.constants else Symbol(name)
+    def lookup(self, name: str) -> object:
+        """Return the value of a dotted name."""
+        return self.constants[name] if name in self.constants else StdlibName(name)
 
-    def knows(self, module: str, name: str) -> bool:
+    def always_has(self, module: str, name: str) -> bool:
         """Say whether a name is one of those that any Python has."""
         return module == "ctypes" or (module in ("os", "os.path", "platform") and f"{module}.{name}" in self._functions)
 
+    def has_attribute(self, owner: object, name: str) -> object:
+        """Return what `hasattr` would."""
+        if isinstance(owner, (Module, Record)) and name in owner.names:
+            return True
+        if isinstance(owner, StdlibName) and owner.name in ("sys", "os", "builtins"):
+            if name.endswith("dlopenflags") or name.startswith("RTLD_"):
+                return not self._is_windows
+            if name in ("add_dll_directory", "getwindowsversion"):
+                return self._is_windows
+            # Markers such as `sys.frozen` are set by a host program, and a plain interpreter has none.
+            is_marker = name in ("frozen", "pypy_version_info") or not name.islower()
+            if is_marker and not any(hasattr(module, name) for module in (sys, os, builtins)):
+                return False
+        return UNKNOWN
+
     def environment(self, keys: list[object]) -> dict[str, str]:
-        """As much of `os.environ` as these keys ask about."""
+        """Return as much of `os.environ` as these keys ask about."""
         return {key: self._variables[key] for key in keys if isinstance(key, str) and key in self._variables}
 
-    def call(self, name: str, arguments: list[object], keywords: dict[str, object]) -> object:
+    def call(self, name: str, arguments: list[object], keywords: Names) -> object:
+        """Call a function by its full name."""
         if name in _ON_SEQUENCES and all(isinstance(value, (tuple, dict, str)) for value in arguments):
             return attempt(_ON_SEQUENCES[name], *arguments)
         function = self._functions.get(name)
@@ -203,6 +233,7 @@ class Stdlib:
         return unknown_from(*arguments, keywords)
 
     def path_attribute(self, path: PathText, name: str) -> object | None:
+        """Return a property of a `pathlib.Path`, or None if it has none of that name."""
         folder, last = posixpath.split(path)
         if name == "parent":
             return PathText(folder)
@@ -212,7 +243,8 @@ class Stdlib:
         stem, suffix = posixpath.splitext(last)
         return {"name": last, "stem": stem, "suffix": suffix}.get(name)
 
-    def method(self, owner: object, name: str, arguments: list[object], keywords: dict[str, object]) -> object:
+    def call_method(self, owner: object, name: str, arguments: list[object], keywords: Names) -> object:
+        """Call a method of a string, a path or a dictionary."""
         if isinstance(owner, dict):
             if name == "get" and arguments and is_plain(arguments[0]):
                 return attempt(owner.get, *arguments)

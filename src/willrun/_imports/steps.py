@@ -1,68 +1,75 @@
 """What running a module does, recorded once and then replayed for every import that reaches it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from enum import IntFlag
+from typing import NamedTuple
 
 from willrun._imports.finder import Spec
 
-# Kinds of exception, as bits.
-NOT_FOUND = 1
-BROKEN_IMPORT = 2
-OS_ERROR = 4
-OTHER_ERROR = 8
-ANY_ERROR = 15
 
-ERRORS = {
-    "ModuleNotFoundError": NOT_FOUND,
-    "ImportError": NOT_FOUND | BROKEN_IMPORT,
-    "OSError": OS_ERROR,
-    "IOError": OS_ERROR,
-    "EnvironmentError": OS_ERROR,
-    "Exception": ANY_ERROR,
-    "StandardError": ANY_ERROR,
-    "BaseException": ANY_ERROR,
+class Errors(IntFlag):
+    """A set of the kinds of exception that the walk tells apart."""
+
+    NONE = 0
+    NOT_FOUND = 1
+    BROKEN_IMPORT = 2
+    OS_ERROR = 4
+    OTHER = 8
+    ANY = 15
+    CONDITIONAL = 16
+    """Only in a replay, beside `ANY`: the code may not run at all, which is weaker than any handler."""
+
+
+CAUGHT_BY = {
+    "ModuleNotFoundError": Errors.NOT_FOUND,
+    "ImportError": Errors.NOT_FOUND | Errors.BROKEN_IMPORT,
+    **dict.fromkeys(("OSError", "IOError", "EnvironmentError"), Errors.OS_ERROR),
+    **dict.fromkeys(("Exception", "StandardError", "BaseException"), Errors.ANY),
 }
 """What a handler for each class catches."""
 
 
 @dataclass(eq=False, slots=True)
 class Module:
+    """A module that has been looked for, with the names and steps that running it leaves."""
+
     name: str
     spec: Spec
     parent: "Module | None" = None
     names: dict[str, object] = field(default_factory=dict)
     steps: "list[Step]" = field(default_factory=list)
     started: bool = False
-    fails: int = 0
+    failure: Errors = Errors.NONE
     """The exception that importing it surely raises."""
-    pliable: bool | None = None
-    """The answer of `Modules.is_pliable`, once it has been asked."""
-    names_a_loader: bool | None = None
 
     @property
     def top(self) -> "Module":
+        """The top-level package."""
         return self.parent.top if self.parent else self
 
 
 @dataclass(slots=True)
 class Import:
+    """A module is imported by the statement at `offset` in the file `path`."""
+
     module: Module
     path: str
     offset: int
 
 
 class Open(NamedTuple):
-    kind: Literal["extension", "library"]
+    """A library is opened by the statement at `offset` in the file `path`. `file` is None if it is not at hand."""
+
     file: str | None
     name: str
     path: str
     offset: int
     global_scope: bool = False
-    builds: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
     """All the files that a computed name may mean, where they are builds of one library."""
 
 
-class Scope(NamedTuple):
+class DlopenFlags(NamedTuple):
     """A call of `sys.setdlopenflags`."""
 
     is_global: bool
@@ -72,24 +79,27 @@ class Scope(NamedTuple):
 class Failure(NamedTuple):
     """An exception is surely raised here."""
 
-    error: int
+    error: Errors
 
 
 @dataclass(eq=False, slots=True)
 class Group:
     """The steps of a branch, of a `try` body or of a called function."""
 
-    steps: "list[Step]" = field(default_factory=list)
+    steps: "list[Step]"
     conditional: bool = False
-    catches: int = 0
-    converts: tuple[int, int] = (0, 0)
-    """Exceptions that a handler catches, and the one that it raises in their place."""
+    catches: Errors = Errors.NONE
+    """The exceptions that a handler swallows."""
+    converts: Errors = Errors.NONE
+    """The exceptions that a handler catches, only to raise one of `raises` in their place."""
+    raises: Errors = Errors.NONE
     call: tuple[str, int] | None = None
+    """The file and offset of the call, for a function's steps."""
     exhaustive: bool = False
     """Whether its steps are the branches of one `if`, so that exactly one of them runs."""
 
 
-Step = Import | Open | Scope | Failure | Group
+Step = Import | Open | DlopenFlags | Failure | Group
 
 
 def targets(steps: list[Step]) -> frozenset[object]:

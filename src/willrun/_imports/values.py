@@ -1,15 +1,11 @@
 """What the walk knows about Python values. Strings, numbers, `None`, tuples and dicts stand for themselves."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-from willrun._imports.scanner import Outline
-from willrun._imports.steps import Module, Step
+from willrun._imports import syntax
+from willrun._imports.steps import Module
 
 Names = dict[str, object]
-
-MAY_FAIL = 1
-"""A bit of `Frame.maybe`: something in this `try` body raises on some machines."""
 
 MAX_ITEMS = 256
 """Longer sequences count as unknown, which bounds the work of loops."""
@@ -17,15 +13,16 @@ MAX_ITEMS = 256
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
+    """A value known only at run time. `hints` are the strings that went into it, which may name a library."""
+
     hints: frozenset[str] = frozenset()
-    """The strings that went into it, from which the name of a library may be guessed."""
 
 
 UNKNOWN = Unknown()
 
 
 @dataclass(frozen=True, slots=True)
-class Symbol:
+class StdlibName:
     """A name in the standard library, or among the builtins."""
 
     name: str
@@ -42,27 +39,34 @@ class Definition:
     """A function or a class."""
 
     module: Module
-    statement: tuple[Any, ...]
+    statement: syntax.Def | syntax.Class
     closure: Names | None = None
     members: Names | None = None
     reached: frozenset[object] = frozenset()
-    wasted: int = 0
+    """What its calls have imported or opened so far."""
+    wasted_fuel: int = 0
+
+    @property
+    def is_class(self) -> bool:
+        """Whether it is a class."""
+        return type(self.statement) is syntax.Class
 
 
 @dataclass(eq=False, slots=True)
 class Record:
     """An object with attributes: an instance of `origin`, or something that the standard library returns."""
 
-    names: Names = field(default_factory=dict)
+    names: Names
     origin: Definition | None = None
     hints: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
 class Method:
+    """A bound method. `function` is a name if the owner is a string or a container."""
+
     owner: object
     function: Definition | str
-    """A name, for a method of a string or a container."""
 
 
 @dataclass(eq=False, slots=True)
@@ -77,47 +81,15 @@ class Deferred:
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class PendingName:
     """A name taken by `from module import name` that the module had not bound by then."""
 
     module: Module
     name: str
 
 
-@dataclass(eq=False, slots=True)
-class Frame:
-    """A module or a call in progress."""
-
-    module: Module
-    names: Names
-    steps: list[Step]
-    depth: int = 0
-    offset: int = 0
-    globals: frozenset[str] = frozenset()
-    results: list[object] = field(default_factory=list)
-    maybe: int = 0
-    """The jumps that may have been taken, which make what follows conditional."""
-    trying: int = 0
-    """The exceptions that the handlers around this code catch, within its module."""
-    eager: bool = False
-    failure: int = 0
-    """The first exception that is surely raised."""
-    names_at_failure: Names | None = None
-    handling: int = 0
-    """The exception that a bare `raise` raises."""
-    last_resort: bool = False
-    """Whether this is the last turn of a loop that raises when no turn succeeds."""
-    lazy: dict[str, Module] = field(default_factory=dict)
-    """Imported packages that have a `__getattr__`, by the name that they are bound to."""
-    sources: dict[tuple[int, str], Module] = field(default_factory=dict)
-    """The modules that unconditional `from` statements have imported, by level and name."""
-    documented: set[str] = field(default_factory=set)
-    """The starts of the calls that have attached a docstring to something."""
-    following: Outline = ()
-    """The block that holds the current statement."""
-
-
 def hints(*values: object) -> frozenset[str]:
+    """Collect the strings that are in these values, or went into them."""
     found: set[str] = set()
     for value in values:
         if isinstance(value, str):
@@ -147,8 +119,10 @@ def is_plain(value: object) -> bool:
 
 
 def truth(value: object) -> bool | None:
-    return None if isinstance(value, (Unknown, Symbol)) else bool(value)
+    """Return the truth of a value, or None if it is unknown."""
+    return None if isinstance(value, (Unknown, StdlibName)) else bool(value)
 
 
 def same(first: object, second: object) -> bool:
+    """Say whether two values are equal and of one type."""
     return first is second or (type(first) is type(second) and first == second)

@@ -5,25 +5,25 @@ import threading
 import warnings
 from collections.abc import Callable
 
-from willrun._imports.control import Runner
 from willrun._imports.replay import Replay
+from willrun._imports.runner import Runner
 from willrun._model.loads import ImportTrace, Reach
 from willrun._target.base import ImportPath
 
-_STACK = 50_000
-_ROOM = 1 << 17
+_RECURSION_LIMIT = 50_000
+_RESERVED_STACK = 1 << 17
 """Words of frame stack to reserve."""
-_WALKING = threading.RLock()
+_LOCK = threading.RLock()
 """A walk changes settings of the whole process, which threads must not put back out of turn."""
 _NOT_PUBLIC = frozenset({"test", "tests", "testing", "conftest", "setup", "examples", "benchmarks"})
 
 
 def _on_deep_stack(work: Callable[[], ImportTrace]) -> ImportTrace:
-    """The walk nests as the imports do, with a dozen frames for each."""
+    """Run `work` with room to recurse, since the walk takes a dozen frames for each nested import."""
     # The parser warns of escapes in the packages' strings.
-    with _WALKING, warnings.catch_warnings(action="ignore"):
+    with _LOCK, warnings.catch_warnings(action="ignore"):
         limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _STACK))
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             return work()
         finally:
@@ -32,7 +32,7 @@ def _on_deep_stack(work: Callable[[], ImportTrace]) -> ImportTrace:
 
 # CPython maps its frame stack in chunks of 16 KB, and unmaps each on the way back: thousands of times in one walk. For
 # an oversized frame it maps the next power of two, and the frames above share the spare half.
-_on_deep_stack.__code__ = _on_deep_stack.__code__.replace(co_stacksize=_ROOM)
+_on_deep_stack.__code__ = _on_deep_stack.__code__.replace(co_stacksize=_RESERVED_STACK)
 
 
 def _needs(trace: ImportTrace) -> set[str]:
@@ -42,7 +42,7 @@ def _needs(trace: ImportTrace) -> set[str]:
 
 
 class ImportWalker:
-    """Answers for one import path. Each file is scanned and resolved once, however many imports reach it."""
+    """Traces imports on one import path. Each file is scanned and resolved once, however many imports reach it."""
 
     def __init__(self, path: ImportPath) -> None:
         self._tree = path.tree
@@ -59,7 +59,7 @@ class ImportWalker:
 
     def _walk(self, module: str) -> ImportTrace:
         modules = self._runner.modules
-        return Replay(modules, self._runner.vital).trace(module, modules.load(module))
+        return Replay(modules, self._runner.libraries.vital).trace(module, modules.load(module))
 
     def default_imports(self, module: str) -> tuple[str, ...]:
         """Return the module and, if it leaves all of its own native files unloaded, public submodules that load some.
@@ -72,11 +72,11 @@ class ImportWalker:
         package = self._runner.modules.find(module)
         inside = tuple(f"{folder}/" for folder in package.spec.folders)
 
-        def own(name: str) -> set[Reach]:
+        def own_reaches(name: str) -> set[Reach]:
             return {load.reach for load in self.trace(name).loads if load.path and load.path.startswith(inside)}
 
         sure = {Reach.REQUIRED, Reach.GUARDED}
-        if not inside or own(module) & sure or not self._runner.libraries.of(package):
+        if not inside or own_reaches(module) & sure or not self._runner.libraries.native_files(package):
             return (module,)
         needs = _needs(trace)
         found = [module]
@@ -85,8 +85,8 @@ class ImportWalker:
         while level:
             children = (child for name in level if name.count(".") < 8 for child in self._public_children(name))
             level = [child for child in children if _needs(self.trace(child)) <= needs]
-            found += filter(own, level)
-            if any(own(name) & sure for name in level):
+            found += filter(own_reaches, level)
+            if any(own_reaches(name) & sure for name in level):
                 return tuple(found)
         return (module,)
 
