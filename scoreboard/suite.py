@@ -74,17 +74,20 @@ CaseT = TypeVar("CaseT", bound=Case)
 @dataclass(frozen=True)
 class Suite(Generic[CaseT]):
     name: str
-    parse: Callable[[dict[str, Any], Cache], CaseT]
+    parse: Callable[[dict[str, Any], Cache], CaseT | None]
+    """Gives None for a row that is not for this suite."""
     targets: Callable[[Sequence[tuple[CaseT, Score]]], list[Target]]
+    case_list: str | None = None
+    """The suite whose list of cases it shares."""
 
     def load(self, cache: Cache, path: Path | None = None) -> list[CaseT]:
         """The cases in a JSON list, or in a file named .jsonl with one on each line."""
-        path = path or CASE_LISTS / f"{self.name}.json"
+        path = path or CASE_LISTS / f"{self.case_list or self.name}.json"
         try:
             text = path.read_text(encoding="utf-8")
             lines = filter(str.strip, text.split("\n"))
             rows = [json.loads(line) for line in lines] if path.suffix == ".jsonl" else json.loads(text)
-            cases = [self.parse(dict(row), cache) for row in rows]
+            cases = [case for row in rows if (case := self.parse(dict(row), cache))]
         except KeyError as error:
             raise ScoreboardError(f"{path}: a case lacks {error}") from None
         except (OSError, ValueError, TypeError) as error:

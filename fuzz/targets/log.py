@@ -8,8 +8,9 @@ from itertools import groupby
 from pathlib import Path
 
 from fuzz.targets._texts import render, split
-from willrun._commands.explain import explain, read
+from willrun._commands.explain import explain
 from willrun._knowledge.signatures import signatures
+from willrun._logs.opening import read_stream
 from willrun._model.options import Options
 from willrun._report.explanation import write_explanation
 
@@ -46,4 +47,4 @@ def run(data: bytes) -> None:
     elif kind == b"L":
         filler = b"step 1 of many, " * 200 + b"\n"  # so long a log that only an excerpt is kept
         text = filler * 180 + text + filler * 180
-    render(explain(read(BytesIO(text), "the text"), Options(), here=False), write_explanation)
+    render(explain(read_stream(BytesIO(text), "the text"), Options(), here=False), write_explanation)

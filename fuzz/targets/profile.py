@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.targets._texts import edited, folder_of, render, split
-from willrun._commands.explain import explain, read
+from willrun._commands.explain import explain
 from willrun._commands.machine import describe_machine
 from willrun._commands.placement import placement
 from willrun._index import WheelPlatform
+from willrun._logs.opening import read_stream
 from willrun._machine.cluster.fleets import read_fleet, to_json
 from willrun._machine.cluster.kubernetes import CPUID
 from willrun._machine.profile import from_profile, to_profile
@@ -76,7 +77,8 @@ def run(data: bytes) -> None:
             report = describe_machine(Options(machine=path, variables={}))
             render(report, write_machine)
             render(
-                explain(read(BytesIO(_LOG.encode()), "the text"), Options(machine=path), here=False), write_explanation
+                explain(read_stream(BytesIO(_LOG.encode()), "the text"), Options(machine=path), here=False),
+                write_explanation,
             )
             assert from_profile(to_profile(report.machine), "node") == report.machine
             assert WheelPlatform.of(report.machine, "3.11").tags

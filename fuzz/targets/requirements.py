@@ -11,12 +11,13 @@ from fuzz.targets._texts import bundle, edited, folder_of, split, unbundle
 from willrun._commands.project_settings import read_table
 from willrun._index import WheelPlatform
 from willrun._index.settings import Settings
+from willrun._model.causes import STATIC_TLS
 from willrun._model.findings import Finding
 from willrun._target.requirements.files import RequirementsReader, Wanted, read_project
 from willrun._target.requirements.locks import read_lock
 
 _PLATFORM = WheelPlatform(python=(3, 11), version=(2, 17))
-_FINDING = Finding(cause="static-tls", severity="error", confidence="certain", summary="", package="a", file="a/b.so")
+_FINDING = Finding(cause=STATIC_TLS, severity="error", confidence="certain", summary="", package="a", file="a/b.so")
 _LISTS = {
     "requirements.txt": f"""# comment
 -r base.txt

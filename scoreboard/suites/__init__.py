@@ -3,7 +3,7 @@
 from typing import Any
 
 from scoreboard.suite import Suite
-from scoreboard.suites import arm, cpu, drivers, fix, gpu, gpu_verdicts, images, link, loader, logs, systems
+from scoreboard.suites import arm, cpu, drivers, fix, gpu, gpu_verdicts, images, link, loader, logs, systems, tracebacks
 
 SUITES: dict[str, Suite[Any]] = {
     suite.name: suite
@@ -15,6 +15,7 @@ SUITES: dict[str, Suite[Any]] = {
         gpu_verdicts.SUITE,
         drivers.SUITE,
         loader.SUITE,
+        tracebacks.SUITE,
         link.SUITE,
         images.SUITE,
         logs.SUITE,

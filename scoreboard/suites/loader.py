@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 from scoreboard.cache import Cache
@@ -55,14 +56,13 @@ class LoaderCase:
         self.environment.build()
 
     def commands(self) -> list[Command]:
-        expand = self.environment.expand
-        if self.programs:
-            return [willrun("check", expand(self.programs), variables=self._variables())]
-        arguments = ["--root", str(self.environment.root)] if self.chroot else []
-        arguments += ["--python", expand(self.interpreter)]
-        if self.loader:
-            arguments += ["--glibc", self.loader.glibc]
-        return [willrun("check", *arguments, *import_options(self.imports), variables=self._variables())]
+        target = [self.environment.expand(self.programs)] if self.programs else self.environment_flags()
+        return [willrun("check", *target, *import_options(self.imports), variables=self.expanded_variables())]
+
+    def environment_flags(self) -> list[str]:
+        flags = ["--root", str(self.environment.root)] if self.chroot else []
+        flags += ["--python", self.environment.expand(self.interpreter)]
+        return [*flags, "--glibc", self.loader.glibc] if self.loader else flags
 
     def score(self) -> Score:
         return self.judge(ask(self.commands()[0]))
@@ -79,10 +79,14 @@ class LoaderCase:
             return None
         return error or "it works"
 
-    def _variables(self) -> dict[str, str]:
+    def expanded_variables(self) -> dict[str, str]:
         return {name: self.environment.expand(value) for name, value in self.variables.items()}
 
     def _import_error(self) -> str | None:
+        done = self.real_import()
+        return last_words(done) if done.returncode else None
+
+    def real_import(self) -> CompletedProcess[str]:
         expand = self.environment.expand
         launcher = [require("chroot"), str(self.environment.root)] if self.chroot else []
         if self.loader:
@@ -90,8 +94,7 @@ class LoaderCase:
             launcher += [expand(self.loader.program), "--inhibit-cache", "--library-path", path]
         python = [expand(self.interpreter), "-B", "-c", f"import {', '.join(self.imports)}"]
         with tempfile.TemporaryDirectory() as scratch:
-            done = Command([*launcher, *python], self._variables()).run(Path(scratch))
-        return last_words(done) if done.returncode else None
+            return Command([*launcher, *python], self.expanded_variables()).run(Path(scratch))
 
     def _link_error(self, folder: str) -> str | None:
         """Have the real loader bind every symbol of every program, which it can do without starting them."""
@@ -99,7 +102,9 @@ class LoaderCase:
         if not programs:
             raise ScoreboardError(f"no programs in {folder}")
         for program in programs:
-            done = Command([require("ldd"), "-r", program.resolve()], {**self._variables(), "LC_ALL": "C"}).run()
+            done = Command(
+                [require("ldd"), "-r", program.resolve()], {**self.expanded_variables(), "LC_ALL": "C"}
+            ).run()
             for line in (done.stdout + done.stderr).splitlines():
                 if "not found" in line or "undefined symbol" in line:
                     return f"{program.name}: {line.strip()}"

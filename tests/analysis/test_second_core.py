@@ -76,8 +76,8 @@ def test_an_extension_that_is_a_link_to_another_name(tmp_path, monkeypatch, link
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     monkeypatch.setattr(helper, "_has_threads", lambda: False)
     (finding,) = check([], Options(python=str(python_of(venv)), cpu="westmere", cache=False)).findings
-    assert (finding.cause, finding.severity) == ("cpu-isa-missing", "error")
-    assert "while it loads" in finding.evidence[0]
+    assert (finding.cause.id, finding.severity) == ("cpu-isa-missing", "error")
+    assert "while it loads" in finding.evidence.facts[0]
 
 
 def test_threads_leave_the_process_as_it_was(options):

@@ -11,8 +11,11 @@ from tests.support.tools import compile_native
 from willrun._machine.cpu import cpuid, probe
 from willrun._machine.os import macos
 from willrun._machine.os.probe import system_libraries
+from willrun._model import causes
 from willrun._model.findings import Finding, Fix, Report
 from willrun._model.machine import Machine
+from willrun._model.steps import Install, Installer
+from willrun._report.commands import command_of
 from willrun._report.windows_paths import for_windows
 from willrun._tree import HostTree, host
 from willrun._tree.drives import from_windows, long_form, to_windows, with_drives
@@ -134,10 +137,12 @@ def test_text_shows_drives():
     ],
 )
 def test_commands_suit_the_windows_shell(variables, expected):
-    fix = Fix(summary="", command="'/C:/my env/python.exe' -m pip install 'a<2'")
-    found = Finding(cause="library-missing", severity="error", confidence="certain", summary="/C:/a.dll", fixes=(fix,))
+    fix = Fix(summary="", steps=(Install(Installer("pip", "/C:/my env/python.exe"), ("a<2",)),))
+    found = Finding(
+        cause=causes.LIBRARY_MISSING, severity="error", confidence="certain", summary="/C:/a.dll", fixes=(fix,)
+    )
     (shown,) = for_windows(Report(machine=Machine(), findings=(found,)), variables).findings
-    assert (shown.summary, shown.fixes[0].command) == ("C:/a.dll", expected)
+    assert (shown.summary, command_of(shown.fixes[0])) == ("C:/a.dll", expected)
 
 
 def test_reading_without_pread(tmp_path, monkeypatch):

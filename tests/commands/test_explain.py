@@ -87,7 +87,7 @@ def test_an_old_cpu_gets_a_release_flags_and_a_generation():
 def test_a_card_below_the_compilers_default_target():
     (found,) = faults("Theano 0.7.0, cuda 6.5, GeForce 8800 GT\nCuda error: copy: invalid device function")
     assert found.cause == "gpu-arch-too-old"
-    assert all(part in words(found) for part in ("1.1", "2.0 by default", "sm_11", "cache", "driver 340", "device=cpu"))
+    assert all(part in words(found) for part in ("1.1", "2.0 by default", "sm_11", "cache", "up to 340", "device=cpu"))
 
 
 @pytest.mark.parametrize("buried", [False, True])
@@ -196,7 +196,7 @@ SIGILL = "import tensorflow\nIllegal instruction (core dumped)"
 def test_what_the_asker_says_of_avx_settles_it_without_a_model():
     (found,) = faults(f"My CPU does not support AVX.\n{SIGILL}")
     assert found.confidence == "certain"
-    assert "needs AVX, and this CPU has none" in found.summary
+    assert "needs AVX, and this CPU does not have it" in found.summary
     assert "does not say what the CPU can do" not in words(found)
 
 

@@ -9,7 +9,7 @@ from tests.support.cli import willrun
 from tests.support.cuda import build_cuda_library
 from tests.support.environments import build_wheel, write_files
 from tests.support.tools import compile_native
-from willrun._commands.placement import host_list
+from willrun._report.placement import host_list
 
 LOOP = "void twice(float *v, int n) { for (int i = 0; i < n; i++) v[i] *= 2; }"
 CPUID = "feature.node.kubernetes.io/cpu-cpuid."

@@ -17,7 +17,8 @@ import willrun
 from tests.support.cli import willrun as run
 from tests.support.manual import PAGES, PROJECT, page
 from willrun._cli.commands import cli
-from willrun._commands.cause_pages import cause_page, known_causes
+from willrun._commands.cause_pages import cause_page
+from willrun._model.causes import BY_ID
 
 
 @cache
@@ -90,7 +91,7 @@ def test_the_layout_is_that_of_the_import_contract():
     assert listed == [name for name in layers if name not in ("__main__", "_version")]
 
 
-@pytest.mark.parametrize("cause", known_causes())
+@pytest.mark.parametrize("cause", sorted(BY_ID))
 def test_what_you_saw_gives_that_cause(cause):
     own = page(f"docs/causes/{cause}.md")
     assert re.findall("(?m)^#.*", own.text) == [f"# `{cause}`", "## What you saw", "## Why", "## What to do"]
@@ -98,7 +99,7 @@ def test_what_you_saw_gives_that_cause(cause):
         assert [finding.cause for finding in willrun.explain(message).findings][:1] == [cause], message
 
 
-@pytest.mark.parametrize("cause", known_causes())
+@pytest.mark.parametrize("cause", sorted(BY_ID))
 def test_a_cause_prints_whole_and_without_markup(cause):
     text, own = cause_page(cause), page(f"docs/causes/{cause}.md")
     prose = [line for line in text.splitlines() if not line.startswith("    ")]
@@ -119,7 +120,7 @@ def test_the_wheel_has_the_pages(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     pages = sorted((tmp_path / "site").glob("willrun/**/causes/*.md"))
-    assert sorted(path.stem for path in pages) == known_causes()
+    assert sorted(path.stem for path in pages) == sorted(BY_ID)
     pages[0].write_text(pages[0].read_text() + "\nFrom the wheel.\n")
     printed = run("explain", "--cause", pages[0].stem, env={"PYTHONPATH": tmp_path / "site"}).stdout
     assert printed == cause_page(pages[0].stem) + "\nFrom the wheel.\n"

@@ -18,7 +18,7 @@ from tests.support.environments import write_files
 from tests.support.index import LocalIndex
 from willrun._fix.apply.applying import apply_fix
 from willrun._fix.apply.backup import Backup
-from willrun._fix.apply.environment import Site
+from willrun._fix.apply.environment import LiveEnvironment
 from willrun._fix.installers.layout import Layout
 from willrun._fix.installers.programs import InstallError
 from willrun._fix.installers.secrets import hide_secrets
@@ -102,7 +102,7 @@ def planned(scene, **flags):
     options = Options(python=str(scene.python), variables={"PATH": os.environ["PATH"], **scene.variables}, **flags)
     result = find_fixes([], options)
     shutil.rmtree(scene.index.folder / "cache")
-    return lambda: apply_fix(result, result.plan, Site([], options, lambda _: None), "posix")
+    return lambda: apply_fix(result, result.plan, LiveEnvironment([], options, lambda _: None), "posix")
 
 
 @pytest.mark.parametrize(("switch", "said"), [("missing", "404"), ("cut", "cut short"), ("wrong_hash", "wrong hash")])

@@ -15,9 +15,9 @@ import pytest
 from tests.support.changing import LOADS, fingerprint, needy
 from tests.support.cli import willrun
 from tests.support.tools import compile_native
-from willrun._fix.installers.conda import Conda, Unsolvable
+from willrun._fix.installers.conda import Conda, UnsolvableError
 from willrun._fix.installers.layout import Layout
-from willrun._model.plans import Plan
+from willrun._model.steps import Plan
 
 VERSION = "{}.{}".format(*sys.version_info)
 LIBRARY = f"lib/python{VERSION}"
@@ -204,5 +204,5 @@ def test_recorded_answers_are_understood(tmp_path, solver):
     assert [record["version"] for record in (*solution.unlink, *solution.link)] == ["2.0", "1.0"]
     assert solution.removed == set()
     assert sorted(record["version"] for record in replaying("search").builds("libpix")) == ["1.0", "2.0"]
-    with pytest.raises(Unsolvable):
+    with pytest.raises(UnsolvableError):
         replaying("unsolvable").solve(plan)

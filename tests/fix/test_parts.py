@@ -6,17 +6,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from willrun._fix.search.nearest import Nearest, Result
+from willrun._fix.search.nearest import NearestSearch, ProbeResult
+from willrun._fix.search.plan_steps import plan_steps
 from willrun._fix.search.requirements import applicable, cuda_required
 from willrun._index.torch import torch_indexes
 from willrun._model.environment import Interpreter
+from willrun._model.findings import Fix
 from willrun._model.machine import Machine
-from willrun._model.plans import Plan
+from willrun._model.steps import Plan, Run, SetVariable, assignments, user_shell
 from willrun._model.usage import RuleContext
-from willrun._remedy.plans import plan_command
-from willrun._report.shells import assignments, translate, user_shell
+from willrun._report.commands import command_of, shell_line
 
-LETTERS = {"P": Result.PASSES, "f": Result.SAME_FAULT, "o": Result.OTHER_FAULT, "-": Result.RULED_OUT}
+LETTERS = {
+    "P": ProbeResult.PASSES,
+    "f": ProbeResult.SAME_FAULT,
+    "o": ProbeResult.OTHER_FAULT,
+    "-": ProbeResult.RULED_OUT,
+}
 
 
 def sampled(releases):
@@ -25,11 +31,11 @@ def sampled(releases):
 
     def probe(index, insist):
         if releases[index] in "aA" and not insist:
-            return Result.ALIKE
+            return ProbeResult.ALIKE
         read.extend([index] * (releases[index] != "-"))
-        return {**LETTERS, "a": Result.SAME_FAULT, "A": Result.PASSES}[releases[index]]
+        return {**LETTERS, "a": ProbeResult.SAME_FAULT, "A": ProbeResult.PASSES}[releases[index]]
 
-    search = Nearest(range(len(releases)), probe)
+    search = NearestSearch(range(len(releases)), probe)
     search.sample(2)
     return search, read
 
@@ -61,7 +67,7 @@ def test_the_answer_and_its_neighbour_were_read_and_a_sweep_is_exact(releases):
 
 def command(plan, manager, shell="posix", python="python"):
     interpreter = Interpreter(executable=python, entry=python, version=(3, 12), suffixes=())
-    return plan_command(plan, RuleContext(machine=Machine(), interpreter=interpreter, manager=manager), shell)
+    return shell_line(plan_steps(plan, RuleContext(machine=Machine(), interpreter=interpreter, manager=manager)), shell)
 
 
 def test_pip_reinstalls_only_what_it_must():
@@ -93,14 +99,23 @@ def test_each_shell(shell, wanted):
 
 
 @pytest.mark.parametrize("before", [{}, {"P": "/old dir"}])
-@pytest.mark.parametrize("line", ["export P='/a $b'\"${P:+:$P}\"", 'export P="$P,x=1" Q=2', "export P='it'\"'\"'s'"])
-def test_an_assignment_means_what_sh_makes_of_it(line, before):
-    real = subprocess.run(["/bin/sh", "-c", f'{line}; printf %s "$P"'], env=before, capture_output=True, text=True)
-    assert dict(assignments(line, before))["P"] == real.stdout
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SetVariable("P", "/a $b", adds="path")],
+        [SetVariable("P", "x=1", adds="option"), SetVariable("Q", "2")],
+        [SetVariable("P", "it's")],
+    ],
+)
+def test_an_assignment_means_what_sh_makes_of_it(steps, before):
+    script = f'{shell_line(steps)}; printf %s "$P"'
+    real = subprocess.run(["/bin/sh", "-c", script], env=before, capture_output=True, text=True)
+    assert dict(assignments(steps, before))["P"] == real.stdout.removeprefix(",")  # An empty option is none.
 
 
-def test_advice_is_translated():
-    assert translate('export A="$A,b" && tool purge', "cmd", {"A": "a"}) == 'set "A=a,b" && tool purge'
+def test_advice_is_written_for_another_shell():
+    fix = Fix("Try this.", (SetVariable("A", "b", adds="option"), Run(("tool", "purge"))))
+    assert command_of(fix.written_for("cmd", {"A": "a"})) == 'set "A=a,b" && tool purge'
 
 
 @pytest.mark.parametrize(

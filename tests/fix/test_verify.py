@@ -10,11 +10,12 @@ from tests.support.changing import LOADS, Scene, cores, fingerprint
 from tests.support.environments import build_wheel, install
 from tests.support.index import LocalIndex
 from tests.support.tools import compile_native, tool
-from willrun._fix.apply.environment import Site
+from willrun._fix.apply.environment import LiveEnvironment
 from willrun._fix.apply.trying import try_fixes
 from willrun._fix.search import find_fixes
+from willrun._model import causes
 from willrun._model.options import Options
-from willrun._model.plans import Plan
+from willrun._model.steps import Plan
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def tried(scene, revise_fix=lambda fix: fix, revise_error=lambda error: error):
     fix = revise_fix(found.joint)
     error = replace(revise_error(found.report.findings[0]), fixes=(fix,))
     found = replace(found, joint=fix, report=replace(found.report, findings=(error,)))
-    return try_fixes(found, Site([], options, lambda _: None))
+    return try_fixes(found, LiveEnvironment([], options, lambda _: None))
 
 
 def test_a_fix_that_works_ran(scene):
@@ -96,7 +97,7 @@ def test_another_cpu_is_emulated(scene):
 
 def test_an_import_does_not_prove_a_gpu_fix(scene):
     scene.publish()
-    result = tried(scene, revise_error=lambda error: replace(error, cause="gpu-arch-unsupported"))
+    result = tried(scene, revise_error=lambda error: replace(error, cause=causes.GPU_ARCH_TOO_OLD))
     assert result.joint.checked == "inspected"
     assert "GPU code" in result.outcome[0]
 

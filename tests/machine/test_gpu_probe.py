@@ -20,7 +20,7 @@ from willrun._machine.profile import from_profile, to_profile
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver
 from willrun._model.machine import Cpu, Machine
-from willrun._report.shells import assignments
+from willrun._model.steps import assignments
 from willrun._rules.gpu.advice import choose_gpu_fix
 from willrun._tree import HostTree, RootTree
 
@@ -312,7 +312,7 @@ def test_command_takes_gpus_from_the_host_and_toolkits_from_the_root(tmp_path, w
 def test_the_advice_to_use_one_gpu_picks_that_gpu(probe, tmp_path, variables):
     machine = probe(TWO, **variables)
     for gpu in machine.gpus:
-        advised = dict(assignments(choose_gpu_fix(machine, [gpu]).command, {}))
+        advised = dict(assignments(choose_gpu_fix(machine, [gpu]).steps, {}))
         assert seen(probe_gpus(RootTree(str(tmp_path)), MACHINE, advised))[0] == list(gpu.capabilities)
 
 

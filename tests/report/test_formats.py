@@ -14,8 +14,10 @@ from tests.support.cli import willrun
 from tests.support.cuda import build_cuda_library
 from tests.support.environments import build_wheel, write_files
 from tests.support.tools import compile_native
-from willrun._model.findings import Finding, Fix, Group, Report, Skipped
+from willrun._model import causes
+from willrun._model.findings import Evidence, Finding, Fix, Group, Report, Skipped
 from willrun._model.machine import Machine
+from willrun._model.steps import Pipeline
 from willrun._report.fleet import write_fleet
 from willrun._report.html import as_html
 from willrun._report.markdown import as_markdown, inline
@@ -34,9 +36,9 @@ def library(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def awkward():
-    fix = Fix(summary=AWKWARD, command=AWKWARD)
-    texts = {"summary": AWKWARD, "package": AWKWARD, "file": AWKWARD, "evidence": (AWKWARD,), "fixes": (fix,)}
-    found = Finding(cause="library-missing", severity="error", confidence="likely", **texts)
+    fix = Fix(summary=AWKWARD, steps=(Pipeline(AWKWARD),))
+    texts = {"summary": AWKWARD, "package": AWKWARD, "file": AWKWARD, "evidence": Evidence((AWKWARD,)), "fixes": (fix,)}
+    found = Finding(cause=causes.LIBRARY_MISSING, severity="error", confidence="likely", **texts)
     common = {"machine": Machine(), "findings": (found,), "skipped": (Skipped(file=AWKWARD, reason=AWKWARD),)}
     return Report(**common, groups=(Group(names=(AWKWARD,), report=Report(**common)),), remarks=(AWKWARD,))
 

@@ -160,7 +160,7 @@ def test_an_extension_for_another_gpu_is_blamed_alone_and_add_ons_fold(tmp_path)
     assert [(f["package"], f["cause"]) for f in result.json["findings"]] == [("addon", "gpu-arch-too-new")]
     (finding,) = check(venv, "--gpu", "GTX 1080 Ti").json["findings"]
     assert (finding["package"], finding["evidence"][-1]) == ("torch", "The same holds for addon 1.0.")
-    assert 'export TORCH_CUDA_ARCH_LIST="6.1"' in [fix["command"] for fix in finding["fixes"]]
+    assert "export TORCH_CUDA_ARCH_LIST=6.1" in [fix["command"] for fix in finding["fixes"]]
 
 
 def test_a_cpu_only_framework_beside_a_gpu_warns(tmp_path):
@@ -240,7 +240,7 @@ def advice(findings):
 def conflicts(gpu, driver=None, cuda=None):
     """The severity, cause and advice of each conflict within a machine."""
     machine = Machine(gpus=(lookup_gpu(gpu),), driver=driver, toolkits=(Toolkit(version=cuda),) if cuda else ())
-    return [(f.severity, f.cause, " ".join(fix.summary for fix in f.fixes)) for f in judge_machine(machine)]
+    return [(f.severity, f.cause.id, " ".join(fix.summary for fix in f.fixes)) for f in judge_machine(machine)]
 
 
 def test_a_driver_that_is_advised_suits_the_code_as_well_as_the_card(tmp_path):

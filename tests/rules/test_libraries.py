@@ -45,6 +45,12 @@ def imports(venv, module="demo", *, env=None, before=":"):
     )
 
 
+def explained(venv, *, env=None):
+    """The findings for the real traceback of the import, from its text alone."""
+    real = subprocess.run([python_of(venv), "-c", "import demo"], env=env or {}, capture_output=True, text=True)
+    return willrun("explain", "--json", stdin=real.stderr).json["findings"]
+
+
 def check(*args, env=None):
     result = willrun("check", *args, "--json", env=env)
     return result.status, result.json["findings"]
@@ -107,6 +113,7 @@ def test_an_old_copy_that_hides_a_good_one_is_named_with_its_setting(tmp_path, v
     assert (status, finding["cause"]) == (1, cause)
     assert f"{bad} (through LD_LIBRARY_PATH)" in evidence
     assert f"hides {good}" in evidence
+    assert kinds(explained(venv, env=env)) == [(cause, "error")]
     assert imports(venv, env=env, before=finding["fixes"][0]["command"])
 
 
@@ -178,6 +185,22 @@ def test_the_name_of_a_missing_library_tells_the_cause(tmp_path, venv, needs, ca
     assert not imports(venv)
     assert (status, finding["cause"]) == (1, cause)
     assert words in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "cause"),
+    [
+        ("libwillrun_x.so.1", "library-missing"),
+        ("libc.musl-x86_64.so.1", "libc-musl-mismatch"),
+        ("libcublas.so.9.0", "cuda-library-mismatch"),
+        ("libpython3.5m.so.1.0", "python-abi-mismatch"),
+    ],
+)
+def test_a_missing_library_has_one_cause_in_the_file_and_in_its_traceback(tmp_path, venv, needs, cause):
+    package(venv, extension(tmp_path, library(tmp_path / needs)))
+    (found,) = explained(venv)
+    assert kinds([found]) == kinds(check(venv)[1]) == [(cause, "error")]
+    assert (found["file"], found["package"]) == (needs, None)
 
 
 def test_a_cuda_add_on_beside_a_cpu_framework_names_the_framework(tmp_path, venv):

@@ -32,6 +32,12 @@ def links(*inputs):
     return subprocess.run([tool("g++"), *inputs, "-o", "/dev/null"], capture_output=True).returncode == 0
 
 
+def explained(*inputs):
+    """The first finding for the real linker's message, from its text alone."""
+    real = subprocess.run([tool("g++"), *inputs, "-o", "/dev/null"], capture_output=True, text=True)
+    return willrun("explain", "--json", stdin=real.stderr).json["findings"][0]
+
+
 def check(*inputs):
     report = willrun("check", *inputs, "--format", "json").json
     return report["verdict"], report["findings"]
@@ -71,6 +77,7 @@ def test_the_other_string_is_an_abi_mismatch(tmp_path):
     assert not links(main, library)
     verdict, findings = check(main, library)
     assert (verdict, findings[0]["cause"]) == ("fails", "cxx-abi-mismatch")
+    assert explained(main, library)["cause"] == "cxx-abi-mismatch"
 
 
 def test_marker_symbols_name_the_release_of_the_headers(tmp_path):
@@ -78,7 +85,9 @@ def test_marker_symbols_name_the_release_of_the_headers(tmp_path):
     library = shared(declared % "int" + "_InputArray::_InputArray(int) {} }", tmp_path / "libopencv_core.so")
     main = unit(declared % "const Mat &" + "} int main() { cv::Mat m; cv::_InputArray a(m); }", tmp_path / "main.o")
     assert not links(main, library)
-    assert "OpenCV 2" in check(main, library)[1][0]["summary"]
+    for finding in (check(main, library)[1][0], explained(main, library)):
+        assert finding["cause"] == "library-version-mismatch"
+        assert "OpenCV 2 headers" in finding["summary"]
 
 
 def test_a_tree_with_several_programs_and_lto_is_clean(tmp_path):

@@ -38,6 +38,12 @@ def judge(command, *arguments, env=None):
     return next((finding for finding in report["findings"] if finding["severity"] == "error"), None)
 
 
+def explained(command):
+    """The causes that the real failure's message gives, from its text alone."""
+    real = subprocess.run(command, capture_output=True, text=True)
+    return [finding["cause"] for finding in willrun("explain", "--json", stdin=real.stderr).json["findings"]]
+
+
 def text(finding):
     return " ".join([finding["summary"], *finding["evidence"], *(fix["summary"] for fix in finding["fixes"])])
 
@@ -68,6 +74,7 @@ def test_a_changed_cxx_interface_is_another_version(tmp_path, old, use, new, sho
     error = judge([app])
     assert error["cause"] == "library-version-mismatch"
     assert shown in text(error)
+    assert explained([app]) == [error["cause"]]
 
 
 @pytest.mark.parametrize("abi", [0, 1])
@@ -169,6 +176,25 @@ def extension(folder, symbol):
 def test_an_extension_binds_against_the_real_interpreter(tmp_path, symbol, cause):
     error = judge(*extension(tmp_path, symbol))
     assert (error and error["cause"]) == cause
+
+
+@pytest.mark.parametrize(
+    "symbol", ["PyErr_FromTheFuture", "__nvJitLinkAddData_12_1", "__isoc99_future", "__cxa_future"]
+)
+def test_a_telling_name_has_one_cause_in_the_file_and_in_its_traceback(tmp_path, symbol):
+    command, *arguments = extension(tmp_path, symbol)
+    assert explained(command) == [judge(command, *arguments)["cause"]]
+
+
+def test_a_function_that_the_drivers_library_lacks_means_an_old_driver(tmp_path):
+    def driver(function):
+        source = f"int cuInit(void) {{ return 0; }} int {function}(void) {{ return 0; }}"
+        return build(source, tmp_path / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
+
+    source = "int cuInit(void), cuLaunchKernelEx(void); int main(void) { return cuInit() + cuLaunchKernelEx(); }"
+    app = build(source, tmp_path / "app", driver("cuLaunchKernelEx"), "-Wl,-z,now", shared=False)
+    driver("cuLaunchKernel")
+    assert explained([app]) == [judge([app])["cause"]] == ["driver-too-old"]
 
 
 def test_a_sibling_that_was_not_linked_is_named(tmp_path):

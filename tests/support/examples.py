@@ -12,7 +12,7 @@ import click
 from tests.support import cli as running
 from tests.support.schemas import FORMATS, violations
 from willrun._cli.commands import cli
-from willrun._commands.cause_pages import known_causes
+from willrun._model.causes import BY_ID
 
 RUNNABLE = ("sh", "console", "python", "pycon", "diff", "toml")
 LANGUAGES = (*RUNNABLE, "json", "text")
@@ -60,7 +60,7 @@ def _parse(command, words):
         if error.param.metavar not in words:
             raise
         return
-    assert context.params.get("cause") in (None, "ID", *known_causes())
+    assert context.params.get("cause") in (None, "ID", *sorted(BY_ID))
     if isinstance(command, click.Group) and (rest := [*context._protected_args, *context.args]):
         _, subcommand, rest = command.resolve_command(context, rest)
         _parse(subcommand, rest)

@@ -13,7 +13,8 @@ from tests.support.environments import install
 from tests.support.images import Layout, Symlink, libraries_of, named, oci, save
 from tests.support.tools import compile_native, tool
 from willrun._model.findings import Fix
-from willrun._remedy.dockerfile import for_dockerfile
+from willrun._model.steps import Install, Installer, Run, SetVariable, SystemPackage
+from willrun._report.commands import command_of
 
 pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux")
 SITE = "usr/local/lib/python3.12/site-packages"
@@ -176,7 +177,7 @@ def test_findings_name_their_image(tmp_path, base):
     entries = [named(layout.image([base], Cmd=[program]), name) for name, program in (("a", "sh"), ("b", "/srv/app"))]
     path = save(tmp_path / "two.tar", layout.files(*entries))
     (finding,) = willrun.check(str(path)).findings
-    assert f"{path}:b" in finding.evidence[-1]
+    assert f"This is in the image {path}:b." in finding.evidence
     assert willrun.check(f"{path}:a").verdict == "runs"
 
 
@@ -207,15 +208,15 @@ def test_what_would_run_or_change_it_is_refused(image, python, package, words):
 
 
 @pytest.mark.parametrize(
-    ("command", "line"),
+    ("step", "line"),
     [
-        ('export LD_LIBRARY_PATH=/a"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"', "ENV LD_LIBRARY_PATH=/a:/old"),
-        ("export A='x $y'", r'ENV A="x \$y"'),
-        ("unset LD_PRELOAD", 'ENV LD_PRELOAD=""'),
-        ("sudo dnf install mesa-libGL", "RUN dnf install -y mesa-libGL"),
-        ("/usr/bin/python3 -m pip install a", "RUN /usr/bin/python3 -m pip install a"),
-        ("sudo modprobe nvidia", "sudo modprobe nvidia"),
+        (SetVariable("LD_LIBRARY_PATH", "/a", adds="path"), "ENV LD_LIBRARY_PATH=/a:/old"),
+        (SetVariable("A", "x $y"), r'ENV A="x \$y"'),
+        (SetVariable("LD_PRELOAD", None), 'ENV LD_PRELOAD=""'),
+        (SystemPackage("dnf", ("mesa-libGL",)), "RUN dnf install -y mesa-libGL"),
+        (Install(Installer("pip", "/usr/bin/python3"), ("a",)), "RUN /usr/bin/python3 -m pip install a"),
+        (Run(("sudo", "modprobe", "nvidia")), "sudo modprobe nvidia"),
     ],
 )
-def test_dockerfile_lines(command, line):
-    assert for_dockerfile(Fix(summary="", command=command), {"LD_LIBRARY_PATH": "/old"}).command == line
+def test_dockerfile_lines(step, line):
+    assert command_of(Fix("", (step,)).written_for("dockerfile", {"LD_LIBRARY_PATH": "/old"})) == line

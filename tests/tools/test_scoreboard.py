@@ -148,6 +148,13 @@ def test_a_case_that_cannot_be_built_is_not_a_pass(scoreboard):
     assert "| Working environments pass | 0 of 1 | 1 | **no** |" in output
 
 
+def test_tracebacks_are_those_of_the_broken_cases_and_must_show_a_cause(scoreboard):
+    rows = [{"id": "works", "imports": ["json"]}, {"id": "fails", "imports": ["absent"], "cause": "library-missing"}]
+    status, output = scoreboard("tracebacks", [{**row, "interpreter": sys.executable} for row in rows])
+    assert status == 1
+    assert "| The same cause as `check` | 0 of 1 | 1 | **no** |" in output
+
+
 def test_the_import_oracle_reports_what_differs_from_the_record(scoreboard):
     broken = {"cause": "library-missing", "error": "ModuleNotFoundError: No module named 'absent'"}
     rows = [

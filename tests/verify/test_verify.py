@@ -15,10 +15,12 @@ from tests.support.crashing import AVX, XOP
 from tests.support.emulation import PYTHON_HEADERS, x86_linux
 from tests.support.environments import build_wheel, install, make_venv, python_of, write_files
 from tests.support.tools import compile_native, tool
+from willrun._model import causes
 from willrun._model.findings import Finding
-from willrun._model.trials import Claim, Trial
-from willrun._verify.revision import VerificationHost, settle
+from willrun._verify.host import VerificationHost
+from willrun._verify.revision import settle
 from willrun._verify.trials import import_outcome
+from willrun._verify.values import Prediction, Trial
 
 pytestmark = x86_linux
 EXTENSION = """
@@ -141,8 +143,8 @@ def test_a_named_glibc_is_not_tested_by_this_one(tmp_path):
 
 
 def test_a_good_import_says_nothing_of_gpus():
-    finding = Finding(cause="gpu-arch-too-old", severity="error", confidence="likely", summary="")
-    claim = Claim(modules=("fast",), at_import=True, fatal=True)
+    finding = Finding(cause=causes.GPU_ARCH_TOO_OLD, severity="error", confidence="likely", summary="")
+    claim = Prediction(modules=("fast",), at_import=True, fatal=True)
     assert settle([(finding, claim)], [Trial(module="fast", result="imported")], {}, VerificationHost(where="")) == (
         [finding],
         [],

@@ -132,7 +132,8 @@ def explain(
     options = _options(locals())
     from io import BytesIO
 
-    from willrun._commands import explain as engine
+    from willrun._commands.explain import explain as explain_log
+    from willrun._logs.opening import read_file, read_stream
 
     if isinstance(text, PathLike):
         from willrun._crash.core.files import is_core_file
@@ -142,10 +143,10 @@ def explain(
             from willrun._report.outcome import core_json
 
             return report_from(core_json(explain_core(path, options, here=here)))
-        log = engine.read_file(fspath(text))
+        log = read_file(fspath(text))
     else:
-        log = engine.read(BytesIO(text.encode("utf-8", "replace") if isinstance(text, str) else text), "the text")
-    return report_from(report_json(for_host(engine.explain(log, options, here=here))))
+        log = read_stream(BytesIO(text.encode("utf-8", "replace") if isinstance(text, str) else text), "the text")
+    return report_from(report_json(for_host(explain_log(log, options, here=here))))
 
 
 def _options(arguments: dict[str, Any]) -> Options:

@@ -45,6 +45,8 @@ class Skipped:
 
 @dataclass(frozen=True, kw_only=True)
 class _Answer:
+    """What a report and each of its groups have in common."""
+
     verdict: Verdict
     machine: Mapping[str, Any] = field(repr=False, hash=False)
     """A profile, as in the JSON."""
@@ -71,6 +73,7 @@ class Report(_Answer):
 
 
 def report_from(document: dict[str, Any]) -> Report:
+    """The report that a command's JSON describes."""
     groups = tuple(Group(**_answer(group), names=tuple(group["names"])) for group in document["groups"])
     return Report(**_answer(document), groups=groups, _json=json.dumps(document))
 

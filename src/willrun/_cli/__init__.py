@@ -65,7 +65,7 @@ class _Stop:
 
 
 def _invoke(arguments: list[str]) -> int:
-    """Click's own `main` would turn a broken pipe into status 1, and any EOFError into an interrupt."""
+    """Run a command. Click's own `main` would turn a broken pipe into status 1, and EOFError into an interrupt."""
     import click
 
     from willrun._cli.commands import cli
@@ -110,6 +110,7 @@ def _let_go_of_streams() -> None:
 
 
 def main() -> None:
+    """Run the command line, and exit with its status."""
     stop = _Stop()
     try:
         try:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 
 import click
 
@@ -10,29 +9,32 @@ from willrun._cli.output import complain, progress, say, warn
 from willrun._fix.apply.applying import (
     Interrupted,
     apply_fix,
+    declined,
     describe,
     left_unfinished,
-    obstacle,
     require_changeable,
     restore,
+    unchanged,
 )
-from willrun._fix.apply.environment import Site
+from willrun._fix.apply.environment import LiveEnvironment
 from willrun._fix.apply.trying import try_fixes
 from willrun._model.errors import WillrunError
 from willrun._model.fixing import FixReport
 from willrun._model.options import Options
+from willrun._model.steps import Shell, user_shell
 from willrun._report.page import printable
-from willrun._report.shells import Shell, user_shell
 from willrun._verify.trials import require_runnable
 
 
-def open_site(targets: Sequence[str], options: Options, *, verify: bool, apply: bool, yes: bool) -> Site | None:
-    """Refuses what cannot work, before the search spends time on it."""
+def open_site(
+    targets: Sequence[str], options: Options, *, verify: bool, apply: bool, yes: bool
+) -> LiveEnvironment | None:
+    """The environment that `--verify` or `--apply` works on. What cannot work is refused before the search."""
     if yes and not apply:
         raise WillrunError("--yes answers the question of --apply; add that")
     if not (verify or apply):
         return None
-    site = Site(targets, options, lambda _: None)
+    site = LiveEnvironment(targets, options, lambda _: None)
     if verify:
         require_runnable(site.cpu)
     if apply:
@@ -41,27 +43,29 @@ def open_site(targets: Sequence[str], options: Options, *, verify: bool, apply: 
 
 
 def restore_site(targets: Sequence[str], options: Options) -> int:
+    """`--restore`: undo an unfinished `--apply`."""
     say(printable(restore(targets, options)))
     return 0
 
 
 def warn_if_unfinished(result: FixReport) -> None:
+    """Say so if an earlier `--apply` was cut off."""
     if message := left_unfinished(result.interpreter.prefix if result.interpreter else None):
         complain(message)
 
 
-def verified(result: FixReport, site: Site) -> FixReport:
+def verified(result: FixReport, site: LiveEnvironment) -> FixReport:
+    """`--verify`: the result after its fixes were tried in a scratch environment."""
     with progress() as site.progress:
         return try_fixes(result, site)
 
 
-def applied(result: FixReport, site: Site, shell: Shell | None, *, yes: bool) -> FixReport:
-    def unchanged(sentence: str) -> FixReport:
-        return replace(result, applied=False, outcome=(*result.outcome, sentence))
+def applied(result: FixReport, site: LiveEnvironment, shell: Shell | None, *, yes: bool) -> FixReport:
+    """`--apply`: ask, make the change, and say how it went."""
 
     shell = shell or user_shell(site.options.variables)
-    if (sentence := obstacle(result, site, shell)) or result.plan is None:
-        return unchanged(sentence or "")
+    if (answer := declined(result, site, shell)) or result.plan is None:
+        return answer or result
     with progress() as site.progress:
         lines = describe(result.plan, site)
     for line in (f"In {site.layout.prefix}:", *(f"  {line}" for line in lines)):
@@ -70,7 +74,7 @@ def applied(result: FixReport, site: Site, shell: Shell | None, *, yes: bool) ->
         if not (sys.stdin and sys.stdin.isatty()):
             raise WillrunError("there is no terminal to ask on, so nothing was changed; --yes applies without asking")
         if not click.confirm("Make this change?", err=True):
-            return unchanged("Nothing was changed.")
+            return unchanged(result)
     try:
         with progress() as site.progress:
             return apply_fix(result, result.plan, site, shell)
@@ -80,7 +84,7 @@ def applied(result: FixReport, site: Site, shell: Shell | None, *, yes: bool) ->
 
 
 def status(result: FixReport) -> int:
-    """After `--apply`, 0 means that no error is left."""
+    """The exit status. After `--apply`, 0 means that no error is left."""
     errors = result.errors
     if result.applied is None or not errors:
         return 0 if result.solved else 1

@@ -14,6 +14,7 @@ from willrun._report.fleet import write_nodes
 def describe_cluster(
     partition: str | None, timeout: float, extra: Sequence[str], options: Options, output: Output
 ) -> int:
+    """Ask each node what it has, print the answers, and return the exit status."""
     parts = (options.cpu, options.gpu, options.driver, options.cuda, options.os, options.glibc)
     if any(parts) or options.machine or options.root:
         raise click.UsageError("--slurm describes the nodes as they are, so it takes no other machine flag.")

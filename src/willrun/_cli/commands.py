@@ -29,6 +29,8 @@ _OBJECTS_PER_COLLECTION, _OBJECTS_IN_A_CHECK = 100_000, 2_000_000
 
 
 class _CheckByDefault(click.Group):
+    """Takes a command line that names no command for `check`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or self._belongs_to_check(args[0]):
             args = ["check", *args]
@@ -145,6 +147,4 @@ def machine(
 cli.add_command(fix)
 cli.add_command(run)
 cli.add_command(jupyter)
-
-
 cli.add_command(explain)

@@ -47,18 +47,19 @@ def explain(file: str | None, here: bool, cause: str | None, **flags: Any) -> in
         outcome = explain_core(path, options, here=here)
         output.emit(outcome, write_core, core_json)
         return 1 if outcome.report.verdict == "fails" else 3
-    from willrun._commands import explain as engine
+    from willrun._commands.explain import explain as explain_log
+    from willrun._logs.opening import read_file, read_stream
     from willrun._report.explanation import write_explanation
 
     if file not in (None, "-"):
-        log = engine.read_file(str(file))
+        log = read_file(str(file))
     elif sys.stdin is None:
         raise WillrunError("standard input is closed: name a file")
     else:
         if sys.stdin.isatty():
             complain(f"paste the text, then press {'Ctrl-Z and Enter' if sys.platform == 'win32' else 'Ctrl-D'}.")
-        log = engine.read(sys.stdin.buffer, "standard input")
-    report = engine.explain(log, options, here=here)
+        log = read_stream(sys.stdin.buffer, "standard input")
+    report = explain_log(log, options, here=here)
     output.emit(report, write_explanation, _json)
     return 1 if report.verdict == "fails" else 3
 

@@ -8,7 +8,7 @@ from willrun._cli.flags import machine_flags, output_flags, requirement_flags, s
 from willrun._cli.output import progress
 
 if TYPE_CHECKING:
-    from willrun._report.shells import Shell
+    from willrun._model.steps import Shell
 
 
 @click.command()

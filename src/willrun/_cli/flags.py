@@ -71,6 +71,7 @@ output_flags = _all(
 
 
 def split_flags(flags: dict[str, Any]) -> tuple["Options", Output]:
+    """The flags that say what to judge, and those that say how to print it."""
     from willrun._model.options import Options
 
     chosen, path = flags.pop("format"), flags.pop("output")

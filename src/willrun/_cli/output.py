@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from willrun._model.errors import WillrunError
 from willrun._report.page import Page, printable
 
-_WIDEST = 120
+_MAX_WIDTH = 120
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -45,6 +45,7 @@ def show(text: str, stream: TextIO | None = None) -> None:
 
 
 def say(line: str) -> None:
+    """Write a line to standard output."""
     show(f"{printable(line)}\n")
 
 
@@ -68,6 +69,7 @@ def _takes_escapes(terminal: TextIO) -> bool:
 
 
 def complain(message: str) -> None:
+    """Write one of willrun's own messages to standard error."""
     if sys.platform == "win32":
         from willrun._tree.drives import with_drives
 
@@ -77,20 +79,22 @@ def complain(message: str) -> None:
 
 def _terminal_width(stream: TextIO) -> int:
     try:
-        return os.get_terminal_size(stream.fileno()).columns or _WIDEST
+        return os.get_terminal_size(stream.fileno()).columns or _MAX_WIDTH
     except (OSError, ValueError):
-        return _WIDEST
+        return _MAX_WIDTH
 
 
 def _page_for(stream: TextIO) -> Page:
     asked = os.environ.get("COLUMNS", "")
     width = (int(asked) if asked.isdecimal() and len(asked) < 9 else 0) or _terminal_width(stream)
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and _takes_escapes(stream)
-    return Page(min(width, _WIDEST), colour=colour, encoding=stream.encoding or "utf-8")
+    return Page(min(width, _MAX_WIDTH), colour=colour, encoding=stream.encoding or "utf-8")
 
 
 @dataclass(frozen=True)
 class Output:
+    """The format and destination of a report."""
+
     format: str
     path: str | None
     verbose: bool
@@ -105,6 +109,7 @@ class Output:
             require_writable(self.path)
 
     def emit(self, result: Any, as_text: Callable[..., None], as_json: Callable[[Any], dict[str, Any]]) -> None:
+        """Write a result, with the writer that suits the format."""
         stream = sys.stderr if self.stderr else sys.stdout
         if sys.platform == "win32":
             from willrun._report.windows_paths import for_windows
@@ -123,7 +128,7 @@ class Output:
 
             text = as_html(result, as_text, verbose=self.verbose)
         else:
-            page = _page_for(stream) if self.path is None else Page(_WIDEST)
+            page = _page_for(stream) if self.path is None else Page(_MAX_WIDTH)
             as_text(page, result, verbose=self.verbose)
             text = page.text()
         if self.path is not None:

@@ -31,6 +31,7 @@ def _mode(path: str) -> int | None:
 
 
 def require_writable(path: str) -> None:
+    """Raise WillrunError, with the reason, if the file cannot be written."""
     with _explained(path):
         mode = _mode(path)
         if path.endswith(os.sep) or (mode is not None and stat.S_ISDIR(mode)):

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from willrun._model.causes import BY_ID
 from willrun._model.errors import WillrunError
 
 _WIDTH = 79
@@ -21,13 +22,9 @@ def _folder() -> Path:
     return shipped if shipped.is_dir() else package.parents[1] / "docs" / "causes"
 
 
-def known_causes() -> list[str]:
-    return sorted(page.stem for page in _folder().glob("*.md"))
-
-
 def cause_id(typed: str) -> str:
     """The id that was meant, also when it was copied from a report as `[driver-too-old, likely]`."""
-    name, known = typed.strip("[] ").partition(",")[0].lower().replace("_", "-"), known_causes()
+    name, known = typed.strip("[] ").partition(",")[0].lower().replace("_", "-"), sorted(BY_ID)
     if name in known:
         return name
     from difflib import get_close_matches

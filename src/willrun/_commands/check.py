@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from willrun._analysis.cache import cached_reports
 from willrun._commands.fix_hint import pointing_to_fix
-from willrun._commands.groups import merged
 from willrun._machine.resolve import resolve_machine
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Report
+from willrun._model.findings import Report, combined
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._target.base import Target
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 def check(
     specs: Sequence[str], options: Options, progress: Progress = lambda _: None, revise: "Revise | None" = None
 ) -> Report:
+    """Judge the targets on the machines that the options name. `revise` may change the report on each target."""
     if revise and needs_resolving(specs, options):
         raise WillrunError("--verify imports what is installed; install the requirements, or check them without it")
     if options.machines and not revise:
@@ -40,7 +40,7 @@ def check(
             (judge(each) if revise else cached_reports(each, [(machine, options)], judge))[0] for each in targets
         ]
     only_images = all(target.has_own_system for target in targets)
-    report = merged(reports[0].machine if reports and only_images else machine, reports)
+    report = combined(reports[0].machine if reports and only_images else machine, reports)
     imported = tuple(name for part in reports for name in part.imported or ()) if revise else None
     findings = report.findings if only_images else pointing_to_fix(report.findings, specs, options)
     return replace(report, findings=findings, imported=imported)

@@ -18,7 +18,7 @@ from willrun._tree import HostTree
 
 
 def explain_core(path: str, options: Options, *, here: bool = False) -> Outcome:
-    """The core is taken to come from another machine, unless `here` says otherwise."""
+    """Why the process in a core file died. It ran on another machine, unless `here` says otherwise."""
     if options.root is not None:
         raise WillrunError("--root does not apply to a core file, whose libraries are read at the paths that it gives")
     with open_core(path) as file:
@@ -27,6 +27,7 @@ def explain_core(path: str, options: Options, *, here: bool = False) -> Outcome:
 
 
 def judge_core(core: Core, path: str, options: Options, *, here: bool = False) -> Outcome:
+    """Why the process in an open core file died."""
     death = core.death
     machine = _machine(options, death.arch, here=here or options.python is not None)
     skipped = [Skipped(file=path, reason=limit) for limit in core.limits]
@@ -58,5 +59,6 @@ def _judge(crash: Crash, core: Core, cpu: Cpu) -> Finding:
         return judge_crash(crash, cpu, emulated=core.emulated)
     # Bytes that could not be read are not bytes that make no sense.
     finding = judge_crash(replace(crash, death=replace(death, address=None)), cpu, emulated=core.emulated)
-    ref = [f"It stopped in {death.file} at offset {death.offset or 0:#x}."] if death.file else []
-    return replace(finding, evidence=(*ref, *finding.evidence))
+    if death.file is None:
+        return finding
+    return finding.with_facts(f"It stopped in {death.file} at offset {death.offset or 0:#x}.", first=True)

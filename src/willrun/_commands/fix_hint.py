@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from willrun._model.findings import Finding
+from willrun._model.causes import Remedy
+from willrun._model.findings import Finding, Fix
 from willrun._model.options import Options
-from willrun._remedy.searching import search_can_help, search_fix
-from willrun._report.shells import run, user_shell
+from willrun._model.steps import Run, SetVariable, user_shell
 
 _FLAGS = {"imports": "--import", "requirements": "-r"}
 
@@ -17,6 +17,7 @@ def _shown(word: str) -> str:
 
 
 def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: Options) -> tuple[Finding, ...]:
+    """The findings, with the `willrun fix` command first among the fixes of each that its search can help."""
     words = ["willrun", "fix"]
     for name in (field.name for field in fields(options) if field.name != "machines"):
         value = getattr(options, name)
@@ -24,5 +25,16 @@ def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: 
             words += [_FLAGS.get(name, "--" + name.replace("_", "-")), _shown(each)]
     shown = list(map(_shown, specs))
     words += ["--", *shown] if any(spec.startswith("-") for spec in shown) else shown
-    first = search_fix(run(words, user_shell(options.variables)))
-    return tuple(replace(found, fixes=(first, *found.fixes)) if search_can_help(found) else found for found in findings)
+    summary = "Find a release or build that runs. This downloads wheels, and changes nothing."
+    first = Fix(summary, (Run(tuple(words)),), dialect=user_shell(options.variables))
+    return tuple(
+        replace(found, fixes=(first, *found.fixes)) if _search_can_help(found) else found for found in findings
+    )
+
+
+def _search_can_help(finding: Finding) -> bool:
+    """Whether another release can mend it. Where the first advice sets a variable, that is less trouble."""
+    if finding.severity != "error" or finding.package is None or finding.version is None:
+        return False
+    sets_variable = any(isinstance(step, SetVariable) for fix in finding.fixes[:1] for step in fix.steps[:1])
+    return bool(finding.cause.remedies & (Remedy.OTHER_RELEASE | Remedy.MATCHING_PAIR)) and not sets_variable

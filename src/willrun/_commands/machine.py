@@ -3,7 +3,8 @@
 from willrun._machine.resolve import resolve_machine
 from willrun._model.findings import Report, ranked
 from willrun._model.options import Options
-from willrun._rules.machine import judge_machine, unanswered
+from willrun._rules.driver.rule import unanswered
+from willrun._rules.machine import judge_machine
 
 
 def describe_machine(options: Options) -> Report:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from willrun._crash.ending import Ending
 from willrun._logs.transcript import Transcript
 from willrun._machine.resolve import resolve_machine
+from willrun._model.causes import CPU_ISA_MISSING, UNEXPLAINED_CRASH
 from willrun._model.crashes import Crash, Death, Frame, Outcome
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding, Report, Skipped, ranked
@@ -18,14 +19,13 @@ from willrun._model.machine import Machine
 from willrun._model.options import Options
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?(?i:\.exe)?")
-_SAYS_SIGILL = re.compile(r"illegal (?:hardware )?instruction|SIGILL|signal 4|\b132\b", re.IGNORECASE)
 _SIGKILL = 9
-_UNEXPLAINED = "unexplained-crash"
 
 
 def conclude(
     command: Sequence[str], ending: Ending, output: Transcript, stack: tuple[Frame, ...], options: Options
 ) -> Outcome:
+    """Say why a command failed, from its crashes first and from its output after."""
     # Programs kill their own helpers every day.
     deaths = [d for d in ending.deaths if d.signal != _SIGKILL or not d.child or (d.out_of_memory and ending.status)]
     failed = bool(deaths or ending.status) and not ending.interrupted
@@ -78,22 +78,25 @@ def _python(command: Sequence[str], ending: Ending, options: Options) -> str | N
 
 def _from_output(output: Transcript, machine: Machine, options: Options) -> list[Finding]:
     """The environment is read only if the output shows a symptom: most failures are ordinary ones."""
-    from willrun._commands.explain import diagnose, explain
+    from willrun._commands.explain import explain
+    from willrun._rules.diagnosis import diagnose
 
     log = output.log()
     report = diagnose(log, machine)
-    if options.python and any(found.severity != "note" and found.cause != _UNEXPLAINED for found in report.findings):
+    if options.python and any(
+        found.severity != "note" and found.cause != UNEXPLAINED_CRASH for found in report.findings
+    ):
         with suppress(WillrunError):
             report = explain(log, options, here=True)
-    return [found for found in report.findings if found.cause != _UNEXPLAINED]
+    return [found for found in report.findings if found.cause != UNEXPLAINED_CRASH]
 
 
 def _joined(seen: list[Finding], said: list[Finding], crashes: Sequence[Crash], options: Options) -> list[Finding]:
     """What was seen outranks what a shell or faulthandler printed about it."""
     if any(crash.death.origin for crash in crashes):
         # The tracer saw every SIGILL. A library's own complaint about the CPU still stands.
-        said = [f for f in said if f.cause != "cpu-isa-missing" or not _SAYS_SIGILL.search(" ".join(f.evidence))]
-    elif guess := next((found for found in seen if found.cause == "cpu-isa-missing"), None):
+        said = [found for found in said if not any(quote.kind == "sigill" for quote in found.evidence.quotes)]
+    elif guess := next((found for found in seen if found.cause == CPU_ISA_MISSING), None):
         said = [found for found in said if found.cause != guess.cause]
         seen = [*(_read_binaries(guess, crashes[0].stack, options) or [guess]), *(f for f in seen if f is not guess)]
     if any(found.severity == "error" for found in said):
@@ -104,7 +107,6 @@ def _joined(seen: list[Finding], said: list[Finding], crashes: Sequence[Crash], 
 def _read_binaries(guess: Finding, stack: tuple[Frame, ...], options: Options) -> list[Finding]:
     """Without a tracer there is no address, but the packages on the Python stack can be read."""
     from willrun._commands.check import check
-    from willrun._rules.wording import is_symptom
 
     try:
         report = check([], options) if options.python else None
@@ -115,8 +117,9 @@ def _read_binaries(guess: Finding, stack: tuple[Frame, ...], options: Options) -
     suspects = [f for f in found if f"/{(f.file or '').partition('/')[0]}/" in paths] or found
     if not suspects:
         return []
-    evidence = (*(line for line in suspects[0].evidence if not is_symptom(line)), *guess.evidence)
-    return [replace(suspects[0], severity="error", confidence="likely", evidence=evidence)]
+    return [
+        replace(suspects[0].with_facts(*guess.evidence.facts), severity="error", confidence="likely", source="crash")
+    ]
 
 
 def _limits(ending: Ending, deaths: Sequence[Death], *, emulated: bool) -> list[Skipped]:

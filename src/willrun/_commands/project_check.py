@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from willrun._commands.check import check
-from willrun._commands.groups import merged, of_groups
+from willrun._commands.groups import of_groups
 from willrun._commands.project_settings import Acceptance, Promise, Table, find_table, read_table
 from willrun._machine.resolve import resolve_machine
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Finding, Group, Report, Skipped, ranked
+from willrun._model.findings import Finding, Group, Report, Skipped, combined, ranked
 from willrun._model.fleet import Fleet, Node
 from willrun._model.machine import Machine
 from willrun._model.options import Options
@@ -36,6 +36,7 @@ def check_project(
     verify: bool = False,
     timeout: float | None = None,
 ) -> Report:
+    """`check`, with the machines and the policy of the project's table."""
     if config is not None and no_config:
         raise WillrunError("--config and --no-config cannot be given together")
     table = Table() if no_config else find_table() if config is None else read_table(config)
@@ -114,7 +115,7 @@ def _check_promises(specs: Sequence[str], options: Options, table: Table, progre
     if not parts:
         return Report(machine=Machine(), skipped=tuple(unfit))
     remarks += [f"Could not tell for {item.file}: {item.reason}." for item in unfit]
-    report = of_groups([Group(names=(name,), report=merged(own[0].machine, own)) for name, own in parts.items()])
+    report = of_groups([Group(names=(name,), report=combined(own[0].machine, own)) for name, own in parts.items()])
     return replace(report, skipped=(*unfit, *report.skipped), remarks=tuple(remarks))
 
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from willrun._model.causes import BY_ID
 from willrun._model.documents import parse_toml
 from willrun._model.environment import canonical
 from willrun._model.errors import UnreadableError, WillrunError
@@ -19,7 +20,7 @@ from willrun._tree.inputs import read_input
 _FACTS = {"cpu": "x86-64-v2", "gpu": "T4", "driver": "535", "cuda": "12.4", "glibc": "2.17", "os": "macos-11"}
 _MACHINE_KEYS = ("name", "profile", *_FACTS)
 _ACCEPT_KEYS = ("cause", "package", "file", "machine", "reason")
-_LARGEST = 4 << 20
+_MAX_SIZE = 4 << 20
 _MAX_ROWS = 1000
 _MAX_TEXT = 4096
 _OUR_TABLE = re.compile(r"""(?m)^[ \t\[]*(?:tool[ ."']+)?willrun["' ]*[\].]""")
@@ -27,12 +28,16 @@ _OUR_TABLE = re.compile(r"""(?m)^[ \t\[]*(?:tool[ ."']+)?willrun["' ]*[\].]""")
 
 @dataclass(frozen=True)
 class Promise:
+    """A machine on which the project promises to run."""
+
     name: str
     flags: Options
 
 
 @dataclass(frozen=True, kw_only=True)
 class Acceptance:
+    """Findings that the project knows of and lets pass."""
+
     cause: str
     reason: str
     package: str | None = None
@@ -42,7 +47,7 @@ class Acceptance:
     def covers(self, finding: Finding) -> bool:
         path = finding.file or ""
         return (
-            finding.cause == self.cause
+            finding.cause.id == self.cause
             and (self.package is None or canonical(self.package) == canonical(finding.package or ""))
             and (self.file is None or fnmatchcase(path, self.file) or fnmatchcase(path, f"*/{self.file}"))
         )
@@ -54,6 +59,8 @@ class Acceptance:
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
+    """A project's `[tool.willrun]` table."""
+
     path: str = ""
     machines: tuple[Promise, ...] = ()
     accept: tuple[Acceptance, ...] = ()
@@ -76,6 +83,7 @@ def find_table() -> Table:
 
 
 def read_table(path: str) -> Table:
+    """The table in a file that must have one."""
     if table := _load(os.path.expanduser(path), named=True):
         return table
     raise WillrunError(f"{path}: it has no [tool.willrun] table")
@@ -83,7 +91,7 @@ def read_table(path: str) -> Table:
 
 def _load(path: str, *, named: bool) -> Table | None:
     try:
-        text = read_input(path, _LARGEST, pipes=named)
+        text = read_input(path, _MAX_SIZE, pipes=named)
     except UnreadableError as error:
         advice = "" if named else "; --no-config skips it"
         raise WillrunError(f"cannot read {path}: {error.reason}{advice}") from None
@@ -158,15 +166,13 @@ def _promise(row: dict[str, Any], where: str, folder: str) -> Promise:
 
 
 def _acceptance(row: dict[str, Any], where: str, machines: Collection[str]) -> Acceptance:
-    from willrun._commands.cause_pages import known_causes
-
     _require_keys(row, _ACCEPT_KEYS, where)
     if "cause" not in row:
         raise WillrunError(f"{where}it needs a cause: the id that the report shows in brackets")
     if "reason" not in row:
         raise WillrunError(f"{where}it needs a reason, which the report shows with the finding")
     accepted = Acceptance(**{key: _text(key, value, where) for key, value in row.items()})
-    _require_one_of(accepted.cause, known_causes(), f"{where}there is no cause")
+    _require_one_of(accepted.cause, sorted(BY_ID), f"{where}there is no cause")
     if accepted.machine and machines:
         _require_one_of(accepted.machine, machines, f"{where}there is no machine")
     return accepted

@@ -17,16 +17,17 @@ from willrun._model.errors import WillrunError
 from willrun._model.findings import Report
 from willrun._model.machine import Cpu, runs_on
 from willrun._model.options import Options
-from willrun._model.trials import Trial
 from willrun._rules.judging import affected_by
 from willrun._target.base import Target
 from willrun._target.opening import Progress
 from willrun._target.system import is_below
 from willrun._tree import HostTree
 from willrun._tree.writing import scratch_folder
-from willrun._verify.predictions import Predictions
-from willrun._verify.revision import CPU_CAUSES, LIBC_CAUSES, SYSTEM_CAUSES, VerificationHost, settle
+from willrun._verify.host import VerificationHost, emulated_cpu, verification_host
+from willrun._verify.predictions import Predictor
+from willrun._verify.revision import settle
 from willrun._verify.trials import TIMEOUT, import_outcome, require_runnable
+from willrun._verify.values import Trial
 
 _PIECE = 1 << 20
 
@@ -34,6 +35,7 @@ _PIECE = 1 << 20
 def verify(
     specs: Sequence[str], options: Options, timeout: float | None = None, progress: Progress = lambda _: None
 ) -> Report:
+    """Check the targets, and let real imports confirm or withdraw the findings."""
     timeout = TIMEOUT if timeout is None else timeout
     if not 0 < timeout < math.inf:
         raise WillrunError(f"--timeout {timeout:g}: give a number of seconds above 0")
@@ -44,26 +46,6 @@ def verify(
     require_runnable(cpu)
     revise = partial(_revise, options, cpu, verification_host(options, machine.cpu, cpu), timeout, progress)
     return check(specs, options, progress, revise)
-
-
-def emulated_cpu(cpu: Cpu) -> Cpu | None:
-    """The CPU to emulate; None if it is this one, or nothing is known of it."""
-    here = probe_cpu()
-    same = cpu.arch in (None, here.arch) and cpu.features in (None, here.features)
-    return None if same else replace(cpu, arch=cpu.arch or here.arch)
-
-
-def verification_host(options: Options, named: Cpu, emulated: Cpu | None) -> VerificationHost:
-    unreal = CPU_CAUSES if named.features is None and options.machine else frozenset()
-    if any(flag is not None for flag in (options.machine, options.root, options.os)):
-        unreal |= SYSTEM_CAUSES
-    if options.glibc is not None:
-        unreal |= LIBC_CAUSES
-    return VerificationHost(
-        where=f"under qemu as {emulated.name or emulated.generation or 'that CPU'}" if emulated else "here",
-        unreal=unreal,
-        real_gpus=not (options.machine or options.root or options.gpu or options.driver or options.cuda or emulated),
-    )
 
 
 def _revise(
@@ -77,9 +59,9 @@ def _revise(
     report: Report,
 ) -> Report:
     target, python = analysis.target, _python(analysis.target)
-    predictions = Predictions(analysis, survey, options.imports)
-    claims = [(finding, predictions.claim(finding)) for finding in report.findings]
-    modules = options.imports or predictions.suspects(claims, report, host, all_native=cpu is not None)
+    predictor = Predictor(analysis, survey, options.imports)
+    predictions = [(finding, predictor.predict(finding)) for finding in report.findings]
+    modules = options.imports or predictor.suspects(predictions, report, host, all_native=cpu is not None)
     trials: list[Trial] = []
     with _import_folders(target, needed=bool(modules)) as folders:
         for module in dict.fromkeys(modules):
@@ -88,10 +70,10 @@ def _revise(
             after = [trial.module for trial in trials if options.imports and trial.result == "imported"]
             trial = import_outcome(python, module, cpu, target.imports.variables, timeout, after=after, folders=folders)
             trials.append(_in_wheel(trial, folders[0], target) if target.files_are_packed else trial)
-    findings, unclear = settle(claims, trials, predictions.owners, host)
+    findings, unclear = settle(predictions, trials, predictor.owners, host)
     imported = [trial.module for trial in trials if trial.result == "imported"]
-    answered = {name for name, askers in predictions.source_doubts().items() if askers <= set(imported)}
-    owners = predictions.owners
+    answered = {name for name, askers in predictor.source_doubts().items() if askers <= set(imported)}
+    owners = predictor.owners
     broken = {owners[t.module].name for t in trials if t.module in owners and any(map(host.shows, t.findings))}
     blamed = {finding.package for finding in findings if finding.severity == "error"}
     return replace(
@@ -150,6 +132,7 @@ def _in_wheel(trial: Trial, scratch: str, target: Target) -> Trial:
         return text.replace(scratch, target.tree.resolve(target.packages[0].location))
 
     findings = tuple(
-        replace(f, summary=moved(f.summary), evidence=tuple(map(moved, f.evidence))) for f in trial.findings
+        replace(f, summary=moved(f.summary), evidence=replace(f.evidence, facts=tuple(map(moved, f.evidence.facts))))
+        for f in trial.findings
     )
     return replace(trial, detail=moved(trial.detail), loaded=frozenset(map(moved, trial.loaded)), findings=findings)

@@ -8,6 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from willrun._model.steps import Run, SetVariable
+
 
 @dataclass(frozen=True, kw_only=True)
 class Compiler:
@@ -34,20 +36,21 @@ class Cache:
     """The default, below the home folder."""
     for_python: str
     """Matches the subfolders for a Python `{major}`, `{minor}`."""
-    clear: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Framework:
+    """What advice needs to know about one GPU framework."""
+
     name: str
     packages: str
     """A pattern of canonical distribution names."""
     libraries: str = "(?!)"
     """A pattern of the libraries that it, and code built on it, link."""
     target: str = "Set CMake's -DCMAKE_CUDA_ARCHITECTURES={number}, or nvcc's -arch=sm_{number}."
-    target_command: str | None = None
+    target_steps: tuple[SetVariable | Run, ...] = ()
     on_cpu: str = "Hide the GPU, so that it falls back to the CPU if it can."
-    on_cpu_command: str | None = 'export CUDA_VISIBLE_DEVICES=""'
+    on_cpu_steps: tuple[SetVariable, ...] = (SetVariable("CUDA_VISIBLE_DEVICES", ""),)
     gpu_build: str | None = None
     """How to get GPU support, for a framework whose CPU build has the same import name."""
     plugins: str = "(?!)"
@@ -63,7 +66,7 @@ FRAMEWORKS = (
         packages="(py)?torch",
         libraries=r"lib(c10|torch)(_\w+)?\.so",
         target="Set TORCH_CUDA_ARCH_LIST.",
-        target_command='export TORCH_CUDA_ARCH_LIST="{dotted}"',
+        target_steps=(SetVariable("TORCH_CUDA_ARCH_LIST", "{dotted}"),),
         on_cpu='Use device="cpu", or hide the GPU.',
         gpu_build="Install torch's build for your GPU, for instance with uv's --torch-backend=auto.",
         plugins="libtorch",
@@ -79,8 +82,11 @@ FRAMEWORKS = (
         packages="(tensorflow|tf-nightly)(-cpu|-gpu|-base|-intel)?",
         libraries=r"libtensorflow_\w+\.so.*",
         target="Set the compute capability for ./configure.",
-        target_command="export TF_CUDA_COMPUTE_CAPABILITIES={dotted} HERMETIC_CUDA_COMPUTE_CAPABILITIES={dotted}",
-        on_cpu_command="export CUDA_VISIBLE_DEVICES=-1",
+        target_steps=(
+            SetVariable("TF_CUDA_COMPUTE_CAPABILITIES", "{dotted}"),
+            SetVariable("HERMETIC_CUDA_COMPUTE_CAPABILITIES", "{dotted}"),
+        ),
+        on_cpu_steps=(SetVariable("CUDA_VISIBLE_DEVICES", "-1"),),
         gpu_build='Install "tensorflow[and-cuda]" (tensorflow-gpu for 1.x).',
         plugins="libtensorflow(-cc)?",
     ),
@@ -89,7 +95,7 @@ FRAMEWORKS = (
         packages=r"jaxlib|jax-cuda\d+-\w+",
         target="Pass --cuda_compute_capabilities=sm_{number} to build/build.py.",
         on_cpu="Set JAX's platform.",
-        on_cpu_command="export JAX_PLATFORMS=cpu",
+        on_cpu_steps=(SetVariable("JAX_PLATFORMS", "cpu"),),
         gpu_build='Install JAX with its CUDA extra, such as "jax[cuda12]".',
         plugins=r"jax-(cuda|rocm)\d+-\w+",
     ),
@@ -97,16 +103,18 @@ FRAMEWORKS = (
         name="Theano",
         packages="theano",
         target="Set nvcc.flags, and clear the compile cache, which holds code for the old target.",
-        target_command='export THEANO_FLAGS="$THEANO_FLAGS,nvcc.flags=-arch=sm_{number}" && theano-cache purge',
+        target_steps=(
+            SetVariable("THEANO_FLAGS", "nvcc.flags=-arch=sm_{number}", adds="option"),
+            Run(("theano-cache", "purge")),
+        ),
         on_cpu="Set Theano's device.",
-        on_cpu_command='export THEANO_FLAGS="$THEANO_FLAGS,device=cpu"',
+        on_cpu_steps=(SetVariable("THEANO_FLAGS", "device=cpu", adds="option"),),
         compiler=Compiler(tool="nvcc", essential=True, default_target_until=(0, 10), nvrtc_from=(0, 10)),
         cache=Cache(
             variable="THEANO_FLAGS",
             pattern=r"(?:^|,)\s*base_compiledir=([^,]+)",
             folder=".theano",
             for_python=r"compiledir_.*-{major}\.{minor}\.[^-]+-\d+",
-            clear="theano-cache purge",
         ),
     ),
     Framework(
@@ -115,16 +123,16 @@ FRAMEWORKS = (
         libraries=r"libcaffe(-nv)?\.so.*",
         target="In Makefile.config: CUDA_ARCH := -gencode arch=compute_{number},code=sm_{number}. Then `make clean`.",
         on_cpu="Call caffe.set_mode_cpu(), set solver_mode: CPU, or build with CPU_ONLY := 1.",
-        on_cpu_command=None,
+        on_cpu_steps=(),
     ),
     Framework(
         name="Kaldi",
         packages="kaldi",
         libraries=r"libkaldi-[\w-]+\.so.*",
         target="Configure it for this card, then `make clean`.",
-        target_command='./configure --cuda-arch="-gencode arch=compute_{number},code=sm_{number}"',
+        target_steps=(Run(("./configure", "--cuda-arch=-gencode arch=compute_{number},code=sm_{number}")),),
         on_cpu="Pass --use-gpu=no, or configure with --use-cuda=no.",
-        on_cpu_command=None,
+        on_cpu_steps=(),
     ),
     Framework(
         name="MXNet",
@@ -132,7 +140,7 @@ FRAMEWORKS = (
         libraries=r"libmxnet\.so",
         target="Set CMake's -DMXNET_CUDA_ARCH={dotted}.",
         on_cpu="Use ctx=mx.cpu().",
-        on_cpu_command=None,
+        on_cpu_steps=(),
         gpu_build="Install the mxnet-cu package for your CUDA version.",
     ),
     Framework(
@@ -147,7 +155,7 @@ FRAMEWORKS = (
         packages="onnxruntime(-gpu)?",
         target="Pass --cmake_extra_defines CMAKE_CUDA_ARCHITECTURES={number} to build.sh.",
         on_cpu='Pass providers=["CPUExecutionProvider"].',
-        on_cpu_command=None,
+        on_cpu_steps=(),
         gpu_build="Uninstall onnxruntime and install onnxruntime-gpu.",
     ),
     Framework(
@@ -155,7 +163,7 @@ FRAMEWORKS = (
         packages="llama-cpp(-python)?",
         libraries=r"libggml[\w-]*\.so.*",
         target="Set CMake's architectures.",
-        target_command='export CMAKE_ARGS="-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES={number}"',
+        target_steps=(SetVariable("CMAKE_ARGS", "-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES={number}"),),
         gpu_build='Build it again with CMAKE_ARGS="-DGGML_CUDA=on".',
     ),
     Framework(
@@ -163,36 +171,36 @@ FRAMEWORKS = (
         packages="(lib|py-)?opencv(-contrib)?(-python)?(-headless)?",
         target="Set CMake's -DCUDA_ARCH_BIN={dotted}.",
         on_cpu="Use the functions outside cv::cuda.",
-        on_cpu_command=None,
+        on_cpu_steps=(),
     ),
     Framework(
         name="CuPy",
         packages=r"cupy(-cuda\d+x?|-core)?",
         target="Set the target for CuPy's build.",
-        target_command='export CUPY_NVCC_GENERATE_CODE="arch=compute_{number},code=sm_{number}"',
+        target_steps=(SetVariable("CUPY_NVCC_GENERATE_CODE", "arch=compute_{number},code=sm_{number}"),),
         on_cpu="Use NumPy, which has the same functions.",
-        on_cpu_command=None,
+        on_cpu_steps=(),
         compiler=Compiler(tool="nvrtc", essential=True),
     ),
     Framework(
         name="PyCUDA",
         packages="pycuda",
         on_cpu="That takes other code, such as NumPy's: PyCUDA itself has no CPU mode.",
-        on_cpu_command=None,
+        on_cpu_steps=(),
         compiler=Compiler(tool="nvcc", essential=True),
     ),
     Framework(
         name="Numba",
         packages="numba(-cuda)?",
         on_cpu="Use Numba's simulator, or @njit.",
-        on_cpu_command="export NUMBA_ENABLE_CUDASIM=1",
+        on_cpu_steps=(SetVariable("NUMBA_ENABLE_CUDASIM", "1"),),
         compiler=Compiler(tool="nvvm", essential=False),
     ),
     Framework(
         name="Triton",
         packages="(pytorch-)?triton",
         on_cpu="Do without torch.compile, or use Triton's interpreter.",
-        on_cpu_command="export TRITON_INTERPRET=1",
+        on_cpu_steps=(SetVariable("TRITON_INTERPRET", "1"),),
         compiler=Compiler(tool="ptxas", essential=False),
     ),
     Framework(name="DeepSpeed", packages="deepspeed", compiler=Compiler(tool="nvcc", essential=False)),
@@ -200,7 +208,7 @@ FRAMEWORKS = (
 
 
 def framework_of(package: str | None, libraries: tuple[str, ...] = ()) -> Framework:
-    """By its canonical package name, or else by what its code links."""
+    """The framework of some code, by its canonical package name, or else by what its code links."""
     for row in FRAMEWORKS:
         if package and re.fullmatch(row.packages, package):
             return row

@@ -26,18 +26,25 @@ _RETURN_STRINGS = (
     "::InitializationErrorString()",
     "::empty_string_",
 )
+# The projects that own well-known namespaces. From general knowledge.
+_PROJECTS = {
+    "cv": "OpenCV", "at": "PyTorch", "c10": "PyTorch", "c10d": "PyTorch", "torch": "PyTorch", "caffe2": "PyTorch",
+    "tensorflow": "TensorFlow", "tsl": "TensorFlow", "google": "protobuf, glog or gflags", "boost": "Boost",
+    "absl": "Abseil", "arrow": "Arrow", "leveldb": "LevelDB", "H5": "HDF5", "nvinfer1": "TensorRT", "tbb": "oneTBB",
+    "fst": "OpenFst", "caffe": "Caffe", "YAML": "yaml-cpp", "gflags": "gflags",
+}  # fmt: skip
 
 
-def release_marked_by(symbols: Iterable[str]) -> str | None:
-    """The release, such as `OpenCV 2`, that alone has one of the symbols."""
-    return next((release for symbol in symbols for start, _, release in _MARKERS if symbol.startswith(start)), None)
-
-
-def release_named_by(names: Iterable[str]) -> str | None:
-    """The release that alone has one of these demangled names, as a linker prints them."""
-    return next((release for name in names for _, start, release in _MARKERS if name.startswith(start)), None)
+def release_marked_by(names: Iterable[str]) -> str | None:
+    """The release, such as `OpenCV 2`, that alone has one of the symbols. They may be mangled or not."""
+    return next((release for name in names for *starts, release in _MARKERS if name.startswith(tuple(starts))), None)
 
 
 def needs_string_abi(name: str) -> bool:
-    """Whether a demangled name is that of a function that is known to return a `std::string`."""
+    """Whether a demangled name is that of a function which is known to return a `std::string`."""
     return name.removesuffix(" const").endswith(_RETURN_STRINGS)
+
+
+def project_of(namespace: str) -> str | None:
+    """The project that owns a C++ namespace."""
+    return _PROJECTS.get(namespace)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from willrun._knowledge.signatures import signatures
 from willrun._logs.log import Hit, Log
-from willrun._model.logs import Line
+from willrun._model.logs import Quote
 
 _MAX_HITS = 400
 """Of one signature. Later ones are nearly always repeats."""
@@ -33,11 +33,9 @@ _HIDING = ("harmless", "bug")
 
 
 @dataclass(frozen=True)
-class Symptom:
-    kind: str
-    text: str
-    """What matched."""
-    lines: tuple[Line, ...]
+class Symptom(Quote):
+    """A match of a signature, with the values that it gives. A value that it does not give is empty."""
+
     values: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __getitem__(self, name: str) -> str:
@@ -45,11 +43,12 @@ class Symptom:
 
 
 def keywords() -> frozenset[str]:
+    """The words of which each signature contains one."""
     return frozenset(signature.keyword for signature in signatures())
 
 
 def find_symptoms(log: Log) -> list[Symptom]:
-    """In the order of the text."""
+    """The symptoms in a log, in the order of the text."""
     found = []
     for signature in signatures():
         keyword = signature.keyword

@@ -29,9 +29,9 @@ class Transcript:
 
     def _hand_over(self) -> "LogCollector":
         if self._collector is None:
-            from willrun._commands.explain import collector
+            from willrun._logs.opening import new_collector
 
-            self._collector = collector()
+            self._collector = new_collector()
         self._collector.feed(bytes(self._held))
         self._held.clear()
         return self._collector

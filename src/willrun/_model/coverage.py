@@ -8,6 +8,8 @@ from willrun._model.gpu import GpuTarget
 
 @dataclass(frozen=True, kw_only=True)
 class Coverage:
+    """The CPUs and GPUs that one package runs on."""
+
     name: str
     """A package with its version, or a lone file."""
     arch: str | None

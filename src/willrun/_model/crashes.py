@@ -1,5 +1,6 @@
 """The death of a process."""
 
+import signal
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -68,3 +69,11 @@ class Outcome:
     traced: bool = False
     interrupted: bool = False
     """Whether Ctrl-C at the terminal ended it."""
+
+
+def signal_name(number: int) -> str:
+    """Such as SIGILL."""
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

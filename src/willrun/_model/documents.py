@@ -17,6 +17,7 @@ _DEEP_KEY = rf"\.(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{MAX_NESTING - 1}}}"
 
 
 def parse_json(text: str) -> Any:
+    """The value in a JSON text."""
     import json
 
     try:
@@ -30,6 +31,7 @@ def parse_json(text: str) -> Any:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    """The tables in a TOML text."""
     import tomllib
 
     # The time and memory that tomllib takes grow with the square of a key's parts.

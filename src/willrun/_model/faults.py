@@ -1,4 +1,4 @@
-"""What would stop the dynamic loader. Rules decide the cause of each."""
+"""What stops the dynamic loader. The loader model gives whole faults, and a log those parts that it shows."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,13 +33,20 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
+    """One reason for which a file does not load. The rules decide its cause."""
+
     file: FileRef
     """The file whose demand is not met, or which is itself refused."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MissingLibrary(Fault):
+    """A library that cannot be found."""
+
     name: str
+    """Empty if a log does not say which."""
+    linking: bool = False
+    """Whether the linker misses it, rather than the loader."""
     looked: tuple[Look, ...] = ()
     foreign: tuple[tuple[FileRef, Header], ...] = ()
     """Files of that name that were passed over as built for another processor."""
@@ -60,6 +67,8 @@ class UnknownLibrary(Fault):
 
 @dataclass(frozen=True, kw_only=True)
 class Unreadable(Fault):
+    """A file that could not be read, or is broken."""
+
     reason: str
     error: type[UnreadableError]
     """Tells a file that was read and found broken from one that was not read at all."""
@@ -69,8 +78,8 @@ class Unreadable(Fault):
 class Foreign(Fault):
     """A file for another processor or operating system."""
 
-    header: Header
-    expected: str
+    header: Header | None = None
+    expected: str | None = None
     """The architecture of the process."""
 
 
@@ -78,28 +87,34 @@ class Foreign(Fault):
 class OtherPython(Fault):
     """An extension module whose name is tagged for another interpreter."""
 
-    module: str
+    module: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class OldSystem(Fault):
-    minimum: tuple[int, ...]
+    """A file for a later release of the operating system."""
+
+    minimum: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExecutableStack(Fault):
-    glibc: str
+    """A library that asks for an executable stack, where that is refused."""
+
+    glibc: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MissingVersions(Fault):
+    """A library that is found, but lacks symbol versions that the file needs."""
+
     provider: Provider
     versions: tuple[str, ...]
     hidden: Provider | None = None
     """A copy later in the search order that has them all."""
 
 
-Nearness = Literal["elsewhere", "string-abi", "parameters", "member", "namespace", "version", "unknown"]
+Nearness = Literal["elsewhere", "string-abi", "parameters", "member", "namespace", "version", "unknown", "unread"]
 """How close a library comes to a missing symbol, closest first:
 
 - `elsewhere`: a library that is not in scope defines it exactly.
@@ -108,11 +123,15 @@ Nearness = Literal["elsewhere", "string-abi", "parameters", "member", "namespace
 - `member`: its class is there, without this member.
 - `namespace`: only its namespace, or the prefix of a C name, is there.
 - `version`: it is defined under another symbol version.
+- `unknown`: no library comes close.
+- `unread`: a log names the symbol, and there are no libraries to compare it with.
 """
 
 
 @dataclass(frozen=True, kw_only=True)
 class MissingSymbol:
+    """A symbol that nothing in scope defines, and what comes closest to it."""
+
     symbol: str
     readable: str
     version: str | None = None
@@ -127,6 +146,8 @@ class MissingSymbol:
 
 @dataclass(frozen=True, kw_only=True)
 class MissingSymbols(Fault):
+    """The symbols of one file that the loader cannot bind."""
+
     symbols: tuple[MissingSymbol, ...]
     glibc_build: bool = False
     """Whether the file was linked against glibc."""
@@ -134,6 +155,8 @@ class MissingSymbols(Fault):
     """Whether the failure waits for the first call."""
     preceded: bool = False
     """Whether a missing library stops the loader before it gets to symbols."""
+    linking: bool = False
+    """Whether the linker misses them, rather than the loader."""
     plain_library: bool = False
     """Whether what was opened is no Python extension, so that another program may be its real host."""
 

@@ -4,11 +4,7 @@ from dataclasses import dataclass
 
 from willrun._model.environment import Interpreter
 from willrun._model.findings import Finding, Fix, Report, Skipped
-from willrun._model.plans import Plan
-
-
-def errors_of(report: Report) -> list[Finding]:
-    return [finding for finding in report.findings if finding.severity == "error"]
+from willrun._model.steps import Plan
 
 
 def new_doubts(before: Report, after: Report) -> list[Skipped]:
@@ -19,6 +15,8 @@ def new_doubts(before: Report, after: Report) -> list[Skipped]:
 
 @dataclass(frozen=True, kw_only=True)
 class FixReport:
+    """The answer of `willrun fix`."""
+
     report: Report
     """What `check` says, with the checked fixes first in each finding."""
     joint: Fix | None = None
@@ -30,6 +28,8 @@ class FixReport:
     interpreter: Interpreter | None = None
     outcome: tuple[str, ...] = ()
     """Sentences on what `--verify` and `--apply` did."""
+    left_to_shell: Fix | None = None
+    """The variables that `--apply` cannot set for the user."""
     applied: bool | None = None
     """Whether `--apply` left the change in place; None if it was not asked for."""
 
@@ -39,7 +39,7 @@ class FixReport:
 
     @property
     def errors(self) -> list[Finding]:
-        return errors_of(self.report)
+        return self.report.errors
 
     @property
     def unsolved(self) -> tuple[Finding, ...]:

@@ -10,6 +10,8 @@ Scheduler = Literal["slurm", "kubernetes"]
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
+    """One named machine of a cluster, or of a project's list."""
+
     name: str
     machine: Machine | None
     """Without a name, so that like machines are equal. None when nothing is known, for the reason in `problem`."""
@@ -24,6 +26,19 @@ class Node:
 
 @dataclass(frozen=True, kw_only=True)
 class Fleet:
+    """The machines that one check is for."""
+
     nodes: tuple[Node, ...]
     scheduler: Scheduler | None = "slurm"
     """Whose syntax the report ends with; None for machines that are not a cluster."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a scheduler keeps a job off the machines where it is not known to run."""
+
+    scheduler: Scheduler
+    excluded: tuple[str, ...]
+    """The names of nodes to keep off."""
+    labels: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The Kubernetes labels that a node must have, each with the values that will do."""

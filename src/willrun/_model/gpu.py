@@ -9,6 +9,8 @@ Capability = tuple[int, int]
 
 @dataclass(frozen=True, kw_only=True)
 class Gpu:
+    """One graphics card."""
+
     vendor: Literal["nvidia", "amd"] = "nvidia"
     name: str | None = None
     capabilities: tuple[Capability, ...] = ()

@@ -8,10 +8,23 @@ from willrun._model.machine import Machine
 
 
 class Line(NamedTuple):
+    """One line of a log."""
+
     number: int
     """In the text as it was given, from 1."""
     text: str
     """Without colour, quoting, boxes, timestamps or rank prefixes."""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A part of a log that shows a failure."""
+
+    kind: str
+    """The symptom, as the table of signatures names it."""
+    text: str
+    """What matched."""
+    lines: tuple[Line, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +42,7 @@ class Mention:
 
 @dataclass(frozen=True, kw_only=True)
 class LogFacts:
-    """Only what is true of the failing machine: nothing that is recommended, supposed or tried later."""
+    """What a log says of the failing machine, without what it recommends, supposes or tries later."""
 
     machine: Machine = field(default_factory=Machine)
     packages: tuple[Mention, ...] = ()

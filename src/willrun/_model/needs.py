@@ -65,6 +65,8 @@ class CpuNeed:
 
 @dataclass(frozen=True, kw_only=True)
 class CpuNeeds:
+    """The instruction-set extensions that one file uses."""
+
     requires: tuple[CpuNeed, ...] = ()
     optional: tuple[str, ...] = ()
     """Extensions that were seen in code chosen at run time. Large files are sampled, so rare ones may be absent."""
@@ -86,5 +88,7 @@ class BinaryNeeds:
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
+    """The answer of `willrun needs`."""
+
     binaries: tuple[BinaryNeeds, ...] = ()
     skipped: tuple[Skipped, ...] = ()

@@ -1,9 +1,7 @@
-"""What a compiled module and its package ask of NumPy."""
+"""What a compiled module asks of NumPy."""
 
 from dataclasses import dataclass
 from typing import Literal
-
-from willrun._model.usage import Use
 
 API_RELEASES = {
     0x07: (1, 7),
@@ -44,16 +42,3 @@ class NumpyBuild:
     """Whether it is known to fail with the test, as NumPy's own macros do."""
     in_pybind11: bool = False
     """A pybind11 initializer cannot return the test's failure, and some go on as if it had passed."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class BrokenPin:
-    """A package's requirement that the installed NumPy does not meet."""
-
-    use: Use
-    specifier: str
-    too_old: bool
-    refusal: str | None = None
-    """Where its code raises an error for this version, as `file:line`."""
-    absent: str | None = None
-    """A module of NumPy that it imports, and that this version lacks."""

@@ -7,6 +7,8 @@ from os import environ
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The flags of a command, or the arguments of its function."""
+
     python: str | None = None
     requirements: Sequence[str] = ()
     """The paths of requirements files."""

@@ -1,7 +1,8 @@
-"""A native file in the context that loads it."""
+"""A native file, why it is loaded, and what else the rules know."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from willrun._model.environment import Interpreter, Manager, Package, canonical, required_names
 from willrun._model.findings import Severity
@@ -20,6 +21,7 @@ class FileRef:
 
     @property
     def base(self) -> str:
+        """Its name without folders."""
         return self.name.rpartition("/")[2]
 
 
@@ -35,6 +37,16 @@ class Use:
     """The import that leads here; None for a file that is judged on its own."""
     site: str | None = None
     """The line of Python that asks for `root`, as `file:line`."""
+
+    @classmethod
+    def of(cls, file: FileRef) -> "Use":
+        """A file that is needed for its own sake."""
+        return cls(file=file, root=file, reach=Reach.REQUIRED)
+
+    @classmethod
+    def unknown(cls, package: Package | None = None, file: str = "") -> "Use":
+        """Code that is known at most by its package and the name of its file, as from a log."""
+        return cls.of(FileRef("", file, package))
 
     @property
     def package(self) -> Package | None:
@@ -62,6 +74,21 @@ class RuleContext:
     """A wheel or folder with no environment behind it, so its dependencies are not at hand."""
     unbuilt: tuple[str, ...] = ()
     """Packages that would be built from source, so their files are not at hand either."""
+    from_log: bool = False
+    """Whether a log is all there is, so that no file was read and it is not known what is installed."""
+    suspect: Package | None = None
+    """The package that a log is most about. Advice may name it where the fault has no package."""
+    cuda: tuple[int, ...] = ()
+    """The CUDA version that a log shows."""
+
+    @property
+    def python(self) -> tuple[int, ...]:
+        """The interpreter's major and minor version; empty if not known."""
+        return (self.interpreter.version or ())[:2] if self.interpreter else ()
+
+    def on_system(self, **known: Any) -> "RuleContext":
+        """The context with more that is known of the operating system."""
+        return replace(self, machine=replace(self.machine, system=replace(self.machine.system, **known)))
 
     def out_of_sight(self, package: Package) -> list[str]:
         """The package's dependencies that would be there when it runs, but cannot be read now."""
@@ -72,4 +99,5 @@ class RuleContext:
         return self.variables.get(name)
 
     def package(self, name: str) -> Package | None:
+        """The package of a name on the import path."""
         return next((package for package in self.packages if canonical(package.name) == canonical(name)), None)

@@ -10,6 +10,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def dotted(version: tuple[int, ...]) -> str:
+    """Such as `2.17` for (2, 17)."""
     return ".".join(map(str, version))
 
 

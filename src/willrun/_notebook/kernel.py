@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from willrun._commands.run import observe
+from willrun._crash.observing import observe
 from willrun._logs.transcript import Transcript
 from willrun._model.options import Options
 from willrun._notebook import reports

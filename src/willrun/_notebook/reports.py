@@ -5,11 +5,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from willrun._model.crashes import Outcome
+from willrun._model.crashes import Outcome, signal_name
 from willrun._notebook.cells import Cell
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.page import Page
-from willrun._rules.crashes import signal_name
 from willrun._tree.writing import replacing
 
 _SUFFIX = ".willrun"

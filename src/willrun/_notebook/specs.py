@@ -14,7 +14,8 @@ from willrun._knowledge.cpus.names import lookup_cpu
 from willrun._model.errors import WillrunError
 from willrun._model.machine import Machine
 from willrun._model.usage import RuleContext
-from willrun._remedy.commands import install_command
+from willrun._report.commands import command_of
+from willrun._rules.installing import install_fix
 from willrun._target.base import Target
 from willrun._target.local import open_targets
 from willrun._tree.inputs import read_input
@@ -135,7 +136,7 @@ def _require_ipykernel(target: Target, entry: str) -> None:
         raise WillrunError(f"{entry} is older than Python 3.6, which a supervised kernel needs")
     if not _has(target, "ipykernel"):
         context = RuleContext(machine=Machine(), interpreter=interpreter, manager=target.manager)
-        command = install_command(context, "ipykernel")
+        command = command_of(install_fix("", context, "ipykernel"))
         raise WillrunError(f"{target.label} has no ipykernel, which runs a notebook's cells. Install it: {command}")
 
 

@@ -9,12 +9,15 @@ from willrun._machine.profile import to_profile
 from willrun._model.findings import Finding, Fix, Report, Skipped
 from willrun._model.gpu import GpuNeeds
 from willrun._model.needs import BinaryNeeds, Needs
+from willrun._report.commands import command_of
+from willrun._report.evidence import evidence_lines
+from willrun._report.placement import placement_text
 
 SCHEMA = 1
 
 
 def report_json(report: Report) -> dict[str, Any]:
-    """Every field is always there, whatever the flags, so that a script need not ask first."""
+    """The JSON of `check` and `explain`. Every field is always there, so that a script need not ask first."""
     groups = [{"names": list(group.names), **_answer(group.report)} for group in report.groups]
     return {
         "schema": SCHEMA,
@@ -28,7 +31,7 @@ def report_json(report: Report) -> dict[str, Any]:
             for name in group["names"]
         ],
         "groups": groups,
-        "placement": report.placement,
+        "placement": report.placement and placement_text(report.placement),
     }
 
 
@@ -44,6 +47,7 @@ def _answer(report: Report) -> dict[str, Any]:
 
 
 def machine_json(report: Report) -> dict[str, Any]:
+    """The JSON of `machine`, which is a profile with findings."""
     return {
         **to_profile(report.machine),
         "verdict": report.verdict,
@@ -53,6 +57,7 @@ def machine_json(report: Report) -> dict[str, Any]:
 
 
 def needs_json(needs: Needs) -> dict[str, Any]:
+    """The JSON of `needs`."""
     return {
         "schema": SCHEMA,
         "binaries": [_binary(binary) for binary in needs.binaries],
@@ -62,23 +67,24 @@ def needs_json(needs: Needs) -> dict[str, Any]:
 
 def _finding(finding: Finding) -> dict[str, Any]:
     return {
-        "cause": finding.cause,
+        "cause": finding.cause.id,
         "severity": finding.severity,
         "confidence": finding.confidence,
         "package": finding.package,
         "version": finding.version,
         "file": finding.file,
         "summary": finding.summary,
-        "evidence": list(finding.evidence),
-        "details": list(finding.details),
+        "evidence": evidence_lines(finding),
+        "details": list(finding.evidence.details),
         "fixes": [fix_json(fix) for fix in finding.fixes],
     }
 
 
 def fix_json(fix: Fix) -> dict[str, Any]:
+    """One fix, with its steps as a command."""
     return {
         "summary": fix.summary,
-        "command": fix.command,
+        "command": command_of(fix),
         "requirements": list(fix.requirements),
         "checked": fix.checked,
     }

@@ -121,7 +121,7 @@ def _rocm_table(packages: Sequence[Coverage], machines: Sequence[Machine]) -> Co
 
 def _needs(package: Coverage) -> str:
     features = sorted(package.requires) or sorted(package.later)
-    names = listing((feature_label(feature, package.arch) for feature in features), most=5)
+    names = listing((feature_label(feature, package.arch) for feature in features), limit=5)
     return names and f"{'needs' if package.requires else 'a part needs'} {names}"
 
 

@@ -1,6 +1,7 @@
 """The diagnosis of a log as text."""
 
 from willrun._model.findings import Report
+from willrun._report.evidence import evidence_lines
 from willrun._report.findings import write_findings
 from willrun._report.page import Page
 
@@ -8,6 +9,7 @@ _MAX_NOTES = 4
 
 
 def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
+    """The causes that a log shows, then the lines that only look like one."""
     faults = [finding for finding in report.findings if finding.severity != "note"]
     notes = [finding for finding in report.findings if finding.severity == "note"]
     if not faults:
@@ -15,9 +17,10 @@ def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
     hidden = write_findings(page, report.findings if verbose else faults, verbose=verbose)
     page.gap()
     # People take these lines for the cause, so the report says that they are not.
-    for note in () if verbose else notes[:_MAX_NOTES]:
-        page.paragraph(f"note: {note.summary}  [{note.cause}]", style="note")
-        page.paragraph(note.evidence[0], "  ")
+    if not verbose:
+        for note in notes[:_MAX_NOTES]:
+            page.paragraph(f"note: {note.summary}  [{note.cause}]", style="note")
+            page.paragraph(evidence_lines(note)[0], "  ")
     page.gap()
     if hidden or (not verbose and len(notes) > _MAX_NOTES):
         page.paragraph("--verbose shows everything.", style="dim")

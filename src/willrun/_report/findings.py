@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 
 from willrun._model.findings import Finding, Report, Skipped
+from willrun._report.commands import command_of
+from willrun._report.evidence import evidence_lines
 from willrun._report.page import Page
 from willrun._rules.wording import counted, listing
 
 _SHOWN_IN_FULL = 3
 _MAX_LISTED = 8
+_MAX_LONE_NOTES = 2
 
 
 def write_report(page: Page, report: Report, *, verbose: bool) -> None:
+    """The verdict, the findings, and what was not judged."""
     if report.verdict == "runs":
         page.paragraph(f"It will run: {_scope(report)}.", style="good")
     elif report.verdict == "unknown":
@@ -22,13 +26,13 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     page.gap()
     if report.affected:
         verb = "imports a package that fails" if len(report.affected) == 1 else "import a package that fails"
-        page.paragraph(f"{listing(report.affected, most=_MAX_LISTED)} {verb}, and will fail too.")
+        page.paragraph(f"{listing(report.affected, limit=_MAX_LISTED)} {verb}, and will fail too.")
     troubled = {finding.package for finding in report.findings if finding.severity != "note"} | set(report.affected)
     if report.verdict == "fails" and (fine := len(set(report.packages) - troubled)):
         unsure = " as far as could be told" if any(item.blocking for item in report.skipped) else ""
         page.paragraph(f"{counted(fine, 'other package')} {'is' if fine == 1 else 'are'} fine{unsure}.")
     if report.imported:
-        page.paragraph(f"Imported without a failure: {listing(report.imported, most=_MAX_LISTED)}.")
+        page.paragraph(f"Imported without a failure: {listing(report.imported, limit=_MAX_LISTED)}.")
     elif report.imported is not None and report.verdict == "runs":
         page.paragraph("Nothing was suspect, so nothing was imported. --import names a module to try.")
     for remark in report.remarks:
@@ -41,13 +45,14 @@ def _scope(report: Report) -> str:
     packages = f" in {counted(len(report.packages), 'package')}" if report.packages else ""
     if not report.binaries:
         return f"there is no native code{packages}"
-    return f"nothing stops {counted(report.binaries, 'native file')}{packages}"
+    return f"checked {counted(report.binaries, 'native file')}{packages} and found no errors"
 
 
 def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool) -> str:
     """Write the most important in full and the rest as one line each. Say what was left out."""
-    notes = [f for f in findings if f.severity == "note"]
-    shown = findings if verbose or len(notes) == len(findings) <= 2 else [f for f in findings if f.severity != "note"]
+    shown = [finding for finding in findings if finding.severity != "note"]
+    if verbose or (not shown and len(findings) <= _MAX_LONE_NOTES):
+        shown = list(findings)
     full = [f for f in shown if f.severity == shown[0].severity][:_SHOWN_IN_FULL]
     brief = 0
     for finding in shown:
@@ -61,22 +66,23 @@ def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool) ->
             _write_body(page, finding, verbose=verbose)
         else:
             brief += 1
-    left_out = [counted(len(findings) - len(shown), "note") + " hidden"] if len(shown) < len(findings) else []
-    return listing([*([counted(brief, "finding") + " shortened"] if brief else []), *left_out])
+    left_out = [(brief, "finding", "shortened"), (len(findings) - len(shown), "note", "hidden")]
+    return listing(f"{counted(count, noun)} {how}" for count, noun, how in left_out if count)
 
 
 def _write_body(page: Page, finding: Finding, *, verbose: bool) -> None:
     page.gap()
-    for sentence in (*finding.evidence, *(finding.details if verbose else ())):
+    for sentence in (*evidence_lines(finding), *(finding.evidence.details if verbose else ())):
         page.paragraph(sentence, "  ")
     page.gap()
     for number, fix in enumerate(finding.fixes, 1):
         page.paragraph(fix.summary, "  ", marker=f"{number}. ")
-        if fix.command:
-            page.command(fix.command, "       ")
+        if command := command_of(fix):
+            page.command(command, "       ")
 
 
 def write_skipped(page: Page, title: str, skipped: Sequence[Skipped], *, verbose: bool) -> None:
+    """A list of what could not be judged, under its title, unless it is empty."""
     if skipped:
         page.gap()
         page.paragraph(title)

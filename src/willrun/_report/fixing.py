@@ -5,6 +5,8 @@ from typing import Any
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport
 from willrun._report.as_json import fix_json, report_json
+from willrun._report.commands import command_of
+from willrun._report.evidence import evidence_lines
 from willrun._report.findings import write_report, write_skipped
 from willrun._report.page import Page
 from willrun._rules.wording import counted
@@ -17,6 +19,7 @@ _MAX_OTHERS = 4
 
 
 def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
+    """The answer of `fix` as text."""
     errors = result.errors
     if not errors:
         write_report(page, result.report, verbose=verbose)
@@ -31,8 +34,8 @@ def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
         )
         page.gap()
         page.paragraph(result.joint.summary, "  ")
-        if result.joint.command:
-            page.command(result.joint.command, "    ")
+        if command := command_of(result.joint):
+            page.command(command, "    ")
     elif len(result.unsolved) == len(errors):
         page.paragraph(f"No fix could be checked for {counted(len(errors), 'error')}.", style="error")
     for finding in errors:
@@ -44,33 +47,43 @@ def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
         page.paragraph("About the search:")
         for note in result.not_searched:
             page.paragraph(note, "  ", marker="- ")
-    for sentence in result.outcome:
+    for sentence in _outcome(result):
         page.gap()
         page.paragraph(sentence, style="bold")
+
+
+def _outcome(result: FixReport) -> list[str]:
+    """What `--verify` and `--apply` did, and what they must leave to the user."""
+    if not result.left_to_shell:
+        return list(result.outcome)
+    command = command_of(result.left_to_shell)
+    return [*result.outcome, f"{result.left_to_shell.summary}: {command}"]
 
 
 def _write_error(page: Page, finding: Finding, joint: Fix | None, *, verbose: bool) -> None:
     page.gap()
     page.paragraph(f"{finding.summary}  [{finding.cause}]", style="error")
-    for sentence in finding.evidence if verbose else ():
-        page.paragraph(sentence, "  ")
+    if verbose:
+        for sentence in evidence_lines(finding):
+            page.paragraph(sentence, "  ")
     others = [fix for fix in finding.fixes if fix != joint]
     is_mended = len(others) < len(finding.fixes)
     if is_mended:
         page.paragraph(f"The change above ends this.{' Other ways:' if others else ''}", "  ")
     for number, fix in enumerate(others[:_MAX_OTHERS] if is_mended and not verbose else others, 1):
         page.paragraph(f"{fix.summary} ({fix.checked})", "  ", marker=f"{number}. ")
-        if fix.command:
-            page.command(fix.command, "       ")
+        if command := command_of(fix):
+            page.command(command, "       ")
 
 
 def fixes_json(result: FixReport) -> dict[str, Any]:
+    """The JSON of `fix`."""
     return {
         **report_json(result.report),
         "solved": result.solved,
         "fix": fix_json(result.joint) if result.joint else None,
         "not_searched": list(result.not_searched),
         "downloads": list(result.downloads),
-        "outcome": list(result.outcome),
+        "outcome": _outcome(result),
         "applied": result.applied,
     }

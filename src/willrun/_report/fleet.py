@@ -3,34 +3,36 @@
 from collections import Counter
 from dataclasses import replace
 
-from willrun._commands.placement import host_list, placement_advice
 from willrun._model.findings import Finding, Report
 from willrun._model.fleet import Fleet
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.matrix import VERDICTS, hardware, matrix
 from willrun._report.page import Page
+from willrun._report.placement import host_list, placement_advice, placement_text
 from willrun._rules.wording import counted, listing, shortened
 
 _MAX_COLUMNS = 4
 
 
 def headline(report: Report) -> str:
+    """One sentence that counts the machines by verdict."""
     counts: Counter[str] = Counter()
     for group in report.groups:
         counts[group.report.verdict] += len(group.names)
-    rest = [f"fails on {counts['fails']:,}"] * bool(counts["fails"])
-    rest += [f"could not tell for {counts['unknown']:,}"] * bool(counts["unknown"])
+    phrases = {"fails": "fails on", "unknown": "could not tell for"}
+    rest = [f"{phrase} {counts[verdict]:,}" for verdict, phrase in phrases.items() if counts[verdict]]
     return "; ".join([f"It runs on {counts['runs']:,} of {counted(counts.total(), 'machine')}", *rest]) + "."
 
 
 def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
+    """A table of machines by packages, an example of each finding, and the scheduler's setting."""
     page.paragraph(headline(report), style={"runs": "good", "fails": "error", "unknown": "warning"}[report.verdict])
     page.gap()
     columns, rows = matrix(report)
     shown = len(columns) if verbose else _MAX_COLUMNS
     table = [["Machines", "Hardware", "Verdict", *columns[:shown]]]
     for row in rows:
-        names = listing(row.group.names, most=len(row.group.names)) if verbose else shortened(row.names, 40)
+        names = listing(row.group.names, limit=len(row.group.names)) if verbose else shortened(row.names, 40)
         cells = [_cell(finding) if finding else row.no_finding for finding in row.cells[:shown]]
         table.append([names, shortened(row.hardware, 48), VERDICTS[row.group.report.verdict], *cells])
     page.table(table)
@@ -48,22 +50,22 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
     page.gap()
     for remark in report.remarks:
         page.paragraph(remark)
-    if left_out := listing(
-        filter(None, [hidden, counted(len(columns) - shown, "column") + " hidden" if len(columns) > shown else ""])
-    ):
+    hidden_columns = counted(len(columns) - shown, "column") + " hidden" if len(columns) > shown else ""
+    if left_out := listing(filter(None, [hidden, hidden_columns])):
         page.paragraph(f"{left_out}: --verbose shows everything.", style="dim")
     if report.placement:
         page.gap()
         page.paragraph(placement_advice(report.placement))
-        for line in report.placement.splitlines():
+        for line in placement_text(report.placement).splitlines():
             page.command(line)
 
 
 def _cell(finding: Finding) -> str:
-    return finding.cause if finding.severity == "error" else f"({finding.cause})"
+    return finding.cause.id if finding.severity == "error" else f"({finding.cause})"
 
 
 def write_nodes(page: Page, fleet: Fleet, *, verbose: bool) -> None:
+    """The nodes of a cluster, with a line for each kind of hardware."""
     kinds: dict[str, list[str]] = {}
     for node in fleet.nodes:
         kind = hardware(node.machine) if node.machine else f"could not tell: {node.problem}"

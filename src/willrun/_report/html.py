@@ -8,14 +8,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from willrun._commands.placement import host_list, placement_advice
 from willrun._model.findings import Finding, Group, Report
+from willrun._report.commands import command_of
 from willrun._report.coverage import coverage_tables, other_cpu_needs
+from willrun._report.evidence import evidence_lines
 from willrun._report.findings import write_report
 from willrun._report.fleet import headline, write_fleet
 from willrun._report.listings import write_machine
 from willrun._report.matrix import VERDICTS, Row, matrix
 from willrun._report.page import Page, printable
+from willrun._report.placement import host_list, placement_advice, placement_text
 from willrun._report.shells import pasteable
 from willrun._rules.wording import counted, listing
 from willrun._version import __version__
@@ -116,7 +118,7 @@ def _machine(row: Row, cells: Sequence[object]) -> dict[str, Any]:
     names, report = row.group.names, row.group.report
     return {
         "row": row,
-        "label": listing(names, most=_MAX_NAMES),
+        "label": listing(names, limit=_MAX_NAMES),
         "all_names": host_list(names) if len(names) > _MAX_NAMES else None,
         "verdict": report.verdict,
         "cells": cells,
@@ -127,11 +129,11 @@ def _machine(row: Row, cells: Sequence[object]) -> dict[str, Any]:
 def _placement(report: Report) -> dict[str, Any] | None:
     if not report.placement:
         return None
-    return {"advice": placement_advice(report.placement), "lines": report.placement.splitlines()}
+    return {"advice": placement_advice(report.placement), "lines": placement_text(report.placement).splitlines()}
 
 
 def _finding(finding: Finding, number: int, groups: Sequence[Group]) -> dict[str, Any]:
-    cause = finding.cause
+    cause = finding.cause.id
     return {
         "number": number,
         "machines": [index for index, group in enumerate(groups, 1) if finding in group.report.findings],
@@ -140,6 +142,6 @@ def _finding(finding: Finding, number: int, groups: Sequence[Group]) -> dict[str
         "cause": cause,
         "summary": finding.summary,
         "facts": ", ".join(filter(None, (finding.severity, cause, finding.confidence, finding.file))),
-        "evidence": (*finding.evidence, *finding.details),
-        "fixes": [(fix.summary, fix.command and pasteable(fix.command)) for fix in finding.fixes],
+        "evidence": (*evidence_lines(finding), *finding.evidence.details),
+        "fixes": [(fix.summary, pasteable(command_of(fix) or "")) for fix in finding.fixes],
     }

@@ -30,6 +30,7 @@ def _features(names: Iterable[str], arch: str | None) -> str:
 
 
 def write_needs(page: Page, needs: Needs, *, verbose: bool) -> None:
+    """What each package, or each of its files, asks of a machine."""
     packages: dict[str | None, list[BinaryNeeds]] = {}
     for binary in needs.binaries:
         packages.setdefault(binary.package, []).append(binary)
@@ -80,6 +81,7 @@ def _write_gpu_needs(page: Page, needs: Sequence[GpuNeeds]) -> None:
 
 
 def write_machine(page: Page, report: Report, *, verbose: bool) -> None:
+    """What a machine has, and any conflict within it."""
     cpu, system = report.machine.cpu, report.machine.system
     page.paragraph(report.machine.name or "Machine", style="bold")
     level = level_of(cpu.features) if cpu.arch == "x86_64" and cpu.features is not None else cpu.arch

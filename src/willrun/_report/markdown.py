@@ -41,7 +41,7 @@ def inline(text: str) -> str:
 
 
 class MarkdownPage(Page):
-    """Keeps what is written until the end, since a name that one line reveals has to leave all of them."""
+    """A page in Markdown. It keeps all lines until the end, since a name that one reveals has to leave them all."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -99,6 +99,7 @@ def _table(rows: Sequence[Sequence[str]], clean: Clean) -> str:
 
 
 def as_markdown(result: Any, as_text: Callable[..., None], *, verbose: bool) -> str:
+    """What `as_text` would write, as Markdown, followed by the machine."""
     if isinstance(result, str):  # The page of a cause is Markdown already.
         return result
     page, report = MarkdownPage(), getattr(result, "report", result)

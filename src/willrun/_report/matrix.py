@@ -12,6 +12,8 @@ VERDICTS = {"runs": "runs", "fails": "fails", "unknown": "could not tell"}
 
 
 class Row(NamedTuple):
+    """One group of like machines."""
+
     group: Group
     names: str
     hardware: str
@@ -26,22 +28,24 @@ class Row(NamedTuple):
 
 
 def subject(finding: Finding) -> str:
+    """The column that a finding belongs in."""
     return finding.package or (finding.file or "").rpartition("/")[2] or "machine"
 
 
 def matrix(report: Report) -> tuple[list[str], list[Row]]:
-    """The columns are the packages that have trouble somewhere."""
+    """The columns, which are the packages that have trouble somewhere, and the rows."""
     columns = list(dict.fromkeys(subject(finding) for finding in report.findings if finding.severity != "note"))
     rows = []
     for group in report.groups:
         worst = {subject(f): f for f in reversed(group.report.findings) if f.severity != "note"}
         rows.append(
-            Row(group, listing(group.names, most=2), hardware(group.report.machine), tuple(map(worst.get, columns)))
+            Row(group, listing(group.names, limit=2), hardware(group.report.machine), tuple(map(worst.get, columns)))
         )
     return columns, rows
 
 
 def hardware(machine: Machine) -> str:
+    """A machine in a few words."""
     cpu, system, driver = machine.cpu, machine.system, machine.driver
     level = level_of(cpu.features) if cpu.arch == "x86_64" and cpu.features and not cpu.unsure & {"sse4_2"} else None
     avx = " with AVX" if level == "x86-64-v2" and "avx" in (cpu.features or ()) else ""

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from willrun._model.crashes import Crash, Outcome
+from willrun._model.crashes import Crash, Outcome, signal_name
 from willrun._report.as_json import report_json
 from willrun._report.findings import write_findings, write_skipped
 from willrun._report.page import Page
-from willrun._rules.crashes import signal_name
 
 
 def has_news(outcome: Outcome) -> bool:
-    """A command that succeeded, or failed for reasons of its own, is left to speak for itself."""
+    """Whether there is anything to say. A command that succeeded, or failed for its own reasons, speaks for itself."""
     report = outcome.report
     return bool(
         outcome.crashes or any(f.severity != "note" for f in report.findings) or (report.skipped and outcome.traced)
@@ -18,6 +17,7 @@ def has_news(outcome: Outcome) -> bool:
 
 
 def write_outcome(page: Page, outcome: Outcome, *, verbose: bool) -> None:
+    """How the command ended, and why."""
     report = outcome.report
     page.paragraph(f"willrun: the command ended with status {outcome.status}.", style="bold")
     write_findings(page, report.findings, verbose=verbose or bool(outcome.crashes))
@@ -25,15 +25,18 @@ def write_outcome(page: Page, outcome: Outcome, *, verbose: bool) -> None:
 
 
 def write_core(page: Page, outcome: Outcome, *, verbose: bool) -> None:
+    """Why the process in a core file died."""
     write_findings(page, outcome.report.findings, verbose=True)
     write_skipped(page, "Not seen:", outcome.report.skipped, verbose=verbose)
 
 
 def core_json(outcome: Outcome) -> dict[str, Any]:
+    """The JSON of `explain` on a core file."""
     return {**report_json(outcome.report), "crashes": [crash_json(crash) for crash in outcome.crashes]}
 
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    """The JSON of `run`."""
     return {
         **report_json(outcome.report),
         "status": outcome.status,
@@ -43,6 +46,7 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def crash_json(crash: Crash) -> dict[str, Any]:
+    """One crash."""
     death, package = crash.death, crash.ref.package if crash.ref else None
     return {
         "signal": signal_name(death.signal),

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "bold": "1", "dim": "2"}
-_NARROWEST = 20
-_NARROWEST_TABLE = 80
+_MIN_WIDTH = 20
+_MIN_TABLE_WIDTH = 80
 """On a page at least this wide, a table stays one even if it does not fit."""
 
 
@@ -23,8 +23,10 @@ def _spelled(character: str) -> str:
 
 
 class Page:
+    """Text that is wrapped and coloured for a terminal."""
+
     def __init__(self, width: int = 100, *, colour: bool = False, encoding: str = "utf-8") -> None:
-        self.width = max(width, _NARROWEST)
+        self.width = max(width, _MIN_WIDTH)
         self._colour = colour
         self._encoding = encoding
         self._lines: list[str] = []
@@ -34,7 +36,7 @@ class Page:
 
     def paragraph(self, text: str, indent: str = "", *, marker: str = "", style: str | None = None) -> None:
         """Wrap at spaces only, and never inside backticks, so that paths, symbols and commands can be copied."""
-        if len(marker) > 4 and self.width - len(indent + marker) < _NARROWEST + 4:  # No room for two columns.
+        if len(marker) > 4 and self.width - len(indent + marker) < _MIN_WIDTH + 4:  # No room for two columns.
             self.line(indent + marker.rstrip(), style)
             indent, marker = indent + "  ", ""
         shown = printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
@@ -62,7 +64,7 @@ class Page:
         """The first row names the columns."""
         rows = [[printable(cell) for cell in row] for row in rows]
         widths = [min(max(map(len, column)), 48) for column in zip(*rows, strict=True)]
-        if self.width < min(sum(widths) + 2 * (len(widths) - 1), _NARROWEST_TABLE):
+        if self.width < min(sum(widths) + 2 * (len(widths) - 1), _MIN_TABLE_WIDTH):
             for first, *rest in rows[1:]:
                 self.paragraph(first, style="bold")
                 for name, cell in zip(rows[0][1:], rest, strict=True):

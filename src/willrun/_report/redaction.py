@@ -20,11 +20,13 @@ _NOBODY = {
     "centos", "fedora", "docker", "conda", "python", "build", "builder", "test", "app", "dev", "lib", "local", "linux",
     "nvidia", "cuda", "jupyter", "willrun",
 }  # fmt: skip
-_SHORTEST_WORD = 5
+_MIN_WORD = 5
 """A shorter name, such as Will or Max, is likely to be an ordinary word too, so it goes only where names stand."""
 
 
 class Redactor:
+    """Replaces home folders with `~`, and user names with `USER`."""
+
     def __init__(self, everything: str, keep: Collection[str] = ()) -> None:
         """Names that `everything` has in a home folder go wherever they stand, except for the words in `keep`."""
         home = os.path.expanduser("~")
@@ -51,6 +53,6 @@ def _without_name(found: re.Match[str]) -> str:
 
 def _pattern(name: str) -> str:
     word, start, end = re.escape(name), r"(?<![^\W_])", r"(?![^\W_])"
-    if len(name) >= _SHORTEST_WORD or not name.isalpha():
+    if len(name) >= _MIN_WORD or not name.isalpha():
         return f"{start}{word}{end}"
     return rf"(?:(?<=[/\\=~_'\"(-])|(?<=user ))(?<!--){word}{end}|{start}{word}(?=[@/\\])"

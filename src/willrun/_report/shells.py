@@ -1,33 +1,20 @@
-"""Command lines for the user's shell. Advice is written for POSIX shells, and translated here."""
+"""The syntax of each shell: quoting, variables and sequences."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Literal
 
-Shell = Literal["posix", "fish", "powershell", "cmd"]
-Assignment = tuple[str, str | None]
+from willrun._model.steps import Shell
 
 _PLAIN = re.compile(r"[\w+./:\\-][\w+=./:\\-]*", re.ASCII)
 _PIECE = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"]+)""")
-_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"]+)+""")
-_REFERENCE = re.compile(r"\$\{(\w+):\+([^}]*)\}|\$(\w+)")
-
-
-def user_shell(variables: Mapping[str, str], platform: str = sys.platform) -> Shell:
-    if named := variables.get("SHELL"):
-        name = re.split(r"[/\\]", named)[-1].lower().removesuffix(".exe")
-        return "fish" if name == "fish" else "powershell" if name in ("pwsh", "powershell") else "posix"
-    if platform != "win32":
-        return "posix"
-    # cmd sets PROMPT for its children, and PowerShell does not.
-    return "cmd" if "PROMPT" in variables else "powershell"
 
 
 def quote(word: str, shell: Shell) -> str:
+    """A word as a shell must be given it."""
     if shell == "posix":
         return shlex.quote(word)
     if _PLAIN.fullmatch(word) and not (shell == "fish" and "\\" in word):
@@ -80,11 +67,13 @@ def pasteable(command: str, encoding: str = "utf-8") -> str:
 
 
 def run(words: Sequence[str], shell: Shell) -> str:
+    """The command that runs a program with its arguments."""
     line = " ".join(quote(word, shell) for word in words)
     return f"& {line}" if shell == "powershell" and line.startswith(("'", '"')) else line
 
 
 def assign(name: str, value: str | None, shell: Shell) -> str:
+    """The command that sets a variable, or unsets it with None."""
     if shell == "fish":
         return f"set -e {name}" if value is None else f"set -gx {name} {quote(value, shell)}"
     if shell == "powershell":
@@ -100,44 +89,3 @@ def chain(lines: Iterable[str], shell: Shell) -> str:
     if shell == "powershell" and rest:
         return f"{first}; if ($?) {{ {chain(rest, shell)} }}"
     return " && ".join([first, *rest])
-
-
-def assignments(command: str, variables: Mapping[str, str]) -> tuple[Assignment, ...]:
-    """What a lone `export` or `unset` does to the variables; nothing for any other command."""
-    verb, *words = _WORD.findall(command) or [""]
-    if verb == "unset" and all(word.isidentifier() for word in words):
-        return tuple((word, None) for word in words)
-    pairs = [word.partition("=") for word in words]
-    if verb != "export" or not all(name.isidentifier() and sign for name, sign, _ in pairs):
-        return ()
-    return tuple((name, _value(text, variables)) for name, _, text in pairs)
-
-
-def _value(word: str, variables: Mapping[str, str]) -> str:
-    def expand(text: str) -> str:
-        return _REFERENCE.sub(
-            lambda found: variables.get(found[3], "") if found[3] else variables.get(found[1], "") and expand(found[2]),
-            text,
-        )
-
-    return "".join(literal or expand(quoted or bare) for literal, quoted, bare in _PIECE.findall(word))
-
-
-def translate(command: str, shell: Shell, variables: Mapping[str, str]) -> str:
-    """A POSIX command for another shell. One with a pipe or a `;` is left as it is."""
-    words = _WORD.findall(command)
-    if command.startswith(("RUN ", "ENV ")):  # A Dockerfile is the same on every system.
-        return command
-    if shell == "posix" or any(word == "|" or word.endswith(";") for word in words):
-        return command
-    parts: list[list[str]] = [[]]
-    for word in words:
-        if word == "&&":
-            parts.append([])
-        else:
-            parts[-1].append(word)
-    lines = []
-    for part in parts:
-        changes = [assign(name, value, shell) for name, value in assignments(" ".join(part), variables)]
-        lines += changes or [run([_value(word, variables) for word in part], shell)]
-    return chain(lines, shell)

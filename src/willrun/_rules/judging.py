@@ -1,40 +1,44 @@
-"""One open target to its report."""
+"""An open target to its report: each family gathers its facts from the files, and has its rules judge them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis, new_analysis
 from willrun._analysis.survey import Survey, Surveyor
+from willrun._machine.resolve import resolve_machine
+from willrun._model import causes
 from willrun._model.environment import canonical
-from willrun._model.findings import Finding, Report, Skipped, ranked
+from willrun._model.findings import Finding, Report, Skipped, combined, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
-from willrun._rules.cpu.from_files import cpu_findings
-from willrun._rules.damage.from_files import damage_findings
-from willrun._rules.gpu.from_files import gpu_findings
-from willrun._rules.images import other_processor, worded_for
-from willrun._rules.libraries.from_files import library_findings
-from willrun._rules.libraries.from_objects import build_findings
-from willrun._rules.numpy.from_files import numpy_findings
-from willrun._rules.openmp.from_files import openmp_findings
-from willrun._rules.systems import rosetta_finding
+from willrun._model.usage import Use
+from willrun._rules.cpu import from_files as cpu
+from willrun._rules.damage.from_files import check_damage
+from willrun._rules.gpu import from_files as gpu
+from willrun._rules.images import in_image, other_processor
+from willrun._rules.libraries import from_files as libraries
+from willrun._rules.merge import merge
+from willrun._rules.numpy import from_files as numpy
+from willrun._rules.openmp import from_files as openmp
+from willrun._rules.platform.rule import judge_emulation
 from willrun._target.base import Target
-from willrun._target.opening import Progress
+from willrun._target.opening import Progress, opened
 
 Revise = Callable[[Analysis, Survey, Report], Report]
 """Gets the report on each target while that is still open."""
+Check = Callable[[Analysis, Survey], Iterable[Finding | Skipped]]
+"""Says what it found and what it could not judge, and changes nothing."""
 
-# In the order in which their findings are shown. One may take faults that it explains away from a later one.
-CHECKS: tuple[Callable[[Analysis, Survey], list[Finding]], ...] = (
-    damage_findings,
-    library_findings,
-    cpu_findings,
-    gpu_findings,
-    numpy_findings,
-    openmp_findings,
-)
-_AFTER_IMPORT = ("gpu-", "rocm-", "driver-", "toolkit-")
+CHECKS: tuple[Check, ...] = (*libraries.CHECKS, *cpu.CHECKS, *gpu.CHECKS, *numpy.CHECKS, *openmp.CHECKS)
+"""In the order in which their findings are shown, after those on damage."""
+
+
+def judge_specs(specs: Sequence[str], options: Options, progress: Progress) -> Report:
+    """Open what the specs name, and judge it afresh for the machine that the options name."""
+    machine = resolve_machine(options)
+    with opened(specs, options, machine, progress) as targets:
+        return combined(machine, (judge(target, machine, options, progress) for target in targets))
 
 
 def judge(target: Target, machine: Machine, options: Options, progress: Progress = lambda _: None) -> Report:
@@ -51,29 +55,35 @@ def judge_analysis(
     revise: Revise | None = None,
     survey: Survey | None = None,
 ) -> Report:
+    """Run every check. A `survey` that was made for a like machine spares making one."""
     target = analysis.target
     report = Report(machine=analysis.machine)
     if mismatch := other_processor(target, analysis.machine):
         return replace(report, findings=(mismatch,))
     if not (target.packages or target.loose or imports):
-        empty = Skipped(
-            file=target.label, reason="there is nothing to judge: it has no packages and no binaries", blocking=True
-        )
-        return replace(report, skipped=(*target.skipped, empty))
+        reason = "there is nothing to judge: it has no packages and no binaries"
+        return replace(report, skipped=(*target.skipped, Skipped(file=target.label, reason=reason, blocking=True)))
     if survey is None:
         analysis.read_ahead(imports)
         survey = Surveyor(analysis, progress).run(imports)
     progress("binaries")
-    findings = build_findings(analysis) + [finding for gather in CHECKS for finding in gather(analysis, survey)]
+    # Damage goes first, because the loader's faults that it explains are no cause of their own.
+    damage, explained = check_damage(analysis, survey)
+    survey = replace(survey, faults={fault: use for fault, use in survey.faults.items() if fault not in explained})
+    findings, skipped = [], list(analysis.skipped.values())
+    for results in (damage, *(list(check(analysis, survey)) for check in CHECKS)):
+        findings += merge([result for result in results if isinstance(result, Finding)])
+        skipped += [result for result in results if isinstance(result, Skipped)]
     if analysis.translated:
-        findings.append(rosetta_finding(target.label, failing=any(f.cause == "cpu-isa-missing" for f in findings)))
-    if imports and not analysis.context.alone and not any(finding.severity == "error" for finding in findings):
-        _skip_absent(analysis, survey)
+        fails = any(found.cause == causes.CPU_ISA_MISSING for found in findings)
+        findings.append(judge_emulation(Use.unknown(), analysis.context, name=target.label, fails=fails))
+    if imports and not analysis.context.alone and not any(found.severity == "error" for found in findings):
+        skipped += _absent_modules(analysis, survey)
     judged = [use.file.package for use in survey.uses.values()] if imports else target.packages
     report = replace(
         report,
-        findings=worded_for(target, findings),
-        skipped=tuple(analysis.skipped.values()),
+        findings=tuple(in_image(found, target) for found in findings),
+        skipped=_one_for_each_file(skipped),
         packages=tuple(dict.fromkeys(package.name for package in judged if package)),
         affected=affected_by(survey, findings),
         binaries=len({ref.path for ref in survey.uses if ref.package} | {*target.loose}),
@@ -85,19 +95,28 @@ def judge_analysis(
     return revise(analysis, survey, report) if revise else report
 
 
-def _skip_absent(analysis: Analysis, survey: Survey) -> None:
+def _one_for_each_file(skipped: Iterable[Skipped]) -> tuple[Skipped, ...]:
+    """The first reason for each file, unless a later one blocks the verdict and the first does not."""
+    kept: dict[str, Skipped] = {}
+    for item in skipped:
+        if item.file not in kept or (item.blocking and not kept[item.file].blocking):
+            kept[item.file] = item
+    return tuple(kept.values())
+
+
+def _absent_modules(analysis: Analysis, survey: Survey) -> Iterator[Skipped]:
     """An import that needs an absent module is not passed. It is no sure error: a hook may supply the module."""
     for trace in survey.traces:
         for absence in trace.absent[:1]:
             if (site := absence.site) and canonical(absence.module.partition(".")[0]) not in analysis.target.unbuilt:
                 line = f"line {site.line}" if site.line else "it"
                 reason = f"{line} imports {absence.module}, which is not installed, so `import {trace.module}` may fail"
-                analysis.skip(analysis.ref(site.path), reason, blocking=True)
+                yield Skipped(file=analysis.ref(site.path).name, reason=reason, blocking=True)
 
 
 def affected_by(survey: Survey, findings: Sequence[Finding]) -> tuple[str, ...]:
-    """The packages whose import fails with another's. A fault of the GPU stops no import."""
-    errors = [f for f in findings if f.severity == "error" and not f.cause.startswith(_AFTER_IMPORT)]
+    """The packages whose import fails with another's."""
+    errors = [finding for finding in findings if finding.severity == "error" and finding.stops_import]
     files = {finding.file for finding in errors}
     names = {name for ref, names in survey.importers.items() if ref.name in files for name in names}
     return tuple(sorted(names - {finding.package for finding in errors}))

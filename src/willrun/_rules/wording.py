@@ -1,34 +1,48 @@
-"""Phrases that several rules use."""
+"""Phrases that several rules use, and the making of a finding."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from willrun._model.causes import Cause
+from willrun._model.environment import Package
 from willrun._model.faults import Provider
-from willrun._model.findings import Confidence, Finding, Fix, Severity
+from willrun._model.findings import Confidence, Evidence, Finding, Fix, Severity, Subjects
 from willrun._model.loads import Reach
+from willrun._model.machine import Cpu
 from willrun._model.usage import FileRef, Use
 
 
-def listing(items: Iterable[str], *, most: int = 4, joint: str = "and") -> str:
-    """ "a", "a and b", "a, b, c, d and 3 more"."""
+class Explanation(NamedTuple):
+    """What a rule makes of a file that will not load."""
+
+    cause: Cause
+    reason: str
+    """The end of a summary, such as "it needs glibc 2.28"."""
+    fixes: list[Fix]
+
+
+def listing(items: Iterable[str], *, limit: int = 4, joint: str = "and") -> str:
+    """Items in a sentence: "a", "a and b", or "a, b, c, d and 3 more"."""
     names = list(dict.fromkeys(items))
-    if len(names) > most + 1:
-        names = [*names[:most], f"{len(names) - most} more"]
+    if len(names) > limit + 1:
+        names = [*names[:limit], f"{len(names) - limit} more"]
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, in the plural if need be."""
     plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
     return f"{count:,} {noun if count == 1 else plural}"
 
 
-def shortened(text: str, most: int = 160) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def shortened(text: str, limit: int = 160) -> str:
+    """A text that is cut to a length, with an ellipsis."""
+    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def owner(ref: FileRef) -> str:
-    """ "torch 2.13.0", or the file itself where no package owns it."""
-    package = ref.package
-    return package.label if package else ref.name
+    """A file's package, such as "torch 2.13.0", or else the file itself, or else "The program"."""
+    return ref.package.label if ref.package else ref.name or "The program"
 
 
 def found_at(provider: Provider) -> str:
@@ -40,14 +54,27 @@ def found_at(provider: Provider) -> str:
     return f"{path} (through {f'the {look.source} of {look.owner}' if look.owner else look.source})"
 
 
+def name_or_it(package: Package | None) -> str:
+    """A package's name, for advice that may not know it."""
+    return package.name if package else "it"
+
+
+def cpu_name(cpu: Cpu) -> str:
+    """Such as "this CPU (Westmere)"."""
+    name = cpu.name or cpu.generation
+    return f"this CPU ({name})" if name else "this CPU"
+
+
 def subject(use: Use) -> str:
     """Who fails, at the start of a summary."""
-    name = owner(use.file if use.file.package else use.root)
-    return name if use.package is None or use.severity(catchable=False) == "error" else f"Part of {name}"
+    ref = use.file if use.file.package else use.root
+    if not (ref.package or ref.name):
+        return "Part of the program"
+    return owner(ref) if use.package is None or use.severity(catchable=False) == "error" else f"Part of {owner(ref)}"
 
 
 def outcome(use: Use, verb: str = "will not load") -> str:
-    """ "torch 2.13.0 will not load", or "Part of torch 2.13.0 will not load" when the import survives."""
+    """Such as "torch 2.13.0 will not load", or "Part of torch 2.13.0 will not load" when the import survives."""
     name = subject(use)
     return f"Part of {name} {verb}" if use.reach is Reach.GUARDED and use.package else f"{name} {verb}"
 
@@ -67,27 +94,20 @@ def why_loaded(use: Use) -> list[str]:
     return [sentence.format(use.module, use.file.base, through, site)]
 
 
-def is_symptom(sentence: str) -> bool:
-    """Whether a piece of evidence says how the failure would look, which someone who has seen it need not be told."""
-    return sentence.startswith("You would see")
-
-
-def is_quote(sentence: str) -> bool:
-    """Whether a piece of evidence is a line of a log."""
-    return sentence.startswith("line ")
-
-
 def finding(
-    cause: str,
+    cause: Cause,
     use: Use,
     summary: str,
-    evidence: Sequence[str],
+    facts: Sequence[str] = (),
     fixes: Sequence[Fix] = (),
     *,
+    symptom: str | None = None,
     severity: Severity | None = None,
     confidence: Confidence = "certain",
     details: Sequence[str] = (),
+    subjects: Subjects | None = None,
 ) -> Finding:
+    """A finding about a file and the package that is to blame for it, as far as they are known."""
     package = use.package
     return Finding(
         cause=cause,
@@ -95,9 +115,28 @@ def finding(
         confidence=confidence,
         package=package.name if package else None,
         version=package.version if package else None,
-        file=use.file.name,
+        file=use.file.name or None,
         summary=summary,
-        evidence=tuple(evidence),
+        evidence=Evidence(tuple(facts), symptom, tuple(details)),
+        subjects=subjects or Subjects(),
         fixes=tuple(fixes),
-        details=tuple(details),
+    )
+
+
+def load_failure(
+    explanation: Explanation,
+    use: Use,
+    facts: Sequence[str] = (),
+    *,
+    verb: str = "will not load",
+    symptom: str | None = None,
+    confidence: Confidence = "certain",
+    details: Sequence[str] = (),
+    subjects: Subjects | None = None,
+) -> Finding:
+    """A finding that says which file fails to load, why, and what makes the import load it."""
+    cause, reason, fixes = explanation
+    summary, facts = f"{outcome(use, verb)}: {reason}.", [*facts, *why_loaded(use)]
+    return finding(
+        cause, use, summary, facts, fixes, symptom=symptom, confidence=confidence, details=details, subjects=subjects
     )

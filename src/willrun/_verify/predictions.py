@@ -4,15 +4,19 @@ from collections.abc import Sequence
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
+from willrun._model.causes import CPU_ISA_MISSING, When
 from willrun._model.environment import Package
 from willrun._model.findings import Finding, Report
 from willrun._model.loads import Reach
-from willrun._model.trials import Claim
 from willrun._model.usage import Use
-from willrun._verify.revision import IMPORT_CAUSES, VerificationHost
+from willrun._rules.cpu.from_files import known_needs
+from willrun._verify.host import VerificationHost
+from willrun._verify.values import Prediction
 
 
-class Predictions:
+class Predictor:
+    """Works out the imports that would test each finding on one target."""
+
     def __init__(self, analysis: Analysis, survey: Survey, imports: Sequence[str]) -> None:
         self._analysis, self._survey, self._imports = analysis, survey, tuple(imports)
         self.owners: dict[str, Package] = {}
@@ -38,26 +42,27 @@ class Predictions:
         ]
         return [trace.module for trace in native or traces]
 
-    def claim(self, finding: Finding) -> Claim:
+    def predict(self, finding: Finding) -> Prediction:
+        """What a finding says about imports."""
         use = self._uses.get(finding.file or "")
         own = self._modules(finding.package)
         if use is None:
-            return Claim(modules=self._imports or tuple(own))
+            return Prediction(modules=self._imports or tuple(own))
         importers = sorted(self._survey.importers.get(use.file, ()))
-        return Claim(
+        return Prediction(
             modules=tuple(dict.fromkeys([*([use.module] if use.module else []), *(self._imports or own)])),
             dependents=tuple(module for name in importers for module in self._modules(name)),
             path=self._analysis.tree.resolve(use.file.path),
-            at_import=finding.cause != "cpu-isa-missing" or self._only_while_loading(use),
+            at_import=self._shows_at_import(finding, use),
             fatal=finding.severity == "error" and use.module is not None and use.reach <= Reach.GUARDED,
         )
 
-    def _only_while_loading(self, use: Use) -> bool:
-        """Whether all that the file lacks is needed by code that runs as it loads."""
-        needs, features = self._analysis.cpu_needs(use.file, blocking=False), self._analysis.machine.cpu.features or ()
-        return needs is not None and all(
-            need.basis == "load" for need in needs.requires if need.feature not in features
-        )
+    def _shows_at_import(self, finding: Finding, use: Use) -> bool:
+        """Whether a fault surely shows as its file loads. Missing instructions do if only start-up code needs them."""
+        if finding.cause != CPU_ISA_MISSING:
+            return finding.cause.when is not When.IMPORT_OR_LATER
+        needs, features = known_needs(self._analysis, use.file), self._analysis.machine.cpu.features or ()
+        return needs is not None and all(need.basis == "load" or need.feature in features for need in needs.requires)
 
     def source_doubts(self) -> dict[str, set[str]]:
         """Python files at which reading gave up, each with the imports that pass through it."""
@@ -70,13 +75,19 @@ class Predictions:
         return doubts
 
     def suspects(
-        self, claims: Sequence[tuple[Finding, Claim]], report: Report, host: VerificationHost, *, all_native: bool
+        self,
+        predictions: Sequence[tuple[Finding, Prediction]],
+        report: Report,
+        host: VerificationHost,
+        *,
+        all_native: bool,
     ) -> list[str]:
+        """The modules to import: those with a finding or an unjudged file, and with `all_native` any native ones."""
         modules = [
             module
-            for finding, claim in claims
-            if finding.severity != "note" and finding.cause in IMPORT_CAUSES and host.shows(finding)
-            for module in claim.modules
+            for finding, prediction in predictions
+            if finding.severity != "note" and finding.stops_import and host.shows(finding)
+            for module in prediction.modules
         ]
         doubts, unjudged = self.source_doubts(), {item.file for item in report.skipped}
         modules += [module for name in doubts if name in unjudged for module in sorted(doubts[name])]

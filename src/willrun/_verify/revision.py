@@ -1,48 +1,19 @@
 """What real imports do to findings. An import settles only what it tested."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from willrun._logs.tracebacks import absent_modules, named_libraries
+from willrun._model import causes
 from willrun._model.environment import Package
-from willrun._model.findings import Finding, Skipped
-from willrun._model.trials import Claim, Trial
-
-CPU_CAUSES = frozenset({"cpu-isa-missing", "cpu-arch-mismatch"})
-LIBC_CAUSES = frozenset({"glibc-too-old", "libc-musl-mismatch", "exec-stack-refused"})
-SYSTEM_CAUSES = LIBC_CAUSES | {
-    "library-missing",
-    "library-version-mismatch",
-    "libstdcxx-too-old",
-    "cxx-abi-mismatch",
-    "openmp-duplicate",
-}
-IMPORT_CAUSES = CPU_CAUSES | SYSTEM_CAUSES | {"numpy-abi-mismatch", "python-abi-mismatch", "file-damaged"}
-"""Those that an import can show. The rest concern GPUs, drivers and toolkits."""
-_ALSO_LATER = frozenset({"openmp-duplicate", "file-damaged"})
-"""A second runtime aborts at its first parallel region, and changed bytes matter when they are reached."""
-_NEVER_MAPPED = LIBC_CAUSES | {"library-missing", "libstdcxx-too-old", "cpu-isa-missing"}
-"""A file that is in memory after the import cannot have these as it loads. A symbol, though, may be bound lazily."""
-_ABSENT = re.compile(r"(?:No module named|cannot import name) '?(?:\w+\.)*(\w+)")
-_LIBRARY = re.compile(r"[\w.+-]+\.so(?:\.\d+)*")
-
-
-@dataclass(frozen=True, kw_only=True)
-class VerificationHost:
-    """Where the imports ran."""
-
-    where: str
-    """As a sentence says it: "here", "under qemu as Westmere"."""
-    unreal: frozenset[str] = frozenset()
-    """Causes that depend on a part of the machine that was only named."""
-    real_gpus: bool = True
-
-    def shows(self, finding: Finding) -> bool:
-        return finding.cause not in self.unreal if finding.cause in IMPORT_CAUSES else self.real_gpus
+from willrun._model.findings import Evidence, Finding, Skipped
+from willrun._rules.matching import is_module
+from willrun._verify.host import VerificationHost
+from willrun._verify.values import Prediction, Trial
 
 
 def settle(
-    claims: Sequence[tuple[Finding, Claim]],
+    predictions: Sequence[tuple[Finding, Prediction]],
     trials: Sequence[Trial],
     owners: Mapping[str, Package],
     host: VerificationHost,
@@ -51,13 +22,13 @@ def settle(
 
     `owners` gives for a module the package to blame where a failure names none.
     """
-    findings = [finding for finding, _ in claims]
+    findings = [finding for finding, _ in predictions]
     confirmed: set[int] = set()
     added: dict[object, Finding] = {}
     unclear = []
     for trial in (trial for trial in trials if trial.result != "imported"):
         seen = next(filter(host.shows, trial.findings), None)
-        index = _match(claims, trial, seen, host)
+        index = _match(predictions, trial, seen, host)
         if index is not None:
             if index not in confirmed:
                 findings[index] = _confirmed(findings[index], trial, seen, host)
@@ -65,47 +36,45 @@ def settle(
         elif seen is not None:
             if seen.package is None and (owner := owners.get(trial.module)):
                 seen = replace(seen, package=owner.name, version=owner.version)
-            evidence = (_witness(trial, host), *seen.evidence)
-            added.setdefault((seen.cause, seen.package), replace(seen, evidence=evidence))
+            added.setdefault((seen.cause, seen.package), seen.with_facts(_witness(trial, host), first=True))
         else:
             unclear.append(Skipped(file=f"import {trial.module}", reason=_doubt(trial, host), blocking=True))
     by_module = {trial.module: trial for trial in trials}
     standing = [
-        finding if index in confirmed else _after_success(finding, claims[index][1], by_module, host)
+        finding if index in confirmed else _after_success(finding, predictions[index][1], by_module, host)
         for index, finding in enumerate(findings)
     ]
     return [*added.values(), *(finding for finding in standing if finding)], unclear
 
 
 def _match(
-    claims: Sequence[tuple[Finding, Claim]], trial: Trial, seen: Finding | None, host: VerificationHost
+    predictions: Sequence[tuple[Finding, Prediction]], trial: Trial, seen: Finding | None, host: VerificationHost
 ) -> int | None:
-    """The finding that predicted this failure."""
-    named = set(_LIBRARY.findall(trial.detail)) if trial.result == "failed" else set()
-    scores = {}
-    for index, (finding, claim) in enumerate(claims):
-        if not host.shows(finding):
-            continue
-        expected = trial.module in (*claim.modules, *claim.dependents)
-        same = seen is not None and seen.cause == finding.cause
-        if seen is not None and seen.cause == "cpu-isa-missing" and seen.file and trial.result == "crashed":
-            fits = same and (seen.file in (finding.file, claim.path) or (seen.package or "") == finding.package)
-        elif finding.cause == "cpu-isa-missing":
-            fits = same and expected
-        elif finding.cause == "file-damaged" and claim.path in trial.loaded:
-            fits = True
-        elif finding.cause == "python-abi-mismatch" and (absent := _ABSENT.search(trial.detail)):
-            # Python does not see a module whose suffix is another version's.
-            fits = expected and (finding.file or "").rpartition("/")[2].startswith(f"{absent[1]}.")
-        else:
-            # The loader's words fit several causes, and the files tell which.
-            mentioned = named & set(
-                _LIBRARY.findall(" ".join((finding.summary, finding.file or "", *finding.evidence)))
-            )
-            fits = expected and bool((same and (mentioned or not named)) or (mentioned and claim.fatal))
-        if fits:
-            scores[index] = (same, finding.severity == "error")
+    """The position of the finding that predicted this failure."""
+    scores = {
+        index: (seen is not None and seen.cause == finding.cause, finding.severity == "error")
+        for index, (finding, prediction) in enumerate(predictions)
+        if host.shows(finding) and _came_true(finding, prediction, trial, seen)
+    }
     return max(scores, key=scores.__getitem__, default=None)
+
+
+def _came_true(finding: Finding, prediction: Prediction, trial: Trial, seen: Finding | None) -> bool:
+    expected = trial.module in (*prediction.modules, *prediction.dependents)
+    same_cause = seen is not None and seen.cause == finding.cause
+    if seen is not None and seen.source == "crash" and seen.file:
+        return same_cause and (seen.file in (finding.file, prediction.path) or (seen.package or "") == finding.package)
+    if finding.cause == causes.CPU_ISA_MISSING:
+        return same_cause and expected
+    if finding.cause == causes.FILE_DAMAGED and prediction.path in trial.loaded:
+        return True
+    if finding.cause == causes.PYTHON_ABI_MISMATCH and (absent := absent_modules(trial.exception)):
+        return expected and is_module(finding, absent)
+    # The loader's words fit several causes, and the files tell which.
+    named = named_libraries(trial.exception)
+    if named & finding.file_names:
+        return expected and (same_cause or prediction.fatal)
+    return expected and same_cause and not named
 
 
 def _witness(trial: Trial, host: VerificationHost) -> str:
@@ -114,11 +83,11 @@ def _witness(trial: Trial, host: VerificationHost) -> str:
 
 
 def _confirmed(finding: Finding, trial: Trial, seen: Finding | None, host: VerificationHost) -> Finding:
-    witness = _witness(trial, host)
     if seen is not None and finding.severity != "error":  # Its words expected the import to survive.
-        finding = replace(finding, summary=seen.summary, file=seen.file or finding.file, evidence=())
-    ref = seen.evidence if seen and trial.result == "crashed" else ()
-    return replace(finding, severity="error", confidence="certain", evidence=(witness, *ref, *finding.evidence))
+        finding = replace(finding, summary=seen.summary, file=seen.file or finding.file, evidence=Evidence())
+    crash_site = seen.evidence.facts if seen and trial.result == "crashed" else ()
+    finding = finding.with_facts(_witness(trial, host), *crash_site, first=True)
+    return replace(finding, severity="error", confidence="certain")
 
 
 def _doubt(trial: Trial, host: VerificationHost) -> str:
@@ -130,17 +99,19 @@ def _doubt(trial: Trial, host: VerificationHost) -> str:
 
 
 def _after_success(
-    finding: Finding, claim: Claim, trials: Mapping[str, Trial], host: VerificationHost
+    finding: Finding, prediction: Prediction, trials: Mapping[str, Trial], host: VerificationHost
 ) -> Finding | None:
-    tried = [trials[module] for module in claim.modules if module in trials]
+    tried = [trials[module] for module in prediction.modules if module in trials]
     if not tried or any(trial.result != "imported" for trial in tried):
         return finding
-    if finding.cause not in IMPORT_CAUSES or not host.shows(finding):
+    if not (finding.stops_import and host.shows(finding)):
         return finding
-    mapped = any(claim.path in trial.loaded for trial in tried)
-    at_import = claim.at_import and finding.cause not in _ALSO_LATER
-    if at_import and (claim.fatal or (mapped and finding.cause in _NEVER_MAPPED)):
+    mapped = any(prediction.path in trial.loaded for trial in tried)
+    # A file that is in memory may still lack a symbol that is bound lazily.
+    if prediction.at_import and (prediction.fatal or (mapped and finding.cause.when is not causes.When.IMPORT)):
         return None
     rest = "the fault shows only when the code is used" if mapped else "it does not load this file"
-    works = f"`import {tried[0].module}` works {host.where}" + (f": {rest}." if claim.path and tried[0].loaded else ".")
-    return replace(finding, evidence=(*finding.evidence, works))
+    works = f"`import {tried[0].module}` works {host.where}" + (
+        f": {rest}." if prediction.path and tried[0].loaded else "."
+    )
+    return finding.with_facts(works)

@@ -9,18 +9,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from willrun._commands.run import observe
 from willrun._crash.confinement import confined
 from willrun._crash.ending import Ending
+from willrun._crash.observing import observe
 from willrun._logs.log import Log
+from willrun._logs.tracebacks import last_exception
+from willrun._model.causes import CPU_ISA_MISSING
 from willrun._model.crashes import Frame
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding
 from willrun._model.machine import Cpu, Machine
 from willrun._model.options import Options
-from willrun._model.trials import Trial
-from willrun._rules.wording import is_quote
 from willrun._tree.writing import scratch_folder
+from willrun._verify.values import Trial
 
 TIMEOUT = 300.0
 # For any Python from 2.7 on. Only the record proves an import, since a module may exit with status 0. Leaving at once
@@ -40,8 +41,6 @@ with open(record, "wb") as file:
 os._exit(0)
 """
 _PATH_LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "PATH")
-_NO_CAUSE = ("not-compatibility", "unexplained-crash", "out-of-memory")
-_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit)\b")
 
 
 def require_runnable(cpu: Cpu | None) -> None:
@@ -110,30 +109,24 @@ def _failure(module: str, cpu: Cpu | None, ending: Ending, output: Log, stack: t
     machine = Machine(cpu=cpu or probe_cpu(), system=probe_system())
     death = next((death for death in ending.deaths if not death.child), None)
     if death is None:
-        detail = _last_line(output) or f"it exited with status {ending.status}"
-        return Trial(module=module, result="failed", detail=detail, findings=_said(output, machine))
+        message = last_exception(output)
+        detail = message or f"it exited with status {ending.status}"
+        return Trial(module=module, result="failed", detail=detail, exception=message, findings=_said(output, machine))
     crash = examine(death, tuple(frame for frame in stack if frame.file != "<string>"))
     seen = judge_crash(crash, machine.cpu, emulated=cpu is not None)
-    findings: tuple[Finding, ...] = (seen,) if seen.cause == "cpu-isa-missing" else ()
+    findings: tuple[Finding, ...] = (seen,) if seen.cause == CPU_ISA_MISSING else ()
     if death.origin != "fault" and not findings:  # A library that aborts says why first.
-        findings = tuple(found for found in _said(output, machine) if found.cause != "cpu-isa-missing")
+        findings = tuple(found for found in _said(output, machine) if found.cause != CPU_ISA_MISSING)
     cut = frozenset([death.data_file] if death.data_file and death.signal == signal.SIGBUS else [])
     return Trial(module=module, result="crashed", detail=seen.summary, findings=findings, loaded=cut)
 
 
 def _said(output: Log, machine: Machine) -> tuple[Finding, ...]:
-    """Without their quotes, whose line numbers are those of a text that nobody sees."""
-    from willrun._commands.explain import diagnose
+    """The compatibility errors in the output, without quotes, since nobody sees the text that they refer to."""
+    from willrun._rules.diagnosis import diagnose
 
     return tuple(
-        replace(found, evidence=tuple(line for line in found.evidence if not is_quote(line)))
-        for found in diagnose(output, machine).findings
-        if found.severity == "error" and found.cause not in _NO_CAUSE
+        replace(found, evidence=replace(found.evidence, quotes=(), log_facts=()))
+        for found in diagnose(output, machine).errors
+        if found.cause.family != "runtime"
     )
-
-
-def _last_line(output: Log) -> str:
-    """The last exception's line, if there is one: some messages go on with advice."""
-    lines = [line.text for line in output.lines if line.text and not line.text.startswith("qemu-")]
-    raised = [line for line in lines if _EXCEPTION.match(line) and not line.endswith(":")]
-    return (raised or lines or [""])[-1][:400]

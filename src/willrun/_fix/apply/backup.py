@@ -22,6 +22,8 @@ from willrun._tree.writing import replacing
 
 
 class _Entry(NamedTuple):
+    """A file, folder or link as it was before the change."""
+
     path: str
     mode: int
     size: int
@@ -37,6 +39,7 @@ def unfinished(prefix: str) -> str | None:
 
 
 def restore_command(prefix: str) -> str:
+    """The command that undoes an unfinished change."""
     return shlex.join(["willrun", "fix", "--restore", prefix])
 
 
@@ -48,7 +51,7 @@ def _first_absent(path: str) -> str:
 
 
 class Backup:
-    """Use it in a `with` block, which keeps other runs of willrun from changing the same environment."""
+    """An environment's former state. Its `with` block keeps other runs of willrun from changing the environment."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix

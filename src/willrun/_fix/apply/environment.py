@@ -6,22 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from willrun._analysis.analysis import open_analyses
-from willrun._commands.verify import emulated_cpu, verification_host
 from willrun._fix.installers.layout import Layout
 from willrun._fix.installers.wheels import gather, pinned_name
-from willrun._fix.search.catalogue import platform_of
+from willrun._fix.search.finder import platform_of
 from willrun._machine.resolve import resolve_machine
 from willrun._model.environment import Package, canonical
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding, Report
 from willrun._model.machine import Cpu
 from willrun._model.options import Options
-from willrun._model.plans import Plan
-from willrun._model.trials import Trial
+from willrun._model.steps import Plan
 from willrun._target.opening import Progress, needs_resolving
 from willrun._target.system import is_below
-from willrun._verify.revision import VerificationHost
+from willrun._verify.host import VerificationHost, emulated_cpu, verification_host
 from willrun._verify.trials import import_outcome
+from willrun._verify.values import Trial
 
 
 def _main_modules(package: Package) -> list[str]:
@@ -32,7 +31,9 @@ def _main_modules(package: Package) -> list[str]:
 
 
 @dataclass
-class Site:
+class LiveEnvironment:
+    """An installed environment of this system, which can be copied, changed and imported from."""
+
     specs: Sequence[str]
     options: Options
     progress: Progress
@@ -104,5 +105,5 @@ class Site:
         causes = {other.cause for other in others}
         return any(found.cause in causes or not self.host.shows(found) for found in trial.findings)
 
-    def seen(self, trial: Trial) -> str:
+    def describe_trial(self, trial: Trial) -> str:
         return f"`import {trial.module}` {trial.result} {self.host.where}: {trial.detail.rstrip('.')}"

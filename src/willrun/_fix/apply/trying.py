@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from willrun._fix.apply.environment import Site
+from willrun._fix.apply.environment import LiveEnvironment
 from willrun._fix.apply.stopping import stopping_once
 from willrun._fix.installers import wheels
 from willrun._fix.installers.conda import Conda
@@ -15,24 +15,23 @@ from willrun._fix.installers.secrets import hide_secrets
 from willrun._index import IndexProblem, IndexUnreachable
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport
-from willrun._model.plans import Plan, with_changes
+from willrun._model.steps import Plan, with_changes
 from willrun._rules.wording import listing
-from willrun._verify.revision import IMPORT_CAUSES
 
 
-def try_fixes(result: FixReport, site: Site) -> FixReport:
+def try_fixes(result: FixReport, site: LiveEnvironment) -> FixReport:
     """Each error's first checked fix becomes `ran`, stays as it is, or becomes advice and gives way to the next."""
-    tried: list[Plan] = []
+    tried: set[Plan] = set()
     with stopping_once():
-        while fix := next((fix for fix in _firsts(result) if fix.plan and fix.plan not in tried), None):
-            assert fix.plan is not None
-            tried.append(fix.plan)
-            revised, sentence = _try(fix, fix.plan, result, site)
+        while untried := [(f, f.plan) for f in _first_checked_fixes(result) if f.plan and f.plan not in tried]:
+            fix, plan = untried[0]
+            tried.add(plan)
+            revised, sentence = _try(fix, plan, result, site)
             result = _replaced(result, fix, revised, hide_secrets(sentence, site.options.variables))
     return result
 
 
-def _firsts(result: FixReport) -> Iterator[Fix]:
+def _first_checked_fixes(result: FixReport) -> Iterator[Fix]:
     for error in result.errors:
         yield from [fix for fix in error.fixes if fix.checked != "advice"][:1]
 
@@ -48,10 +47,10 @@ def _replaced(result: FixReport, old: Fix, new: Fix, sentence: str) -> FixReport
     result = replace(result, report=report, outcome=(*result.outcome, sentence))
     if result.joint != old:
         return result
-    return replace(result, joint=next(_firsts(result), None) if new.checked == "advice" else new)
+    return replace(result, joint=next(_first_checked_fixes(result), None) if new.checked == "advice" else new)
 
 
-def _try(fix: Fix, plan: Plan, result: FixReport, site: Site) -> tuple[Fix, str]:
+def _try(fix: Fix, plan: Plan, result: FixReport, site: LiveEnvironment) -> tuple[Fix, str]:
     name = listing(fix.requirements) if fix.requirements else "the setting"
 
     def demoted(why: str) -> tuple[Fix, str]:
@@ -73,19 +72,19 @@ def _try(fix: Fix, plan: Plan, result: FixReport, site: Site) -> tuple[Fix, str]
     except (IndexProblem, InstallError) as problem:
         return demoted(str(problem).rstrip("."))
     if failure and site.is_excused(failure, (error for error in errors if error not in mended)):
-        return fix, f"Could not confirm {name}, because of another fault: {site.seen(failure)}."
+        return fix, f"Could not confirm {name}, because of another fault: {site.describe_trial(failure)}."
     if failure:
-        return demoted(site.seen(failure))
+        return demoted(site.describe_trial(failure))
     worked = f"With {name}, `import {', '.join(modules)}` works {site.host.where}"
     if doubt := _unproved(imports, site):
         return fix, f"{worked}, but {doubt}."
     return replace(fix, checked="ran"), f"{worked}."
 
 
-def _unproved(imports: Mapping[Finding, Sequence[str]], site: Site) -> str | None:
+def _unproved(imports: Mapping[Finding, Sequence[str]], site: LiveEnvironment) -> str | None:
     """Why a good import says nothing of an error. It is proof only if the same import fails without the fix."""
     for error in imports:
-        if error.cause not in IMPORT_CAUSES:
+        if not error.stops_import:
             return "an import does not show whether GPU code runs"
         if not site.host.shows(error):
             return "this is not the system that was named"
@@ -96,7 +95,7 @@ def _unproved(imports: Mapping[Finding, Sequence[str]], site: Site) -> str | Non
 
 
 @contextmanager
-def _changed(plan: Plan, site: Site) -> Iterator[tuple[str, Mapping[str, str]]]:
+def _changed(plan: Plan, site: LiveEnvironment) -> Iterator[tuple[str, Mapping[str, str]]]:
     """An interpreter and its variables, as they would be after the plan."""
     variables = with_changes(site.options.variables, plan.variables)
     if not plan.changes_packages:

@@ -1,4 +1,4 @@
-"""Second names for files, at little cost."""
+"""Walks, clones and removes files, with hard links where they are safe."""
 
 import os
 import shutil
@@ -42,6 +42,7 @@ def clone(source: str, destination: str, *, copy: bool = False) -> None:
 
 
 def remove(path: str) -> None:
+    """Delete a file, a link or a whole folder, if it is there."""
     if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     elif os.path.lexists(path):

@@ -4,7 +4,6 @@ import json
 import os
 import platform
 import re
-import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from willrun._fix.installers.layout import Layout
-from willrun._fix.installers.programs import InstallError, require, run
+from willrun._fix.installers.programs import InstallError, run, run_checked
 from willrun._fix.installers.secrets import hide_secrets
-from willrun._model.plans import Plan
+from willrun._model.steps import Plan, Run
 
 Record = Mapping[str, Any]
 """One build of a package, as channels and `conda-meta` describe it."""
@@ -24,12 +23,14 @@ MAX_SOLVE = 120.0
 _PROGRAMS = ("micromamba", "mamba", "conda")
 
 
-class Unsolvable(InstallError):
+class UnsolvableError(InstallError):
     """The solver answered, and found no way."""
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The packages that the solver would add and remove."""
+
     link: tuple[Record, ...]
     unlink: tuple[Record, ...]
 
@@ -38,15 +39,18 @@ class Solution:
         return {record["name"] for record in self.unlink} - {record["name"] for record in self.link}
 
 
-def exact(record: Record) -> str:
+def exact_spec(record: Record) -> str:
+    """The specification that names only this build."""
     return f"{record['name']}={record['version']}={record.get('build') or record['build_string']}"
 
 
 def stem(record: Record) -> str:
-    return exact(record).replace("=", "-")
+    """The name of a build's folder in the cache, and of its file in `conda-meta`."""
+    return exact_spec(record).replace("=", "-")
 
 
 def spec_name(spec: str) -> str:
+    """The package that a specification names."""
     return re.split(r"[^\w.-]", spec.rpartition("::")[2])[0]
 
 
@@ -58,6 +62,8 @@ def _public(channel: str) -> str:
 
 
 class Conda:
+    """Reads a conda environment's records, and runs the solver on it."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         # A scratch copy does not belong in conda's list of environments.
@@ -89,7 +95,7 @@ class Conda:
         for path in sorted(Path(self.layout.prefix, "conda-meta").glob("*.json")):
             with suppress(OSError, ValueError, KeyError, TypeError):
                 record = json.loads(path.read_bytes())
-                exact(record)
+                exact_spec(record)
                 record.pop("paths_data", None)
                 records[record["name"]] = record
         return records
@@ -127,7 +133,7 @@ class Conda:
             return answer
         said = f"{done.output} {done.errors}"
         if re.search(r"solver_problems|Could not solve|Unsatisfiable|PackagesNotFound", said):
-            raise Unsolvable("the solver finds no way")
+            raise UnsolvableError("the solver finds no way")
         if isinstance(answer, dict):
             said = str(answer.get("message") or (answer.get("log_history") or [{}])[-1].get("message") or done.errors)
         said = " ".join(hide_secrets(said, self._variables).split())[:200]
@@ -137,7 +143,7 @@ class Conda:
         """What the channels offer, in no order."""
         try:
             answer = self._ask([*self._words("search", None, self.channels, ()), name])
-        except Unsolvable:
+        except UnsolvableError:
             return []
         return list(answer["result"].get("pkgs", ()) if "result" in answer else answer.get(name, ()))
 
@@ -158,41 +164,46 @@ class Conda:
             return [next((folder for folder in kept if _holds(folder, record)), None) for record in records]
 
         folders = find()
-        if absent := [exact(record) for record, folder in zip(records, folders, strict=True) if not folder]:
+        if absent := [exact_spec(record) for record, folder in zip(records, folders, strict=True) if not folder]:
             flags = ["--download-only", "--no-deps", "--yes", "--quiet"]
             words = [*self._words("install", _empty_environment(scratch), self.channels, flags), *absent]
-            require("the packages could not be downloaded", words, self._variables)
+            run_checked("the packages could not be downloaded", words, self._variables)
             folders = find()
         if None in folders:
             raise InstallError("the downloaded packages are not in the solver's cache")
         return list(filter(None, folders))
 
-    def _borrowing(self, plan: Plan) -> tuple[list[str], dict[str, str]]:
-        """The command that fetches a plan's build, and the links to make, each with what it leads to."""
+    def _borrowing(self, plan: Plan) -> tuple[str, dict[str, str]]:
+        """The folder for a plan's build, and the links to make, each with what it leads to."""
         name, version, _ = plan.install[0].split("=")
         folder = f"opt/{name}-{version}"
-        words = self._words("create", f"{self.layout.prefix}/{folder}", plan.channels, ["--yes", "--no-deps"])
         links = {f"{self.layout.prefix}/lib/{library}": f"../{folder}/lib/{library}" for library in plan.borrowed}
-        return [*words, plan.install[0]], links
+        return f"{self.layout.prefix}/{folder}", links
 
     def _installing(self, plan: Plan) -> list[str]:
-        flags = ["--force-reinstall"] * bool(plan.reinstall)
+        flags = ["--force-reinstall"] if plan.reinstall else []
         return [*self._words("install", self.layout.prefix, plan.channels, flags), *plan.install]
 
-    def command(self, plan: Plan) -> str:
-        """For the user to paste."""
-        (program, *rest), links = self._borrowing(plan) if plan.borrowed else (self._installing(plan), {})
-        name = os.path.basename(program)
-        on_path = shutil.which(name, path=self.layout.variables.get("PATH", "")) == program
-        linking = [["ln", "-s", *links.values(), f"{self.layout.prefix}/lib/"]] if links else []
-        return " && ".join(map(shlex.join, [[name if on_path else program, *rest], *linking]))
+    def steps(self, plan: Plan) -> tuple[Run, ...]:
+        """The commands with which the user can carry out a plan."""
+        commands = [self._installing(plan)]
+        if plan.borrowed:
+            folder, links = self._borrowing(plan)
+            create = self._words("create", folder, plan.channels, ["--yes", "--no-deps", *plan.install])
+            commands = [create, ["ln", "-s", *links.values(), f"{self.layout.prefix}/lib/"]]
+        name = os.path.basename(self.program)
+        if shutil.which(name, path=self.layout.variables.get("PATH", "")) == self.program:
+            commands[0][0] = name
+        return tuple(Run(tuple(words), changes_files=True) for words in commands)
 
     def carry_out(self, plan: Plan) -> None:
-        words, links = self._borrowing(plan) if plan.borrowed else ([*self._installing(plan), "--yes"], {})
+        words, links = [*self._installing(plan), "--yes"], dict[str, str]()
         try:
             if plan.borrowed:
-                words[1], words[3] = "install", _empty_environment(words[3])
-            require(f"{os.path.basename(self.program)} could not install", [*words, "--quiet"], self._variables)
+                folder, links = self._borrowing(plan)
+                flags = ["--yes", "--no-deps", *plan.install]
+                words = self._words("install", _empty_environment(folder), plan.channels, flags)
+            run_checked(f"{os.path.basename(self.program)} could not install", [*words, "--quiet"], self._variables)
             for link, target in links.items():
                 os.symlink(target, link)
         except OSError as error:

@@ -18,7 +18,7 @@ _NOT_THE_ENVIRONMENT = ("envs", "pkgs", BACKUP, TAKEN_OUT)
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Its folders have their links resolved."""
+    """The interpreter and the folders of an environment, the folders with their links resolved."""
 
     python: str
     prefix: str

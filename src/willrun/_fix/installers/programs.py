@@ -1,4 +1,4 @@
-"""Runs installers so that none outlives willrun's interest in it, and nothing that they print is shown raw."""
+"""Runs installers, leaves none of their processes behind, and cleans what they print before it is shown."""
 
 import os
 import re
@@ -17,17 +17,20 @@ class InstallError(WillrunError):
     """A change could not be made."""
 
 
-class TooSlow(InstallError):
+class ProgramTimeoutError(InstallError):
     """A program was stopped at its time limit."""
 
 
-class Done(NamedTuple):
+class ProgramResult(NamedTuple):
+    """The exit status of a program, and what it printed."""
+
     status: int
     output: str
     errors: str
 
 
-def run(words: Sequence[str], variables: Mapping[str, str], timeout: float | None = None) -> Done:
+def run(words: Sequence[str], variables: Mapping[str, str], timeout: float | None = None) -> ProgramResult:
+    """Run a program, and end whatever it leaves running."""
     name = os.path.basename(words[0])
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
@@ -45,21 +48,22 @@ def run(words: Sequence[str], variables: Mapping[str, str], timeout: float | Non
         try:
             child.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise TooSlow(f"{name} gave no answer in {timeout:g} s") from None
+            raise ProgramTimeoutError(f"{name} gave no answer in {timeout:g} s") from None
         finally:
             with suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
         output.seek(0)
         errors.seek(0)
-        return Done(child.returncode, *(file.read().decode("utf-8", "replace") for file in (output, errors)))
+        return ProgramResult(child.returncode, *(file.read().decode("utf-8", "replace") for file in (output, errors)))
 
 
-def require(what: str, words: Sequence[str], variables: Mapping[str, str], timeout: float | None = None) -> str:
+def run_checked(what: str, words: Sequence[str], variables: Mapping[str, str], timeout: float | None = None) -> str:
     """The program's output. If it fails, the error starts with `what` and quotes its complaint."""
     done = run(words, variables, timeout)
     if done.status == 0:
         return done.output
     text = hide_secrets(done.errors.strip() or done.output, variables)
     said = " ".join(re.sub(r"\x1b\[[\d;]*\w|[^\x20-\x7e]", " ", text).split())
-    raise InstallError(f"{what}: {'...' * (len(said) > 400)}{said[-400:] or f'it exited with status {done.status}'}")
+    said = f"...{said[-400:]}" if len(said) > 400 else said
+    raise InstallError(f"{what}: {said or f'it exited with status {done.status}'}")

@@ -18,6 +18,8 @@ _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 class Scratch:
+    """A scratch copy, and the mapping from the original's paths to its own."""
+
     def __init__(self, original: Layout, prefix: str, sites: Sequence[str]) -> None:
         self._original, self._prefix = original, prefix
         self._whole = original.is_virtual or original.manager == "conda"
@@ -99,7 +101,7 @@ def _home(layout: Layout) -> str | None:
 
 @contextmanager
 def scratch_copy(layout: Layout, sites: Sequence[str] = ()) -> Iterator[Scratch]:
-    """`sites` are the folders of its packages, which matter only if it is neither a venv nor conda's."""
+    """A copy for the length of a `with` block. `sites` has the packages, if it is neither a venv nor conda's."""
     try:
         with scratch_folder(_home(layout)) as folder:
             scratch = Scratch(layout, os.path.join(os.path.realpath(folder), "env"), sites)

@@ -7,16 +7,16 @@ from urllib.parse import unquote
 from willrun._index.problems import redact
 
 _SECRET_NAME = re.compile(r"(?:PASSWORD|TOKEN|SECRET)S?(?![A-Z])")
-_SHORTEST_SECRET = 4
+_MIN_SECRET_LENGTH = 4
 
 
 def hide_secrets(text: str, variables: Mapping[str, str]) -> str:
-    """A server or a build may quote a password outside an address, so the known ones are also taken out by value."""
+    """The text without credentials. Known ones are also removed by value, as one may be quoted outside an address."""
     secrets = {value for name, value in variables.items() if _SECRET_NAME.search(name)}
     for login in re.findall(r"://([^\s/]+)@", " ".join(variables.values())):
         secrets |= {login.rpartition(":")[2], unquote(login.rpartition(":")[2])}
     text = re.sub(r"(?<=/t/)[\w-]+(?=/)", "***", redact(text))  # conda's form of a token
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "***")
     return text

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from willrun._fix.installers.layout import Layout
-from willrun._fix.installers.programs import InstallError, require
+from willrun._fix.installers.programs import InstallError, run_checked
 from willrun._index import Index, IndexUnreachable, WheelPlatform
 from willrun._index.settings import Settings
 from willrun._model.environment import canonical
-from willrun._model.plans import Plan
+from willrun._model.steps import Plan
 
-_OLDEST_PIP = (20, 3)
+_MIN_PIP_VERSION = (20, 3)
 """Older ones refuse today's manylinux tags."""
 # Each would send files elsewhere than the backup covers, or change which are installed.
 _REDIRECTING = re.compile(r"PIP_|UV_(?!CACHE_DIR)|PYTHON(PATH|HOME)$|VIRTUAL_ENV$")
@@ -30,7 +30,7 @@ def _uv(verb: str, layout: Layout) -> list[str]:
     return [find_uv_bin(), *verb.split(), *flags]
 
 
-def _plain(layout: Layout) -> dict[str, str]:
+def _installer_variables(layout: Layout) -> dict[str, str]:
     kept = {name: value for name, value in layout.variables.items() if not _REDIRECTING.match(name)}
     return {**kept, "PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -56,11 +56,13 @@ def _build(source: str, layout: Layout, settings: Settings, folder: str) -> str:
     """uv builds in an environment of its own, so the user's is not touched."""
     out = tempfile.mkdtemp(dir=folder)
     words = [*_uv("build", layout), "--wheel", "--out-dir", out, *["--no-index"] * settings.no_index, source]
-    require(f"{os.path.basename(source)} could not be built", words, _plain(layout) | _index_variables(settings))
+    variables = _installer_variables(layout) | _index_variables(settings)
+    run_checked(f"{os.path.basename(source)} could not be built", words, variables)
     return glob.glob(os.path.join(glob.escape(out), "*.whl"))[0]
 
 
 def pinned_name(pin: str) -> str:
+    """The canonical name of the package in `name[extra]==version`."""
     return canonical(re.split(r"[^\w.-]", pin)[0])
 
 
@@ -70,17 +72,11 @@ def gather(
     """A local wheel for each pin, with its hash checked. A source-only package is built below `folder`."""
     own = Index.from_settings(layout.variables)
     indexes = [own.at(plan.index), own] if plan.index else [own]
-    return [_wheel(pin, indexes, layout, platform, folder, progress) for pin in plan.install]
+    files = (_download(pin, indexes, platform, progress) for pin in plan.install)
+    return [file if file.endswith(".whl") else _build(file, layout, own.settings, folder) for file in files]
 
 
-def _wheel(
-    pin: str,
-    indexes: Sequence[Index],
-    layout: Layout,
-    platform: WheelPlatform,
-    folder: str,
-    progress: Callable[[str], None],
-) -> str:
+def _download(pin: str, indexes: Sequence[Index], platform: WheelPlatform, progress: Callable[[str], None]) -> str:
     name, version = pinned_name(pin), Version(pin.rpartition("==")[2])
     unreachable = None
     for index in indexes:
@@ -93,17 +89,17 @@ def _wheel(
             return index.fetch(wheel, progress)
     if source := indexes[-1].source(name, version):
         progress(f"{name} {version}, to build it")
-        return _build(indexes[-1].fetch(source, progress), layout, indexes[-1].settings, folder)
+        return indexes[-1].fetch(source, progress)
     raise unreachable or InstallError(f"the index has neither a wheel of {pin} for this Python nor its source")
 
 
 def _has_pip(layout: Layout) -> bool:
     found = (re.match(r"pip-(\d+)\.(\d+).*\.dist-info", name) for name in glob.glob("pip-*", root_dir=layout.site))
-    return any(pip and (int(pip[1]), int(pip[2])) >= _OLDEST_PIP for pip in found)
+    return any(pip and (int(pip[1]), int(pip[2])) >= _MIN_PIP_VERSION for pip in found)
 
 
 def install(layout: Layout, wheels: Sequence[str], uninstall: Sequence[str] = (), *, quick: bool = False) -> None:
-    """With the environment's pip; with uv if that manages it, if it has no usable pip, or if `quick`."""
+    """Install local wheels with the environment's pip, or with uv if that manages it, pip is unusable or `quick`."""
     if quick or layout.manager == "uv" or not _has_pip(layout):
         name, remove = "uv", _uv("pip uninstall", layout)
         add = [*_uv("pip install", layout), "--no-cache", "--link-mode=copy", "--reinstall"]
@@ -111,6 +107,8 @@ def install(layout: Layout, wheels: Sequence[str], uninstall: Sequence[str] = ()
         pip = [layout.python, "-E", "-B", "-c", _RUN_PIP]
         name, remove, add = "pip", [*pip, "uninstall", "--yes"], [*pip, "install", "--force-reinstall"]
     if uninstall:
-        require(f"{name} could not uninstall", [*remove, "--", *uninstall], _plain(layout))
+        run_checked(f"{name} could not uninstall", [*remove, "--", *uninstall], _installer_variables(layout))
     if wheels:
-        require(f"{name} could not install", [*add, "--no-index", "--no-deps", "--", *wheels], _plain(layout))
+        run_checked(
+            f"{name} could not install", [*add, "--no-index", "--no-deps", "--", *wheels], _installer_variables(layout)
+        )

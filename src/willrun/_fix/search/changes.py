@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
-from willrun._fix.search.catalogue import Offer
-from willrun._fix.search.requirements import Member, Members
-from willrun._model.plans import Plan
-from willrun._report.shells import Assignment
+from willrun._fix.search.finder import IndexWheel
+from willrun._fix.search.requirements import Distribution, Distributions
+from willrun._model.steps import Assignment, Plan
 
 
 @dataclass(frozen=True, kw_only=True)
 class Addition:
-    offer: Offer
-    member: Member
+    """A wheel that a change installs."""
+
+    offer: IndexWheel
+    member: Distribution
     extra: str = ""
     chosen: bool = False
     """Whether the search picked it, rather than the resolver."""
@@ -25,11 +26,11 @@ class Addition:
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """Names are canonical."""
+    """The wheels to add, the packages to remove and the variables to set. Names are canonical."""
 
     added: dict[str, Addition] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
-    again: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()
     """Those among `added` whose files are laid down even if that version is installed."""
     source_only: tuple[str, ...] = ()
     """Dependencies that have no wheel. The installer builds them."""
@@ -41,14 +42,14 @@ class Change:
         return Change(
             added={key: item for key, item in self.added.items() if key not in later.removed} | later.added,
             removed=tuple(dict.fromkeys((*self.removed, *later.removed))),
-            again=tuple(dict.fromkeys((*self.again, *later.again))),
+            reinstall=tuple(dict.fromkeys((*self.reinstall, *later.reinstall))),
             source_only=tuple(dict.fromkeys((*self.source_only, *later.source_only))),
             variables=tuple(dict((*self.variables, *later.variables)).items()),
             index=later.index or self.index,
             backend=later.backend or self.backend,
         )
 
-    def applied_to(self, members: Members) -> Members:
+    def applied_to(self, members: Distributions) -> Distributions:
         kept = {key: member for key, member in members.items() if key not in self.removed}
         return kept | {key: item.member for key, item in self.added.items()}
 
@@ -56,18 +57,18 @@ class Change:
     def unread(self) -> list[str]:
         return [key for key, item in self.added.items() if not item.read]
 
-    def plan(self, installed: Members) -> Plan:
+    def plan(self, installed: Distributions) -> Plan:
         items = sorted(self.added.values(), key=lambda item: not item.chosen)
         return Plan(
             install=tuple(item.pin for item in items),
             uninstall=tuple(key for key in self.removed if key in installed),
-            reinstall=tuple(key for key in self.again if key in self.added),
+            reinstall=tuple(key for key in self.reinstall if key in self.added),
             index=self.index,
             torch_backend=self.backend,
             variables=self.variables,
         )
 
-    def brief_plan(self, installed: Members) -> Plan:
+    def brief_plan(self, installed: Distributions) -> Plan:
         """For the command line, without the unread libraries: the wheels that need them bring them."""
         plan, unread = self.plan(installed), {self.added[key].pin for key in self.unread}
         return replace(plan, install=tuple(pin for pin in plan.install if pin not in unread))

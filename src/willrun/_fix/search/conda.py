@@ -6,33 +6,26 @@ also laid out in a scratch copy, which has to pass the checks.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
 
 from willrun._binary.store import Store
-from willrun._commands.check import check
-from willrun._fix.installers.conda import Conda, Record, Solution, Unsolvable, exact
+from willrun._fix.installers.conda import Conda, Record, Solution, UnsolvableError, exact_spec
+from willrun._fix.installers.conda_linking import link_package, unlink_packages
 from willrun._fix.installers.layout import Layout
-from willrun._fix.installers.programs import InstallError, TooSlow
-from willrun._fix.installers.rehearsal import lay_in, take_out
+from willrun._fix.installers.programs import InstallError, ProgramTimeoutError
 from willrun._fix.installers.scratch import Scratch, scratch_copy
-from willrun._fix.search.conda_candidates import (
-    Candidate,
-    advised,
-    best_fitting,
-    other_builds,
-    other_major_version,
-)
+from willrun._fix.search.conda_candidates import Candidate, advised, best_fitting, other_builds, other_major_version
+from willrun._fix.search.context import SearchContext
 from willrun._fix.search.evaluator import key_of
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Finding, Fix, Report
-from willrun._model.fixing import errors_of, new_doubts
-from willrun._model.options import Options
-from willrun._model.plans import Plan
-from willrun._model.usage import RuleContext
-from willrun._remedy.commands import conda_release
+from willrun._model.findings import Fix, Report
+from willrun._model.fixing import new_doubts
+from willrun._model.steps import Plan
+from willrun._rules.installing import conda_release
+from willrun._rules.judging import judge_specs
 from willrun._rules.wording import counted, listing
 from willrun._tree import HostTree
 
@@ -40,15 +33,14 @@ MAX_BUILDS = 4
 """How many other builds of a package are tried. Each costs a run of the solver and a download."""
 
 
-def conda_fixes(
-    finding: Finding, report: Report, context: RuleContext, options: Options, progress: Callable[[str], None]
-) -> list[Fix]:
+def conda_fixes(search: SearchContext, report: Report) -> list[Fix]:
     """The fixes that go before the finding's own. `report` is the one that it comes from."""
+    context, options = search.context, search.evaluator.options
     if options.root is not None or context.interpreter is None:
         return []
     try:
         conda = Conda(Layout.of(context.interpreter, context.manager, options.variables))
-        return _Search(finding, report, context, options, progress, conda).fixes()
+        return _CondaSearch(search, report, conda).fixes()
     except InstallError as error:
         return [Fix(summary=f"No fix was checked with conda's solver: {error}.")]
 
@@ -59,20 +51,15 @@ def _needed(path: str) -> tuple[str, ...]:
     return ()
 
 
-class _Search:
-    def __init__(
-        self,
-        finding: Finding,
-        report: Report,
-        context: RuleContext,
-        options: Options,
-        progress: Callable[[str], None],
-        conda: Conda,
-    ) -> None:
-        self._finding, self._context, self._options = finding, context, options
-        self._progress, self._conda, self._layout = progress, conda, conda.layout
+class _CondaSearch:
+    """Puts candidates for one finding to conda's solver, and keeps the reason for each that fails."""
+
+    def __init__(self, search: SearchContext, report: Report, conda: Conda) -> None:
+        finding, context = search.finding, search.context
+        self._finding, self._context, self._options = finding, context, search.evaluator.options
+        self._progress, self._conda, self._layout = search.evaluator.progress, conda, conda.layout
         self._report = report
-        self._tolerated = {key_of(error) for error in errors_of(report)} - {key_of(finding)}
+        self._tolerated = {key_of(error) for error in report.errors} - {key_of(finding)}
         self._refusals: list[str] = []
         package = context.package(finding.package or "")
         self._own = conda.installed.get(conda_release(package)[0]) if package and package.conda_record else None
@@ -87,11 +74,11 @@ class _Search:
         if supplier and own:
             name, version = supplier
             summary = f"Install {name} {version}, which {own['name']} was built for."
-            candidates.append(Candidate(summary, (f"{name}={version}", exact(own))))
-        fix = self._first(candidates)
+            candidates.append(Candidate(summary, (f"{name}={version}", exact_spec(own))))
+        fix = self._first_passing(candidates)
         if fix is None and own:
             builds = other_builds(own, conda.builds(own["name"]), conda.installed)
-            fix = self._first(islice(builds, MAX_BUILDS))
+            fix = self._first_passing(islice(builds, MAX_BUILDS))
             if fix is None and (left := sum(1 for _ in builds)):
                 self._refusals.append(f"{counted(left, 'further build')} of {own['name']} went untried")
         if fix is None and supplier:
@@ -102,20 +89,20 @@ class _Search:
         why = f"No plain install from {listing(conda.channels)} was found to work: {'; '.join(self._refusals)}."
         return [*filter(None, [fix]), Fix(summary=why)]
 
-    def _first(self, candidates: Iterable[Candidate]) -> Fix | None:
+    def _first_passing(self, candidates: Iterable[Candidate]) -> Fix | None:
         for candidate in candidates:
-            again = candidate.specs if candidate.again else ()
-            plan = Plan(conda=True, install=candidate.specs, reinstall=again, channels=self._conda.channels)
+            reinstall = candidate.specs if candidate.reinstall else ()
+            plan = Plan(conda=True, install=candidate.specs, reinstall=reinstall, channels=self._conda.channels)
             self._progress(f"the solver's answer on {' '.join(plan.install)}")
             try:
                 solution = self._conda.solve(plan, self._context.machine.system.libc_version)
                 refusal = self._objection(solution)
-            except (Unsolvable, TooSlow) as error:
+            except (UnsolvableError, ProgramTimeoutError) as error:
                 refusal = str(error)
             if refusal is None:
                 others = len({record["name"] for record in (*solution.link, *solution.unlink)}) - 1
                 more = f" The solver changes {counted(others, 'other package')} with it." if others else ""
-                return self._fix(candidate.summary + more, plan)
+                return replace(self._fix(candidate.summary + more, plan), based_on=candidate.based_on)
             self._refusals.append(f"for {candidate.specs[0]}, {refusal}")
         return None
 
@@ -129,16 +116,16 @@ class _Search:
             self._progress(f"{counted(len(solution.link), 'conda package')}, after downloading")
             folders = self._conda.unpacked(solution.link, f"{scratch.layout.prefix}-download")
             installed = self._conda.installed
-            take_out(scratch, [installed[old["name"]] for old in solution.unlink if old["name"] in installed])
+            unlink_packages(scratch, [installed[old["name"]] for old in solution.unlink if old["name"] in installed])
             for folder in folders:
-                lay_in(scratch, folder)
+                link_package(scratch, folder)
             return self._fault_in(scratch)
 
     def _fault_in(self, scratch: Scratch) -> str | None:
         variables = scratch.moved_variables(self._options.variables)
-        options = replace(self._options, python=scratch.layout.python, variables=variables, cache=False)
-        report = check([], options, self._progress)
-        left = [error for error in errors_of(report) if key_of(error) not in self._tolerated]
+        options = replace(self._options, python=scratch.layout.python, variables=variables)
+        report = judge_specs([], options, self._progress)
+        left = [error for error in report.errors if key_of(error) not in self._tolerated]
         if left:
             return f"{left[0].package or left[0].file} would fail with {left[0].cause}"
         return next((f"{item.file} could not be judged" for item in new_doubts(self._report, report)), None)
@@ -148,7 +135,7 @@ class _Search:
         offers = [record for record in self._conda.builds(name) if f"{record['version']}.".startswith(f"{version}.")]
         for record in best_fitting(offers, self._conda.installed)[:MAX_BUILDS]:
             with scratch_copy(self._layout) as scratch:
-                self._progress(f"{exact(record)}, after downloading")
+                self._progress(f"{exact_spec(record)}, after downloading")
                 [folder] = self._conda.unpacked([record], f"{scratch.layout.prefix}-download")
                 libraries = self._libraries_from(folder)
                 for library in libraries:
@@ -156,7 +143,7 @@ class _Search:
                 refusal = self._fault_in(scratch) if libraries else "it lacks the library"
             if refusal is None:
                 return self._borrowing(record, libraries)
-            self._refusals.append(f"with the libraries of {exact(record)}, {refusal}")
+            self._refusals.append(f"with the libraries of {exact_spec(record)}, {refusal}")
         return None
 
     def _libraries_from(self, folder: str) -> list[str]:
@@ -175,9 +162,8 @@ class _Search:
             f"Keep {record['name']} {record['version']} in a folder of its own, and link {listing(libraries)} into "
             "the environment. No installed package changes, and conda does not manage the links."
         )
-        plan = Plan(conda=True, install=(exact(record),), channels=self._conda.channels, borrowed=tuple(libraries))
+        plan = Plan(conda=True, install=(exact_spec(record),), channels=self._conda.channels, borrowed=tuple(libraries))
         return self._fix(summary, plan)
 
     def _fix(self, summary: str, plan: Plan) -> Fix:
-        command = self._conda.command(plan)
-        return Fix(summary=summary, command=command, requirements=plan.install, checked="inspected", plan=plan)
+        return Fix(summary, self._conda.steps(plan), plan.install, checked="inspected", plan=plan)

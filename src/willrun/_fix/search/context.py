@@ -3,38 +3,43 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from willrun._fix.search.catalogue import Catalogue, Offer
+from willrun._fix.search.builder import ChangeBuilder
 from willrun._fix.search.changes import Change
-from willrun._fix.search.evaluator import CandidateEvaluator, State
-from willrun._fix.search.nearest import Result
-from willrun._fix.search.proposals import Proposer
-from willrun._fix.search.requirements import Members
+from willrun._fix.search.evaluator import CandidateEvaluator, JudgedChange
+from willrun._fix.search.finder import IndexWheel, WheelFinder
+from willrun._fix.search.nearest import ProbeResult
+from willrun._fix.search.requirements import Distributions
 from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.cuda.toolkits import builds_for
+from willrun._model import causes
+from willrun._model.causes import Remedy
 from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Fix
+from willrun._model.steps import Step
 from willrun._model.usage import RuleContext
-from willrun._remedy.searching import OWN_CAUSES
-from willrun._report.shells import Shell
 from willrun._rules.driver.rule import too_old_for
 
 
 @dataclass(frozen=True)
-class Found:
+class PassingChange:
+    """A change that ends a finding, with the sentence that proposes it."""
+
     summary: str
-    state: State
+    state: JudgedChange
+    based_on: tuple[Step, ...] = ()
 
 
-@dataclass(kw_only=True)
-class Search:
+@dataclass
+class SearchContext:
+    """One finding to fix, and the means of finding and judging changes."""
+
     finding: Finding
-    state: State
+    state: JudgedChange
     """The fixes for earlier findings, on top of which this one is made."""
     evaluator: CandidateEvaluator
-    catalogue: Catalogue
+    finder: WheelFinder
     context: RuleContext
-    installed: Members
-    shell: Shell
+    installed: Distributions
     notes: list[str] = field(default_factory=list)
     """What was not searched."""
     advice: list[Fix] = field(default_factory=list)
@@ -45,18 +50,18 @@ class Search:
         return canonical(self.finding.package or "")
 
     @cached_property
-    def members(self) -> Members:
+    def members(self) -> Distributions:
         return self.state.change.applied_to(self.installed)
 
-    def proposer(
-        self, catalogue: Catalogue | None = None, *, held: tuple[str, ...] = (), moves: bool = False
-    ) -> Proposer:
-        return Proposer(
-            catalogue=catalogue or self.catalogue,
+    def builder(
+        self, finder: WheelFinder | None = None, *, held: tuple[str, ...] = (), moves: bool = False
+    ) -> ChangeBuilder:
+        return ChangeBuilder(
+            finder=finder or self.finder,
             members=self.members,
             held=held,
             moves_dependents=moves,
-            reads_nvidia=self.finding.cause == "cuda-library-mismatch",
+            reads_nvidia=self.finding.cause == causes.CUDA_LIBRARY_MISMATCH,
         )
 
     def cuda_objection(self, cuda: tuple[int, ...]) -> str | None:
@@ -67,19 +72,17 @@ class Search:
             return "they are built with a CUDA that does not support this GPU"
         return "they are built with a CUDA that this driver cannot run" if too_old_for(cuda, machine.driver) else None
 
-    def attempt(self, step: Change) -> tuple[Result, State]:
+    def attempt_wheel(self, offer: IndexWheel, step: Change) -> tuple[ProbeResult, JudgedChange]:
+        """Judge a change. Its main wheel is first judged alone, since its dependencies may be much larger."""
+        cause = self.finding.cause
+        brings_others = len(step.added) > 1 and not step.added[offer.name].extra
+        can_show_alone = brings_others and Remedy.OTHER_RELEASE in cause.remedies
+        if can_show_alone and self.evaluator.shows_alone(cause, offer, self.state.change.then(step)):
+            return ProbeResult.SAME_FAULT, self.state
         return self.evaluator.attempt(self.finding, self.state, step)
 
-    def attempt_wheel(self, offer: Offer, step: Change) -> tuple[Result, State]:
-        """The wheel alone goes first, since its dependencies may be much larger."""
-        cause = self.finding.cause
-        alone = cause in OWN_CAUSES and len(step.added) > 1 and not step.added[offer.name].extra
-        if alone and self.evaluator.shows_alone(cause, offer, self.state.change.then(step)):
-            return Result.SAME_FAULT, self.state
-        return self.attempt(step)
 
-
-def describe(step: Change, offer: Offer) -> str:
-    """ "torch 2.7.1 with torchvision 0.22.1"."""
+def describe(step: Change, offer: IndexWheel) -> str:
+    """The chosen wheels in words, such as "torch 2.7.1 with torchvision 0.22.1"."""
     partners = [item.offer for item in step.added.values() if item.chosen and item.offer.name != offer.name]
     return " with ".join(f"{each.name} {each.version}" for each in (offer, *partners))

@@ -1,80 +1,84 @@
 """Judges an environment as it would be after a change, by the rules of `check`. Nothing is installed or run."""
 
 import os
-import re
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from willrun._fix.search.catalogue import Offer
 from willrun._fix.search.changes import Change
-from willrun._fix.search.nearest import OutOfDownloadsError, Result
+from willrun._fix.search.finder import IndexWheel
+from willrun._fix.search.nearest import OutOfDownloadsError, ProbeResult
 from willrun._knowledge.cuda.libraries import toolkit_part
 from willrun._machine.resolve import resolve_machine
+from willrun._model import causes
+from willrun._model.causes import Cause
 from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Report, Skipped
-from willrun._model.fixing import errors_of, new_doubts
+from willrun._model.fixing import new_doubts
 from willrun._model.machine import Machine
 from willrun._model.options import Options
-from willrun._model.plans import with_changes
+from willrun._model.steps import with_changes
 from willrun._rules.judging import judge
 from willrun._target.base import Target
 from willrun._target.native import has_library_name
 from willrun._target.requirements.planned import planned_target
 
-Key = tuple[str, str]
+FindingKey = tuple[Cause, str]
 
 
-def key_of(finding: Finding) -> Key:
+def key_of(finding: Finding) -> FindingKey:
     """What makes a finding the same one in another report."""
     return finding.cause, canonical(finding.package) if finding.package else finding.file or ""
 
 
 @dataclass(frozen=True)
-class State:
+class JudgedChange:
     """A change, and what `check` would say after it."""
 
     change: Change
     report: Report
 
     def has(self, finding: Finding) -> bool:
-        return key_of(finding) in map(key_of, errors_of(self.report))
+        return key_of(finding) in map(key_of, self.report.errors)
 
 
 @dataclass
 class CandidateEvaluator:
+    """Downloads candidate wheels, up to a limit for each package, and judges the target with them."""
+
     target: Target
     machine: Machine
     options: Options
     progress: Callable[[str], None]
     max_downloads: int
     python: tuple[int, ...]
-    read: dict[str, list[str]] = field(default_factory=dict)
+    wheels_read: dict[str, list[str]] = field(default_factory=dict)
     """The wheels that were read, by canonical package name."""
     _sizes: dict[str, int] = field(default_factory=dict)
 
-    def left(self, key: str) -> int:
-        return self.max_downloads - len(self.read.get(key, ()))
+    def downloads_left(self, key: str) -> int:
+        return self.max_downloads - len(self.wheels_read.get(key, ()))
 
-    def fetch(self, offer: Offer) -> str:
-        known = offer.wheel.filename in self.read.get(offer.name, ())
-        if not known and self.left(offer.name) <= 0:
+    def fetch(self, offer: IndexWheel) -> str:
+        known = offer.wheel.filename in self.wheels_read.get(offer.name, ())
+        if not known and self.downloads_left(offer.name) <= 0:
             raise OutOfDownloadsError(offer.name)
         path = offer.fetch(self.progress)
         if not known:
-            self.read.setdefault(offer.name, []).append(offer.wheel.filename)
+            self.wheels_read.setdefault(offer.name, []).append(offer.wheel.filename)
             self._sizes[offer.wheel.filename] = os.path.getsize(path)
         return path
 
-    def weight(self, change: Change) -> int:
+    def largest_wheel(self, change: Change) -> int:
         """The size of the largest wheel of a change that has been read."""
         return max((self._sizes.get(item.offer.wheel.filename, 0) for item in change.added.values()), default=0)
 
-    def shows_alone(self, cause: str, offer: Offer, change: Change) -> bool:
+    def shows_alone(self, cause: Cause, offer: IndexWheel, change: Change) -> bool:
         """Whether one wheel has the fault, before its dependencies are downloaded."""
         report = self._judge([self.fetch(offer)], (*change.removed, offer.name), change, only=offer.name)
-        return (cause, offer.name) in map(key_of, errors_of(report))
+        return (cause, offer.name) in map(key_of, report.errors)
 
-    def passes_on_python(self, offer: Offer, python: tuple[int, ...]) -> bool:
+    def passes_on_python(self, offer: IndexWheel, python: tuple[int, ...]) -> bool:
         """Whether a wheel for another Python has native files, all of them judged and none with an error."""
         target = planned_target(
             [self.fetch(offer)],
@@ -84,14 +88,12 @@ class CandidateEvaluator:
             label=offer.name,
             root=self.options.root,
         )
-        try:
+        with closing(target.tree):
             report = judge(target, self.machine, replace(self.options, imports=()), self.progress)
-        finally:
-            target.tree.close()
         unjudged = any(item.blocking and has_library_name(item.file.rpartition("/")[2]) for item in report.skipped)
-        return bool(report.binaries) and not unjudged and not errors_of(report)
+        return bool(report.binaries) and not unjudged and not report.errors
 
-    def attempt(self, finding: Finding, state: State, step: Change) -> tuple[Result, State]:
+    def attempt(self, finding: Finding, state: JudgedChange, step: Change) -> tuple[ProbeResult, JudgedChange]:
         """A step passes if it ends the finding, and brings no error and no doubt of its own."""
         change = state.change.then(step)
         paths = [self.fetch(item.offer) for item in change.added.values() if item.read]
@@ -99,18 +101,18 @@ class CandidateEvaluator:
         if change.unread:
             missed = [f for f in report.findings if key_of(f)[1] in change.added and _lacks_only_nvidia(f)]
             report = replace(report, findings=tuple(f for f in report.findings if f not in missed))
-        after = State(change, report)
-        new = set(map(key_of, _losses(report))) - set(map(key_of, _losses(state.report)))
+        after = JudgedChange(change, report)
+        new = set(map(key_of, _failures(report))) - set(map(key_of, _failures(state.report)))
         if after.has(finding) or any(cause == finding.cause and name in step.added for cause, name in new):
-            return Result.SAME_FAULT, after
+            return ProbeResult.SAME_FAULT, after
         unsure = bool(step.added and new_doubts(state.report, report))
-        return Result.OTHER_FAULT if new or unsure else Result.PASSES, after
+        return ProbeResult.OTHER_FAULT if new or unsure else ProbeResult.PASSES, after
 
     def _judge(self, paths: list[str], without: Iterable[str], change: Change, only: str | None = None) -> Report:
         options = replace(self.options, variables=with_changes(self.options.variables, change.variables))
-        machine = resolve_machine(options) if change.variables else self.machine
-        target = self.target
+        machine, target = self.machine, self.target
         if change.variables:
+            machine = resolve_machine(options)
             seen = with_changes(target.imports.variables, change.variables)
             target = replace(target, imports=replace(target.imports, variables=seen))
         if not paths:
@@ -124,21 +126,19 @@ class CandidateEvaluator:
             label=target.label,
             skipped=[Skipped(file=name, reason="it has no wheel") for name in change.source_only],
         )
-        try:
+        with closing(target.tree):
             if only:
                 own = tuple(package for package in target.packages if canonical(package.name) == only)
                 rest = tuple(package for package in (*target.packages, *target.neighbours) if package not in own)
                 target = replace(target, packages=own, neighbours=rest, loose=())
             report = judge(target, machine, options, self.progress)
             return replace(report, skipped=(*report.skipped, *_lost_modules(self.target, target)))
-        finally:
-            target.tree.close()
 
 
 def _lacks_only_nvidia(finding: Finding) -> bool:
     """Whether the wheels that were left unread would supply what is missing."""
-    names = re.findall(r"\blib[\w.+-]*?\.so\b", finding.summary) if finding.cause == "library-missing" else []
-    return finding.cause == "cuda-library-mismatch" or (bool(names) and all(map(toolkit_part, names)))
+    names = finding.subjects.libraries if finding.cause == causes.LIBRARY_MISSING else ()
+    return finding.cause == causes.CUDA_LIBRARY_MISMATCH or (bool(names) and all(map(toolkit_part, names)))
 
 
 def _lost_modules(before: Target, after: Target) -> tuple[Skipped, ...]:
@@ -151,6 +151,6 @@ def _lost_modules(before: Target, after: Target) -> tuple[Skipped, ...]:
     )
 
 
-def _losses(report: Report) -> list[Finding]:
+def _failures(report: Report) -> list[Finding]:
     """A build that ignores the GPU is only a warning, but it is no fix for one that cannot use it."""
-    return [f for f in report.findings if f.severity == "error" or f.cause == "gpu-build-missing"]
+    return [f for f in report.findings if f.severity == "error" or f.cause == causes.GPU_BUILD_MISSING]

@@ -12,7 +12,7 @@ from willrun._model.environment import canonical
 
 
 @dataclass(frozen=True)
-class Member:
+class Distribution:
     """A distribution that is installed, or would be."""
 
     name: str
@@ -21,7 +21,7 @@ class Member:
     """Those that apply to this platform."""
 
 
-Members = Mapping[str, Member]
+Distributions = Mapping[str, Distribution]
 """By canonical name."""
 
 
@@ -45,18 +45,19 @@ def applicable(lines: Iterable[object], markers: Mapping[str, str], extra: str =
     return tuple(found)
 
 
-def bare(wanted: Requirement) -> str:
-    """Without its marker."""
+def without_marker(wanted: Requirement) -> str:
+    """The requirement as text, without its marker."""
     extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
     return f"{wanted.name}{extras}{wanted.specifier}"
 
 
-def is_met(wanted: Requirement, members: Members) -> bool:
+def is_met(wanted: Requirement, members: Distributions) -> bool:
+    """Whether one of the distributions satisfies a requirement. An unknown version does."""
     member = members.get(canonical(wanted.name))
     return member is not None and (member.version is None or wanted.specifier.contains(member.version, True))
 
 
-def new_conflicts(before: Members, after: Members) -> list[tuple[Member, Requirement]]:
+def new_conflicts(before: Distributions, after: Distributions) -> list[tuple[Distribution, Requirement]]:
     """Requirements that a change breaks. One that was broken already is not its doing."""
     return [
         (member, wanted)
@@ -68,7 +69,7 @@ def new_conflicts(before: Members, after: Members) -> list[tuple[Member, Require
     ]
 
 
-def constraints(members: Members, leaving: Iterable[str]) -> list[str]:
+def constraints(members: Distributions, leaving: Iterable[str]) -> list[str]:
     """What the packages that stay ask for, where that holds today."""
     gone = set(leaving)
     return [

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from willrun._knowledge.gpus.limits import limits
@@ -54,16 +54,6 @@ def fit(targets: Iterable[GpuTarget], gpu: Capability, runtime: tuple[int, ...] 
     """The best kind of code that runs. PTX needs the driver's compiler."""
     kinds = {target.kind for target in targets if runs(target, gpu, runtime)}
     return "sass" if "sass" in kinds else "ptx" if kinds else None
-
-
-def arch_cause(targets: Collection[GpuTarget], gpu: Capability) -> str:
-    """The cause for a GPU that runs none of the targets: it is older than them, newer, or between them."""
-    if targets and all(target.capability > gpu for target in targets):
-        return "gpu-arch-too-old"
-    newest = max((target.capability for target in targets), default=None)
-    if newest is not None and newest < gpu and (newest[0] < gpu[0] or all(target.suffix for target in targets)):
-        return "gpu-arch-too-new"
-    return "gpu-arch-not-built"
 
 
 def gfx_runs(built: str, gpu: str) -> bool:

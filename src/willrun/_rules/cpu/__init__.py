@@ -1,1 +1,1 @@
-"""The cpu family of causes."""
+"""Instructions that the processor lacks."""

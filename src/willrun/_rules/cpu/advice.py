@@ -3,42 +3,69 @@
 import re
 from collections.abc import Sequence
 
-from willrun._knowledge.cpus.names import feature_label, is_arm, level_needed, oldest_with
+from willrun._knowledge.cpus.features import feature_label
+from willrun._knowledge.cpus.names import is_arm, level_needed, oldest_with
+from willrun._knowledge.release_hints import cpu_hint
 from willrun._model.environment import Package
 from willrun._model.findings import Fix
 from willrun._model.machine import Cpu
+from willrun._model.usage import RuleContext
+from willrun._rules.installing import install_fix, variable_fix
 
 _MARCH = re.compile(r"[\w.+-]+")
 """A profile may come from a stranger, and this value of it goes into a command."""
 _RETIRED = frozenset({"xop", "fma4", "avx512er", "avx512pf"})
 """No host of today has these, so no virtual machine hides them."""
+_BUILD_THERE = Fix("Build it from source on that machine, with -march=native at most.")
 
 
-def cpu_fixes(features: Sequence[str], cpu: Cpu, package: Package | None, *, has_release: bool = False) -> list[Fix]:
-    """`has_release` says that the caller names a release to install, so none need be looked for."""
+def cpu_fixes(
+    features: Sequence[str], package: Package | None, context: RuleContext, *, on_this_cpu: bool = True
+) -> list[Fix]:
+    """Fixes for code that needs these features. Unless `on_this_cpu`, it failed on another CPU than the context's."""
+    cpu = context.machine.cpu if on_this_cpu else Cpu()
+    if not features:
+        return _fixes_for_unknown_features(cpu) if context.from_log else []
     arm = is_arm(features, cpu.arch)
     needed = ", ".join(feature_label(feature, cpu.arch) for feature in features[:4])
-    fixes = []
+    fixes, last = [], []
     if _RETIRED.isdisjoint(features) and cpu.hypervisor:
         level = None if arm else level_needed(features)
         model = f", or to {level} or later" if level else ""
         fixes.append(
             Fix(
-                summary=f"This is a virtual machine, which may hide {needed} although its host has it. Set the guest's "
+                f"This is a virtual machine, which may hide {needed} although its host has it. Set the guest's "
                 f'CPU type to "host" (QEMU: -cpu host; libvirt: host-passthrough){model}, then power it off and on.'
             )
         )
-    if package is not None and not has_release:
-        fixes.append(Fix(summary=f"Install a release or build of {package.name} that does not need {needed}."))
+    # With the files at hand, `willrun fix` finds a release by reading. A log has only the table to go by.
+    hint = cpu_hint(package.name) if package and context.from_log else None
+    if package and hint and hint.instead and hint.feature in features:
+        pin = hint.instead.format(name=package.name if package.name.endswith("-gpu") else "tensorflow")
+        old = " It has wheels for Python 3.6 and older only." if hint.since else ""
+        release = install_fix(f"Install {pin}, which does not need {needed}.{old}", context, pin)
+        if hint.since and context.python >= (3, 7):
+            last.append(release)
+        else:
+            fixes.append(release)
+    elif package:
+        fixes.append(Fix(f"Install a release or build of {package.name} that does not need {needed}."))
     if cpu.march and _MARCH.fullmatch(cpu.march):
-        what = f"{package.name} from source" if package else "it again"
-        rust = "generic" if arm else cpu.march
-        fixes.append(
-            Fix(
-                summary=f"Build {what} with -march={cpu.march} (Bazel: --copt=-march={cpu.march}; Rust: -C "
-                f"target-cpu={rust}). Leave out -march=native and any flag that turns on {needed}.",
-                command=f'export CFLAGS="-march={cpu.march}" CXXFLAGS="-march={cpu.march}"',
-            )
+        what, flag = f"{package.name} from source" if package else "it again", f"-march={cpu.march}"
+        summary = (
+            f"Build {what} with {flag} (Bazel: --copt={flag}; Rust: -C target-cpu={'generic' if arm else cpu.march}). "
+            f"Leave out -march=native and any flag that turns on {needed}."
         )
-    fixes.append(Fix(summary=f"Use a CPU with {needed}: {oldest_with(features, cpu.arch)}."))
-    return fixes
+        fixes.append(variable_fix(summary, CFLAGS=flag, CXXFLAGS=flag))
+    elif context.from_log:
+        fixes.append(_BUILD_THERE)
+    return [*fixes, Fix(f"Use a CPU with {needed}: {oldest_with(features, cpu.arch)}."), *last]
+
+
+def _fixes_for_unknown_features(cpu: Cpu) -> list[Fix]:
+    if cpu.arch not in ("aarch64", "arm"):
+        return [_BUILD_THERE]
+    return [
+        Fix(f"Try another release, or build it from source with -march={cpu.march or 'native'}."),
+        variable_fix("If it is NumPy's OpenBLAS, name the core.", OPENBLAS_CORETYPE="ARMV8"),
+    ]

@@ -1,5 +1,6 @@
 """Gathers the CPU needs of what a target loads."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
@@ -9,36 +10,64 @@ from willrun._binary.cpu import guards_calls
 from willrun._binary.demangle import function_name
 from willrun._knowledge.variants import is_variant
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Finding
+from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding, Skipped
 from willrun._model.loads import Reach
-from willrun._model.needs import CpuNeed
+from willrun._model.needs import CpuNeed, CpuNeeds
 from willrun._model.usage import FileRef, Use
-from willrun._rules.cpu.rule import judge_cpu
+from willrun._rules.cpu.rule import MissingInstructions, judge_instructions
 
 
-def cpu_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
-    features = analysis.machine.cpu.features
-    needs: list[tuple[Use, CpuNeed]] = []
-    failing: dict[object, list[FileRef]] = {}
+def check_cpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
+    """One finding for each package that needs what the CPU lacks."""
+    cpu = analysis.machine.cpu
+    unmet: dict[object, list[tuple[Use, CpuNeed]]] = {}
+    still_to_read: dict[object, list[FileRef]] = {}
     for use in sorted(survey.uses.values(), key=lambda use: max(use.reach, Reach.GUARDED)):
         fatal, blamed = use.reach <= Reach.GUARDED, use.package or use.root
-        if blamed in failing and use.file not in failing[blamed]:
+        if blamed in still_to_read and use.file not in still_to_read[blamed]:
             continue
-        # No verdict depends on a file that nothing loads, so it is not worth disassembling.
-        found = analysis.cpu_needs(use.file, blocking=fatal, declared_only=use.reach is Reach.UNUSED)
+        try:
+            # No verdict depends on a file that nothing loads, so it is not worth disassembling.
+            found = analysis.instruction_needs(use.file, declared_only=use.reach is Reach.UNUSED)
+        except UnreadableError as error:
+            yield Skipped(file=use.file.name, reason=error.reason, blocking=fatal)
+            continue
         if found is None:
             if fatal and use.file.package and (file := analysis.store.find(use.file.path)):
                 reason = f"the instructions of {file.header.archs[0]} code are not analysed"
-                analysis.skip(use.file, reason, blocking=False)
+                yield Skipped(file=use.file.name, reason=reason)
             continue
         for need in found.requires:
-            if features is None or need.feature in analysis.machine.cpu.unsure:
-                analysis.skip(use.file, "it needs CPU features, and the machine's are not known", blocking=fatal)
-            elif need.feature not in features and applies(analysis, survey, use, need):
-                needs.append((use, replace(need, function=need.function and function_name(need.function))))
-                if fatal and blamed not in failing:
-                    failing[blamed] = _largest(analysis, survey, blamed)
-    return judge_cpu(needs, analysis.context)
+            if cpu.features is None or need.feature in cpu.unsure:
+                reason = "it needs CPU features, and the machine's are not known"
+                yield Skipped(file=use.file.name, reason=reason, blocking=fatal)
+            elif need.feature not in cpu.features and applies(analysis, survey, use, need):
+                readable = replace(need, function=need.function and function_name(need.function))
+                unmet.setdefault(blamed, []).append((use, readable))
+                if fatal and blamed not in still_to_read:
+                    still_to_read[blamed] = _largest(analysis, survey, blamed)
+    for needs in unmet.values():
+        yield judge_instructions(_fault(needs), analysis.context)
+
+
+def _fault(needs: Sequence[tuple[Use, CpuNeed]]) -> MissingInstructions:
+    """A package's fault is made of the needs of its most important files."""
+    worst = min((use.severity(catchable=False) for use, _ in needs), key=SEVERITIES.index)
+    needs = [(use, need) for use, need in needs if use.severity(catchable=False) == worst]
+    needs.sort(key=lambda pair: (CONFIDENCES.index(pair[1].confidence), pair[1].basis != "load"))
+    use, surest = needs[0]
+    features = tuple(dict.fromkeys(need.feature for _, need in needs))
+    return MissingInstructions(
+        use=use, outcome="foreseen", features=features, confidence=surest.confidence, needs=needs
+    )
+
+
+def known_needs(analysis: Analysis, ref: FileRef) -> CpuNeeds | None:
+    """What a file needs of the CPU; None also if it cannot be read, which `check_cpu` reports."""
+    try:
+        return analysis.instruction_needs(ref)
+    except UnreadableError:
+        return None
 
 
 def _largest(analysis: Analysis, survey: Survey, blamed: object) -> list[FileRef]:
@@ -49,7 +78,7 @@ def _largest(analysis: Analysis, survey: Survey, blamed: object) -> list[FileRef
 
 
 def applies(analysis: Analysis, survey: Survey, use: Use, need: CpuNeed) -> bool:
-    """A library of kernels for one kind of CPU is harmless to load: the library that links it makes the choice."""
+    """Whether a need counts. That of a library of kernels does not, if the library that links it chooses by the CPU."""
     if need.basis in ("load", "declared") or use.file == use.root:
         return True
     library = analysis.store.get(use.file.path)
@@ -63,3 +92,6 @@ def applies(analysis: Analysis, survey: Survey, use: Use, need: CpuNeed) -> bool
             except UnreadableError:
                 guards.append(None)
     return False in guards if is_variant(use.file.base) else not (guards and all(guards))
+
+
+CHECKS = (check_cpu,)

@@ -1,16 +1,20 @@
 """`cpu-isa-missing`: code that needs instructions which the CPU lacks."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from willrun._knowledge.cpus.names import feature_label
-from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding
+from willrun._knowledge.cpus.features import feature_label
+from willrun._model import causes
+from willrun._model.findings import Confidence, Finding, Subjects
 from willrun._model.loads import Reach
-from willrun._model.machine import Cpu
 from willrun._model.needs import CpuNeed
 from willrun._model.usage import RuleContext, Use
 from willrun._rules.cpu.advice import cpu_fixes
-from willrun._rules.wording import counted, finding, listing, shortened, subject, why_loaded
+from willrun._rules.wording import counted, cpu_name, finding, listing, shortened, subject, why_loaded
 
+_MAX_EXAMPLES = 3
+_OUTCOMES = {"foreseen": "will crash here", "crashed": "died of an illegal instruction", "refused": "cannot run here"}
 _HOW_KNOWN = {
     "load": "{file} runs {code} while it loads.",
     "compiled": "{file} was compiled for {feature} throughout: it has {code}.",
@@ -20,69 +24,68 @@ _HOW_KNOWN = {
 }
 
 
-def cpu_name(cpu: Cpu) -> str:
-    name = cpu.name or cpu.generation
-    return f"this CPU ({name})" if name else "this CPU"
+@dataclass(frozen=True, kw_only=True)
+class MissingInstructions:
+    """Code that needs more of the CPU than it has."""
+
+    use: Use
+    outcome: Literal["foreseen", "crashed", "refused"]
+    """Whether its files show that it will crash, it has crashed, or it said itself that it cannot run."""
+    features: tuple[str, ...] = ()
+    """Empty if it is not known which are missing."""
+    guessed: bool = False
+    """Whether the features are only those that such builds usually need."""
+    lacking: bool | None = True
+    """Whether the CPU lacks them. None if that is not known, and False if it has them and they failed all the same."""
+    confidence: Confidence = "certain"
+    name: str | None = None
+    """What to call the code, if not by its package or file."""
+    needs: Sequence[tuple[Use, CpuNeed]] = ()
+    """The instructions that were read in its files, the surest first."""
 
 
-def judge_cpu(needs: Sequence[tuple[Use, CpuNeed]], context: RuleContext) -> list[Finding]:
-    """One finding for each package with a need that the CPU does not meet. `needs` is in the order of loading."""
-    cpu = context.machine.cpu
-    groups: dict[object, list[tuple[Use, CpuNeed]]] = {}
-    for use, need in needs:
-        if cpu.features is not None and need.feature not in cpu.features:
-            groups.setdefault(use.package or use.root, []).append((use, need))
-    return [_finding(group, context) for group in groups.values()]
-
-
-def _severity(use: Use) -> int:
-    return SEVERITIES.index(use.severity(catchable=False))
-
-
-def _finding(group: Sequence[tuple[Use, CpuNeed]], context: RuleContext) -> Finding:
-    cpu = context.machine.cpu
-    worst = min(_severity(use) for use, _ in group)
-    ranked = sorted(
-        (pair for pair in group if _severity(pair[0]) == worst),
-        key=lambda pair: (CONFIDENCES.index(pair[1].confidence), pair[1].basis != "load"),
-    )
-    use, need = ranked[0]
-    examples = {pair[1].feature: pair for pair in reversed(ranked)}
-    features = list(dict.fromkeys(pair[1].feature for pair in ranked))
-    needed = listing((feature_label(feature, cpu.arch) for feature in features), most=6)
-    lacks = "does not have it" if len(features) == 1 else "has neither" if len(features) == 2 else "has none of them"
-    evidence = [_evidence(*examples[feature], cpu) for feature in features]
+def judge_instructions(fault: MissingInstructions, context: RuleContext) -> Finding:
+    """The finding for missing instructions, whether files, a crash or a log showed them."""
+    use, cpu = fault.use, context.machine.cpu
+    examples = {need.feature: (each, need) for each, need in reversed(fault.needs)}
+    shown = [examples[feature] for feature in fault.features if feature in examples]
+    sentences = [_example(each, need, cpu.arch) for each, need in shown]
+    facts, details = list(dict.fromkeys(sentences[:_MAX_EXAMPLES])), sentences[_MAX_EXAMPLES:]
     if use.reach is Reach.GUARDED:
-        evidence.append("The import is inside a `try` block, but no handler can catch this crash.")
-    others = {pair[0].file for pair in ranked} - {examples[feature][0].file for feature in features[:3]}
+        facts.append("The import is inside a `try` block, but no handler can catch this crash.")
+    if others := {each.file for each, _ in fault.needs} - {each.file for each, _ in shown[:_MAX_EXAMPLES]}:
+        details.append(f"{counted(len(others), 'more file')}: {listing(sorted(ref.base for ref in others), limit=8)}.")
     on_windows = context.machine.system.os == "windows"
     symptom = '"DLL load failed", exit code 0xC000001D' if on_windows else '"Illegal instruction", exit code 132'
     return finding(
-        "cpu-isa-missing",
+        causes.CPU_ISA_MISSING,
         use,
-        f"{subject(use)} will crash here: it needs {needed}, and {cpu_name(cpu)} {lacks}.",
-        [
-            *dict.fromkeys(evidence[:3]),
-            *evidence[len(features) :],
-            *why_loaded(use),
-            f"You would see {symptom} or a notebook kernel that restarts.",
-        ],
-        cpu_fixes(features, cpu, use.package),
-        severity=SEVERITIES[worst],
-        confidence=need.confidence,
-        details=[
-            *evidence[3 : len(features)],
-            *(
-                [f"{counted(len(others), 'more file')}: {listing(sorted(p.base for p in others), most=8)}."]
-                if others
-                else []
-            ),
-        ],
+        f"{fault.name or subject(use)} {_OUTCOMES[fault.outcome]}: it needs {_what_it_needs(fault, context)}.",
+        [*facts, *why_loaded(use)],
+        cpu_fixes(fault.features, use.package, context, on_this_cpu=fault.lacking is not False),
+        symptom=f"{symptom} or a notebook kernel that restarts",
+        severity=use.severity(catchable=False),
+        confidence=fault.confidence,
+        details=details,
+        subjects=Subjects(features=fault.features),
     )
 
 
-def _evidence(use: Use, need: CpuNeed, cpu: Cpu) -> str:
-    feature = feature_label(need.feature, cpu.arch)
+def _what_it_needs(fault: MissingInstructions, context: RuleContext) -> str:
+    cpu = context.machine.cpu
+    needed = listing((feature_label(feature, cpu.arch) for feature in fault.features), limit=6)
+    if fault.guessed or not needed:
+        return f"instructions that {cpu_name(cpu)} lacks" + (f", probably {needed}" if needed else "")
+    if fault.lacking is None:
+        return needed
+    if not fault.lacking:
+        return f"{needed}, which could not be used where it ran"
+    lacks = {1: "does not have it", 2: "has neither"}.get(len(fault.features), "has none of them")
+    return f"{needed}, and {cpu_name(cpu)} {lacks}"
+
+
+def _example(use: Use, need: CpuNeed, arch: str | None) -> str:
+    feature = feature_label(need.feature, arch)
     where = f"in {shortened(need.function, 90)}" if need.function else f"at {need.address or 0:#x}"
     code = f"`{need.instruction}` ({feature}) {where}"
     return _HOW_KNOWN[need.basis].format(file=use.file.base, code=code, feature=feature)

@@ -1,1 +1,1 @@
-"""The damage family of causes."""
+"""Installed files that are cut short, gone or overwritten."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -11,30 +11,32 @@ from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._binary.elf import ElfImage
 from willrun._binary.store import NativeFile
-from willrun._model.damage import Damage
 from willrun._model.environment import Package, RecordedFile
-from willrun._model.errors import DamagedError, UnreadableError
+from willrun._model.errors import DamagedError, TruncatedError, TruncatedSegmentError, UnreadableError
 from willrun._model.faults import Fault, Foreign, MissingLibrary, MissingSymbols, MissingVersions, Unreadable
-from willrun._model.findings import Finding
+from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import Absence, Reach
 from willrun._model.usage import Use
-from willrun._rules.damage.rule import judge_damage
+from willrun._rules.damage.rule import Damage, Flaw, judge_damage
 from willrun._target.records import MAX_GONE
 
-_SMALL = 256 << 10
+_MAX_ALWAYS_HASHED = 256 << 10
 """Files up to this size are hashed although nothing points at them."""
 _CHUNK = 1 << 20
 _BLANK_PAGE = bytes(4096)
+_FLAWS: dict[type, Flaw] = {TruncatedSegmentError: Flaw.TRUNCATED_SEGMENT, TruncatedError: Flaw.TRUNCATED}
 
 
-def damage_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
+def check_damage(analysis: Analysis, survey: Survey) -> tuple[list[Finding | Skipped], set[Fault]]:
+    """The findings on files that differ from their records, and the loader's faults that those explain."""
     audit = _Audit(analysis)
     found: list[Damage] = []
+    explained: set[Fault] = set()
     suspects: set[str] = set()
-    for fault, use in list(survey.faults.items()):
+    for fault, use in survey.faults.items():
         if damage := audit.explain(fault, use):
             found.append(damage)
-            del survey.faults[fault]
+            explained.add(fault)
         else:
             suspects.update(_suppliers(fault, analysis))
     modules = {
@@ -44,20 +46,24 @@ def damage_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
         if damage := audit.inspect(use, is_module=ref in modules, suspect=ref.base in suspects):
             found.append(damage)
     for trace in survey.traces:
-        for absence in (*trace.absent, *(() if trace.found else (Absence(module=trace.module, reach=Reach.REQUIRED),))):
+        itself = [] if trace.found else [Absence(module=trace.module, reach=Reach.REQUIRED)]
+        for absence in (*trace.absent, *itself):
             found += islice(audit.absent(absence, trace.module), MAX_GONE)
-    # Symbols that a ruined library should have supplied are no cause of their own.
-    ruined = {damage.use.file.base for damage in found if damage.failure and damage.size is not None}
-    for fault in list(survey.faults) if ruined else ():
-        file = analysis.store.find(fault.file.path)
-        if isinstance(fault, MissingSymbols | MissingVersions) and file and ruined.intersection(file.linkage.needed):
-            del survey.faults[fault]
-    # Without its extension, a package's libraries were judged alone, and lacked the search path that it lends them.
-    broken = {damage.use.file.package for damage in found if damage.failure and damage.use.reach is Reach.REQUIRED}
-    for fault, use in list(survey.faults.items()):
-        if isinstance(fault, MissingLibrary) and use.module is None and use.package in broken:
-            del survey.faults[fault]
-    return judge_damage(found, analysis.context)
+    explained.update(_consequences(found, analysis, survey))
+    return [*judge_damage(found, analysis.context), *audit.skipped], explained
+
+
+def _consequences(damages: Sequence[Damage], analysis: Analysis, survey: Survey) -> Iterator[Fault]:
+    """The faults of other files that follow from the damage."""
+    ruined = {damage.use.file.base for damage in damages if damage.flaw not in (None, Flaw.GONE)}
+    broken = {damage.use.file.package for damage in damages if damage.flaw and damage.use.reach is Reach.REQUIRED}
+    for fault, use in survey.faults.items():
+        if ruined and isinstance(fault, MissingSymbols | MissingVersions):
+            if (file := analysis.store.find(fault.file.path)) and ruined.intersection(file.linkage.needed):
+                yield fault
+        # Without its extension, a package's libraries were judged alone, and lacked the search path that it lends them.
+        elif isinstance(fault, MissingLibrary) and use.module is None and use.package in broken:
+            yield fault
 
 
 def _suppliers(fault: Fault, analysis: Analysis) -> Iterator[str]:
@@ -71,9 +77,12 @@ def _suppliers(fault: Fault, analysis: Analysis) -> Iterator[str]:
 
 
 class _Audit:
+    """Compares files with their records, reading each record and hashing each file at most once."""
+
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._tree = analysis.tree
+        self.skipped: list[Skipped] = []
         self._records: dict[Package, dict[str, RecordedFile]] = {}
         self._texts: dict[Package, str] = {}
         self._hashes: dict[str, str | None] = {}
@@ -84,16 +93,11 @@ class _Audit:
             return self._lost_library(fault, use)
         if isinstance(fault, Unreadable) and self._tree.stat(fault.file.path) is None:
             return self._gone(fault.file.path, use)
-        if (
-            isinstance(fault, Unreadable)
-            and issubclass(fault.error, DamagedError)
-            and (damage := self._changed(use, hashing=True))
-        ):
-            # The loader maps a cut file once it has read the headers, and then touches pages that are not there.
-            return replace(damage, failure=fault.reason, crashes="its code and data" in fault.reason)
-        if isinstance(fault, Foreign) and (damage := self._changed(use, hashing=True)):
-            return replace(damage, failure="it is now a file for another kind of machine")
-        return None
+        is_broken = isinstance(fault, Unreadable) and issubclass(fault.error, DamagedError)
+        damage = self._changed(use, hashing=True) if is_broken or isinstance(fault, Foreign) else None
+        if damage and isinstance(fault, Unreadable):
+            return replace(damage, flaw=_FLAWS.get(fault.error, Flaw.CORRUPT), reason=fault.reason)
+        return damage and replace(damage, flaw=Flaw.FOREIGN)
 
     def inspect(self, use: Use, *, is_module: bool, suspect: bool) -> Damage | None:
         """How a file that the loader accepts differs from its record."""
@@ -102,28 +106,28 @@ class _Audit:
             return None
         flaw = None
         if is_module and not file.is_extension:
-            flaw = "it no longer has the function through which Python imports it"
+            flaw = Flaw.NO_INITIALIZER
         elif file.header.kind == "library" and file.header.format == "elf" and _is_hollow(file):
-            flaw = "it no longer has the table through which the loader links it"
+            flaw = Flaw.NO_DYNAMIC_TABLE
         damage = self._changed(use, hashing=suspect or flaw is not None)
         if damage is None:
             return None
         if damage.rival and suspect:
-            flaw = flaw or "it lacks what other files need from it"
+            flaw = flaw or Flaw.LACKS_SYMBOLS
         elif damage.size == damage.recorded and not damage.rival and _has_blank_code(file):
-            flaw = flaw or "part of its code is now zeros"
+            flaw = flaw or Flaw.ZEROED_CODE
         package = damage.use.file.package
         if package and package.conda_record and not (flaw or damage.rival):
             return None  # Conda writes the environment's path into files as it installs them.
-        return replace(damage, failure=flaw, suspect=suspect)
+        return replace(damage, flaw=flaw, suspect=suspect)
 
     def absent(self, absence: Absence, module: str) -> Iterator[Damage]:
         """The extension that an import does not find, or those of a package whose whole folder is gone."""
         last = absence.site
         site = f"{self._analysis.ref(last.path).name}:{last.line}" if last and last.line else None
         below = absence.module.replace(".", "/")
-        for path in (path for path in self._claims if below in path):
-            stem = posixpath.join(self._claims[path][0].location, below)
+        for path in (path for path in self._owners if below in path):
+            stem = posixpath.join(self._owners[path][0].location, below)
             if path.startswith((f"{stem}.", f"{stem}/")) and "/" not in path[len(stem) :].partition(".")[2]:
                 ref = self._analysis.ref(path)
                 use = Use(file=ref, root=ref, reach=absence.reach, module=module, site=site)
@@ -135,31 +139,31 @@ class _Audit:
         folders = {self._tree.resolve(look.folder) for look in fault.looked}
         for path in self._by_name.get(name, ()):
             # A package may open its own libraries by path, ahead of the files that need them.
-            in_reach = use.package in self._claims[path] or self._tree.resolve(posixpath.dirname(path)) in folders
+            in_reach = use.package in self._owners[path] or self._tree.resolve(posixpath.dirname(path)) in folders
             if in_reach and (damage := self._gone(path, use)):
                 return damage
         return None
 
     def _gone(self, path: str, use: Use) -> Damage | None:
-        packages = self._claims.get(path)
+        packages = self._owners.get(path)
         if not packages or self._tree.stat(path) is not None:
             return None
         if self._tree.is_forbidden(path):  # It may well be there.
-            self._analysis.skip(self._analysis.ref(path), "permission denied", blocking=True)
+            self.skipped.append(Skipped(file=self._analysis.ref(path).name, reason="permission denied", blocking=True))
             return None
         if not (packages[0].metadata or packages[0].conda_record):
             return None  # A broken link among loose modules: no record says that anything was there.
         ref = replace(self._analysis.ref(path), package=packages[0])
         recorded = self._record(packages[0], path).size
         rival = next(iter(packages[1:]), None)
-        return Damage(use=replace(use, file=ref), recorded=recorded, size=None, failure="it is gone", rival=rival)
+        return Damage(use=replace(use, file=ref), recorded=recorded, flaw=Flaw.GONE, rival=rival)
 
     def _changed(self, use: Use, *, hashing: bool) -> Damage | None:
-        path = use.file.path if use.file.path in self._claims else self._tree.resolve(use.file.path)
-        packages, stat = self._claims.get(path, []), self._tree.stat(path)
+        path = use.file.path if use.file.path in self._owners else self._tree.resolve(use.file.path)
+        packages, stat = self._owners.get(path, []), self._tree.stat(path)
         if stat is None or not packages:
             return None
-        hashing = hashing or stat.size <= _SMALL or len(packages) > 1
+        hashing = hashing or stat.size <= _MAX_ALWAYS_HASHED or len(packages) > 1
         if all(self._plainly_intact(package, path, stat.size, hashing=hashing) for package in packages):
             return None
         records = {package: record for package in packages if (record := self._record(package, path)).size is not None}
@@ -194,18 +198,18 @@ class _Audit:
         return self._records[package].get(path) or RecordedFile(path=path)
 
     @cached_property
-    def _claims(self) -> dict[str, list[Package]]:
+    def _owners(self) -> dict[str, list[Package]]:
         """The packages whose records list each native file."""
-        claims: dict[str, list[Package]] = {}
+        owners: dict[str, list[Package]] = {}
         for package in dict.fromkeys(self._analysis.context.packages):
             for path in self._analysis.records.recorded_native_files(package):
-                claims.setdefault(path, []).append(package)
-        return claims
+                owners.setdefault(path, []).append(package)
+        return owners
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for path in self._claims:
+        for path in self._owners:
             found.setdefault(posixpath.basename(path), []).append(path)
         return found
 

@@ -1,1 +1,1 @@
-"""The driver family of causes."""
+"""An NVIDIA driver that is too old, broken or absent."""

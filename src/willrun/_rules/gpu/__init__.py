@@ -1,1 +1,1 @@
-"""The gpu family of causes."""
+"""GPU code that does not suit the card."""

@@ -9,20 +9,23 @@ from willrun._binary.gpu import gpu_needs
 from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
 from willrun._knowledge.cuda.toolkits import cuda_of_ptx
 from willrun._knowledge.gpus.compatibility import promised
-from willrun._model.builds import GpuBuild
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Severity
+from willrun._model.findings import Severity, Skipped
 from willrun._model.gpu import GpuNeeds
 from willrun._model.loads import Reach
 from willrun._model.usage import Use
 from willrun._model.versions import numbers
+from willrun._rules.gpu.code import GpuBuild
 
 _ESSENTIAL_PARTS = ("cublas", "cudnn")
 """NVIDIA's libraries that ordinary models call. The others, such as cuSPARSELt, often support fewer cards."""
 
 
-def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> list[GpuBuild]:
-    """Main code first. Unless `thorough`, only say which files have any: there is no GPU to compare them with."""
+def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> tuple[list[GpuBuild], list[Skipped]]:
+    """The GPU code, main code first, and the files in which it could not be read.
+
+    Unless `thorough`, it only says which files have any: there is no GPU to compare them with.
+    """
     target = analysis.target
     uses = {
         use.file: use
@@ -31,7 +34,13 @@ def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> list[Gp
     }
     for path in target.loose:
         uses.setdefault(ref := analysis.ref(path), Use(file=ref, root=ref, reach=Reach.REQUIRED))
-    found = {use: needs for use in uses.values() if (needs := _needs(analysis, use, thorough=thorough))}
+    found, skipped = {}, []
+    for use in uses.values():
+        try:
+            if needs := _needs(analysis, use, thorough=thorough):
+                found[use] = needs
+        except UnreadableError as error:
+            skipped.append(Skipped(file=use.file.name, reason=error.reason, blocking=use.reach <= Reach.GUARDED))
     # NVIDIA's libraries are judged as parts of what loads them, unless they are what the user asked about.
     own = [use for use in found if not toolkit_part(use.file.base) or use.file.path in target.loose]
     own = own or ([] if target.includes_dependencies else list(found))
@@ -43,19 +52,17 @@ def gpu_builds(analysis: Analysis, survey: Survey, *, thorough: bool) -> list[Gp
         main = max(members, key=lambda use: _weight(use, found[use]))
         runtime = max((_runtime(analysis, use, found[use]) for use in members if use.reach <= main.reach), default=())
         for use in members:
-            severity: Severity = "error" if use is main else "note" if use.reach is Reach.UNUSED else "warning"
+            severity: Severity = "note" if use.reach is Reach.UNUSED else "warning"
             build = _build(analysis, use, found[use], severity)
-            builds.append(replace(build, runtime=build.runtime or runtime) if use is main else build)
+            builds.append(replace(build, severity="error", runtime=build.runtime or runtime) if use is main else build)
     for use in found.keys() - set(own):
         if use.reach <= Reach.GUARDED and use.root.package in groups:
             part = replace(use, file=replace(use.file, package=use.root.package))
-            builds.append(
-                _build(
-                    analysis, part, found[use], "warning" if toolkit_part(use.file.base) in _ESSENTIAL_PARTS else "note"
-                )
-            )
+            severity = "warning" if toolkit_part(use.file.base) in _ESSENTIAL_PARTS else "note"
+            builds.append(_build(analysis, part, found[use], severity))
     size = {use.file: _weight(use, needs)[-1] for use, needs in found.items()}
-    return sorted(builds, key=lambda build: (build.severity != "error", -size[build.use.file], build.use.file.name))
+    builds.sort(key=lambda build: (build.severity != "error", -size[build.use.file], build.use.file.name))
+    return builds, skipped
 
 
 def _needs(analysis: Analysis, use: Use, *, thorough: bool) -> GpuNeeds | None:
@@ -64,11 +71,7 @@ def _needs(analysis: Analysis, use: Use, *, thorough: bool) -> GpuNeeds | None:
         return None
     if not thorough:
         return GpuNeeds(static_runtime=True) if has_gpu_code(analysis, use.file.path) == "CUDA" else None
-    try:
-        return file.fact(gpu_needs)
-    except UnreadableError as error:
-        analysis.skip(use.file, error.reason, blocking=use.reach <= Reach.GUARDED)
-        return None
+    return file.fact(gpu_needs)
 
 
 def _weight(use: Use, needs: GpuNeeds) -> tuple[bool, bool, int]:

@@ -1,95 +1,143 @@
-"""Gathers the GPU code of what a target loads, and has the rules judge it."""
+"""Gathers the GPU code of what a target loads, and has the GPU, driver and toolkit rules judge it."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.gpu_choice import has_gpu_code
 from willrun._analysis.survey import Survey
-from willrun._knowledge.cuda.ranges import cards
+from willrun._knowledge.cuda.ranges import cards, driver_cuda
 from willrun._knowledge.frameworks import framework_of
-from willrun._model.builds import GpuBuild
+from willrun._knowledge.gpus.compatibility import gfx_runs
+from willrun._model import causes
 from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Skipped
-from willrun._rules.driver.rule import judge_driver, judge_runtime, no_gpu_note, one_old_driver
+from willrun._model.machine import Machine
+from willrun._model.usage import RuleContext, Use
+from willrun._rules.driver.rule import OldDriver, judge_driver, judge_no_gpu, judge_old_driver, too_old_for, unanswered
 from willrun._rules.gpu.builds import gpu_builds
-from willrun._rules.gpu.rule import fold_add_ons, judge_absent_build, judge_rocm, judge_targets
-from willrun._rules.loading import fold
-from willrun._rules.machine import unanswered
+from willrun._rules.gpu.code import GpuBuild
+from willrun._rules.gpu.rule import judge_absent_build, judge_no_rocm_code, judge_targets
+from willrun._rules.merge import merge_add_ons
 from willrun._rules.toolkit.from_files import compilations
 from willrun._rules.toolkit.rule import judge_toolkit
 
+_ZSTD_FROM = (12, 4)
+"""The first CUDA whose driver unpacks GPU code that is compressed with zstd."""
 
-def gpu_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
+
+def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
+    """Whether the GPU code, and what compiles more of it at run time, suit the cards and their driver."""
     machine = analysis.machine
     has_driver = machine.driver is not None and machine.driver.state not in ("absent", "no-module", "stub")
-    wanted = bool(cards(machine) or cards(machine, "amd")) or (has_driver and not machine.gpus)
-    builds = gpu_builds(analysis, survey, thorough=wanted)
+    may_have_gpu = bool(cards(machine) or cards(machine, "amd")) or (has_driver and not machine.gpus)
+    builds, unread = gpu_builds(analysis, survey, thorough=may_have_gpu)
+    yield from unread
+    yield from _check_rocm([build for build in builds if build.gfx], machine)
+    yield from _check_absent_builds(analysis, survey)
     cuda = [build for build in builds if not build.gfx]
-    main = [build for build in cuda if build.severity == "error"]
-    findings = [found for build in builds for found in judge_rocm(build, machine)] + _absent_builds(analysis, survey)
-    unknown_amd = any(gpu.gfx is None for gpu in cards(machine, "amd"))
-    for build in builds if unknown_amd else ():
-        if build.severity == "error" and build.gfx:
-            reason = "it has ROCm code, and the GPU's target is not known; `rocminfo` gives the name for --gpu"
-            analysis.skip(build.use.file, reason, blocking=True)
+    main = [build.use for build in cuda if build.severity == "error"]
     if machine.gpus is None and main:
         reason = "it has CUDA code, and the machine's GPUs are not known; name one with --gpu, or say --gpu none"
-        analysis.skip(main[0].use.file, reason, blocking=not has_driver)
+        yield Skipped(file=main[0].file.name, reason=reason, blocking=not has_driver)
     elif not cards(machine) and not unanswered(machine):
         unloadable = {use.package for use in survey.faults.values() if use.severity() == "error"}
-        idle = [build for build in main if build.use.package not in unloadable]
-        return findings + ([no_gpu_note(idle, machine)] if idle else [])
+        if idle := [use for use in main if use.package not in unloadable]:
+            yield judge_no_gpu(idle, machine)
+        return
     if main and cards(machine) and machine.driver is None:
-        analysis.skip(main[0].use.file, "it has CUDA code, and the machine's driver is not known", blocking=True)
-    compiling = compilations(analysis, survey)
-    verdicts = fold_add_ons(_judge_code(analysis, cuda), analysis.context)
-    no_code = {found.package for found in verdicts if found.cause == "gpu-arch-too-old" and found.severity == "error"}
-    essential = [work.cuda for work in compiling if work.severity == "error"]
-    if main or essential:
-        findings += judge_driver(machine, max([*(build.runtime for build in main), *essential]))
-        analysis.skipped.update((item.file, item) for item in unanswered(machine))
-    findings += verdicts
+        reason = "it has CUDA code, and the machine's driver is not known"
+        yield Skipped(file=main[0].file.name, reason=reason, blocking=True)
+    yield from _check_cuda(analysis, survey, cuda)
+
+
+def _check_cuda(analysis: Analysis, survey: Survey, builds: Sequence[GpuBuild]) -> Iterator[Finding | Skipped]:
+    machine = analysis.machine
+    compiling, unread = compilations(analysis, survey)
+    yield from unread
+    runtimes = [build.runtime for build in builds if build.severity == "error"]
+    runtimes += [work.cuda for work in compiling if work.severity == "error"]
+    if runtimes:
+        yield from judge_driver(machine, max(runtimes))
+        yield from unanswered(machine)
+    results = _check_code(builds, analysis.context)
+    yield from results
+    too_old = (found for found in results if isinstance(found, Finding) and found.cause == causes.GPU_ARCH_TOO_OLD)
+    dropped = {found.package for found in too_old if found.severity == "error"}
     for work in compiling:
-        judged = judge_toolkit(work, machine)
-        said = work.package is not None and work.package.name in no_code and not work.nvcc
-        findings += [found for found in judged if not (said and found.cause == "toolkit-arch-unsupported")]
-    return fold(one_old_driver(findings))
+        is_reported = work.package is not None and work.package.name in dropped and not work.nvcc
+        for found in judge_toolkit(work, machine):
+            if not (is_reported and found.cause == causes.TOOLKIT_ARCH_UNSUPPORTED):
+                yield found
 
 
-def _judge_code(analysis: Analysis, builds: list[GpuBuild]) -> list[Finding]:
-    findings: list[Finding] = []
-    hopeless = set()
+def _check_code(builds: Sequence[GpuBuild], context: RuleContext) -> list[Finding | Skipped]:
+    """Each build against the cards, and then against the driver."""
+    findings, skipped, failed_packages, failed_files = [], [], set(), set()
     for build in builds:
-        for result in judge_targets(build, analysis.machine) if build.use.package not in hopeless else ():
+        if build.use.package in failed_packages:
+            continue
+        for result in judge_targets(build, context.machine):
             if isinstance(result, Skipped):
-                if result.blocking:
-                    analysis.skipped.setdefault(result.file, result)
-            else:
-                findings.append(result)
-                if result.severity == "error" and result.cause != "gpu-ptx-too-new" and build.use.package:
-                    hopeless.add(build.use.package)
-    # A newer driver would not help a build that has no code for the card, and brings a newer PTX compiler with it.
-    files = {found.file for found in findings if found.cause.startswith("gpu-arch") and found.severity != "note"}
-    rest = [build for build in builds if build.use.package not in hopeless and build.use.file.name not in files]
-    too_old = judge_runtime(rest if len(set(cards(analysis.machine))) < 2 else builds, analysis.machine)
-    covered = {found.package or found.file for found in too_old}
-    ptx = [f for f in findings if f.cause == "gpu-ptx-too-new" and (f.package or f.file) in covered]
-    return [*too_old, *(found for found in findings if found not in ptx)]
+                skipped.append(result)
+                continue
+            findings.append(result)
+            if result.cause != causes.GPU_PTX_TOO_NEW and result.severity != "note":
+                failed_files.add(build.use.file)
+                if result.severity == "error" and build.use.package:
+                    failed_packages.add(build.use.package)
+    # A newer driver would not help a build that has no code for the only card.
+    if len(set(cards(context.machine))) < 2:
+        builds = [b for b in builds if b.use.package not in failed_packages and b.use.file not in failed_files]
+    blocking = [item for item in skipped if item.blocking]
+    return [*_check_runtimes(builds, context.machine), *merge_add_ons(findings, context), *blocking]
 
 
-def _absent_builds(analysis: Analysis, survey: Survey) -> list[Finding]:
-    gpus = cards(analysis.machine) or cards(analysis.machine, "amd")
+def _check_runtimes(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Finding]:
+    """The builds that need a newer driver. The one that asks most comes first, and so speaks for all when merged."""
+    has = driver_cuda(machine.driver)
+    for build in sorted(builds, key=lambda b: (b.severity == "error", b.runtime[:1], b.zstd), reverse=True):
+        cannot_unpack = build.zstd and has and has < _ZSTD_FROM
+        if cannot_unpack or too_old_for(build.runtime, machine.driver):
+            fault = OldDriver(
+                use=build.use,
+                severity=build.severity,
+                runtime=build.runtime,
+                code_format=_ZSTD_FROM if build.zstd else (),
+                replaceable=build.use.package.name if build.use.package else build.use.file.base,
+                framework=build.framework,
+            )
+            found = judge_old_driver(fault, machine)
+            yield found.with_facts(f"{build.use.file.base} is compressed with zstd.") if cannot_unpack else found
+
+
+def _check_rocm(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Finding | Skipped]:
+    for build in builds:
+        for gpu in dict.fromkeys(cards(machine, "amd")):
+            if gpu.gfx and not any(gfx_runs(target, gpu.gfx) for target in build.gfx):
+                yield judge_no_rocm_code(build, gpu)
+            elif not gpu.gfx and build.severity == "error":
+                reason = "it has ROCm code, and the GPU's target is not known; `rocminfo` gives the name for --gpu"
+                yield Skipped(file=build.use.file.name, reason=reason, blocking=True)
+
+
+def _check_absent_builds(analysis: Analysis, survey: Survey) -> Iterator[Finding]:
+    machine, packages = analysis.machine, analysis.context.packages
+    if not (cards(machine) or cards(machine, "amd")):
+        return
     loaded = {use.file.package for use in survey.uses.values()}
-    findings = []
-    for package in analysis.context.packages if gpus else ():
+    for package in packages:
         row = framework_of(canonical(package.name))
         if row.gpu_build is None or package not in loaded:
             continue
-        kin = [p for p in analysis.context.packages if p == package or re.fullmatch(row.plugins, canonical(p.name))]
-        platforms = {has_gpu_code(analysis, path) for p in kin for path in analysis.records.native_files(p)} - {None}
-        if not any(cards(analysis.machine, "nvidia" if platform == "CUDA" else "amd") for platform in platforms):
-            found = judge_absent_build(package, row, gpus, next(iter(platforms), None))
+        parts = [other for other in packages if other == package or re.fullmatch(row.plugins, canonical(other.name))]
+        paths = (path for part in parts for path in analysis.records.native_files(part))
+        platforms = {has_gpu_code(analysis, path) for path in paths} - {None}
+        if not any(cards(machine, "nvidia" if platform == "CUDA" else "amd") for platform in platforms):
+            found = judge_absent_build(Use.unknown(package), machine, next(iter(platforms), None))
             # Most machines with AMD graphics have them inside the CPU, and their owners expect nothing of them.
-            findings.append(found if gpus[0].vendor == "nvidia" or platforms else replace(found, severity="note"))
-    return findings
+            yield found if cards(machine) or platforms else replace(found, severity="note")
+
+
+CHECKS = (check_gpu,)

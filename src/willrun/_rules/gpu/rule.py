@@ -1,28 +1,184 @@
 """GPU code that does not suit the card: `gpu-arch-*`, `gpu-ptx-too-new`, `rocm-arch-not-built`, `gpu-build-missing`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from willrun._knowledge.cuda.ranges import cards, driver_cuda, range_of
-from willrun._knowledge.cuda.toolkits import cuda_of_ptx, ptx_of_cuda, release
-from willrun._knowledge.frameworks import Framework
-from willrun._knowledge.gpus.compatibility import arch_cause, fit, gfx_runs
-from willrun._model.builds import GpuBuild
-from willrun._model.environment import Package, canonical, required_names
-from willrun._model.findings import Finding, Fix, Skipped
+from willrun._knowledge.cuda.ranges import cards, driver_cuda, machine_range, range_of
+from willrun._knowledge.cuda.toolkits import cuda_of_ptx, ptx_of_cuda
+from willrun._knowledge.gpus.compatibility import fit
+from willrun._model import causes
+from willrun._model.findings import Finding, Fix, Skipped, Subjects
 from willrun._model.gpu import Capability, Gpu
 from willrun._model.machine import Machine
-from willrun._model.usage import RuleContext
+from willrun._model.steps import Run
+from willrun._model.usage import Use
 from willrun._model.versions import dotted
-from willrun._rules.driver.advice import newer_driver_fixes
-from willrun._rules.gpu.advice import arch_fixes, choose_gpu_fix, framework, rocm_fixes, target_fix
-from willrun._rules.gpu.wording import capability_text, card_limits, targets_text, the_gpu
-from willrun._rules.wording import finding, listing, owner
+from willrun._rules.driver.advice import driver_of, newer_driver_fixes
+from willrun._rules.gpu import advice
+from willrun._rules.gpu.code import GpuBuild
+from willrun._rules.gpu.wording import capability_text, card_limits, gpu_names, targets_text, the_gpu
+from willrun._rules.installing import variable_fix
+from willrun._rules.wording import Explanation, finding, listing, owner
 
-_NO_KERNEL = 'You would see "no kernel image is available for execution on the device" or "invalid device function".'
+_NO_KERNEL = '"no kernel image is available for execution on the device" or "invalid device function"'
 
 
-def who(build: GpuBuild) -> str:
+@dataclass(frozen=True)
+class NoCode:
+    """A card for which a build has no code. Where its targets are not known, a log may still give the last fields."""
+
+    build: GpuBuild
+    gpu: Gpu
+    age: Literal["old", "new"] | None = None
+    """Whether the card is too old or too new for the build."""
+    limit: tuple[int, ...] | None = None
+    """The compute capability at which the code starts, for an old card, or stops, for a new one."""
+
+
+def judge_targets(build: GpuBuild, machine: Machine) -> Iterator[Finding | Skipped]:
+    """Whether each NVIDIA GPU has code in a build."""
+    if not build.targets:
+        return
+    fits = {gpu: {each: fit(build.targets, each, build.runtime) for each in gpu.capabilities} for gpu in cards(machine)}
+    usable = [gpu for gpu, kinds in fits.items() if kinds and all(kinds.values())]
+    for gpu, kinds in fits.items():
+        lacking = [capability for capability, kind in kinds.items() if not kind]
+        if not kinds and not any(target.kind == "ptx" and not target.suffix for target in build.targets):
+            yield _unsure(build, f"{the_gpu(gpu)} is newer than willrun's tables")
+        elif lacking and len(lacking) < len(kinds):
+            chips = capability_text(lacking)
+            yield _unsure(build, f"the name {gpu.name} is ambiguous, and there is no code for its chips of {chips}")
+        elif lacking:
+            found = judge_no_code(NoCode(build, gpu), machine)
+            yield replace(found, fixes=(advice.choose_gpu_fix(machine, usable), *found.fixes)) if usable else found
+        elif compiled := [capability for capability, kind in kinds.items() if kind == "ptx"]:
+            yield from _judge_ptx(build, gpu, compiled[0], machine)
+
+
+def _unsure(build: GpuBuild, reason: str) -> Skipped:
+    how = "`nvidia-smi --query-gpu=compute_cap --format=csv` gives the number for --gpu sm_XY"
+    return Skipped(file=build.use.file.name, reason=f"{reason}; {how}", blocking=build.severity == "error")
+
+
+def judge_ambiguous_name(gpu: Gpu) -> Finding:
+    """A note on a card whose name was sold with unlike chips."""
+    summary = f"The name {gpu.name} is ambiguous: such cards have {capability_text(gpu.capabilities)}."
+    query = Run(("nvidia-smi", "--query-gpu=compute_cap", "--format=csv"))
+    fixes, subjects = [Fix("Ask the driver, and give that as --gpu sm_XY.", (query,))], Subjects(gpus=gpu_names(gpu))
+    found = finding(causes.GPU_ARCH_NOT_BUILT, Use.unknown(), summary, (), fixes, subjects=subjects)
+    return replace(found, severity="note", confidence="possible")
+
+
+def judge_no_code(fault: NoCode, machine: Machine) -> Finding:
+    """A card that is too old or too new for a build, or that the build skips."""
+    build, gpu, facts = fault.build, fault.gpu, []
+    if build.targets:
+        fault = _placed_among_targets(build, gpu)
+    if fault.age == "old":
+        cause, reason = causes.GPU_ARCH_TOO_OLD, "the build has no code for a card so old"
+    elif fault.age == "new":
+        cause, reason = causes.GPU_ARCH_TOO_NEW, "the build has no code for a card so new"
+    else:
+        cause = causes.GPU_ARCH_NOT_BUILT
+        reason = "the code skips that" if build.targets else "some of the code that ran was not built for it"
+    if fault.limit:
+        unit = "" if gpu.capabilities else "compute capability "
+        reason = f"the code {'starts' if fault.age == 'old' else 'stops'} at {unit}{dotted(fault.limit)}"
+    if gpu.capabilities:
+        reason = f"the card has {capability_text(gpu.capabilities)}, and {reason}"
+    if build.rare_targets and fit(build.rare_targets, max(gpu.capabilities), build.runtime):
+        facts.append("A few of its kernels would run, but not the bulk of them.")
+    suits, cuda = range_of(gpu.capabilities), f"CUDA {dotted(build.runtime)}"
+    if suits.last_cuda and build.runtime > suits.last_cuda:
+        facts.append(f"It is built with {cuda}, which dropped this card. No driver changes that.")
+    elif fault.age == "new" and build.runtime and not build.targets:
+        facts.append(f"It is built with {cuda}, which is older than this card.")
+    fixes = advice.arch_fixes(build, gpu, machine)
+    if fault.age == "old" and build.targets:
+        fixes.append(advice.newer_gpu_fix(build))
+    explanation = Explanation(cause, reason, [*fixes, advice.cpu_fix(build.framework)])
+    return _cannot_use(build, gpu, explanation, _NO_KERNEL).with_facts(*facts, *card_limits(gpu))
+
+
+def _placed_among_targets(build: GpuBuild, gpu: Gpu) -> NoCode:
+    """Where a card lies among targets of which none runs on it."""
+    capability, built = max(gpu.capabilities), [target.capability for target in build.targets]
+    if capability < min(built):
+        return NoCode(build, gpu, "old", min(built))
+    newest = max(built)
+    if newest < capability and (newest[0] < capability[0] or all(target.suffix for target in build.targets)):
+        return NoCode(build, gpu, "new", newest)
+    return NoCode(build, gpu)
+
+
+def _judge_ptx(build: GpuBuild, gpu: Gpu, capability: Capability, machine: Machine) -> Iterator[Finding]:
+    """A card for which there is only PTX, which the driver must compile."""
+    has = driver_cuda(machine.driver)
+    understood = ptx_of_cuda(has) if has else None
+    if understood and build.ptx_version and build.ptx_version > understood:
+        yield judge_new_ptx(build, replace(gpu, capabilities=(capability,)), has, machine)
+    elif build.severity == "error":
+        fixes = [
+            variable_fix("Let the driver keep what it compiles.", CUDA_CACHE_MAXSIZE="4294967296"),
+            advice.target_fix(build.framework, capability, f"Build {build.name} with machine code for this GPU."),
+        ]
+        summary = f"{_who(build)} has only PTX for {the_gpu(gpu)}."
+        summary += " It runs, but compiling that makes the first start slow."
+        yield replace(_finding(build, gpu, causes.GPU_ARCH_NOT_BUILT, summary, fixes), severity="note")
+
+
+def judge_new_ptx(build: GpuBuild, gpu: Gpu, limit: tuple[int, ...] | None, machine: Machine) -> Finding:
+    """PTX that is too new for its compiler, which stops at the CUDA version `limit`."""
+    cuda = (cuda_of_ptx(build.ptx_version) if build.ptx_version else build.runtime) or ()
+    if limit and cuda <= limit:
+        cuda = ()
+    ptx = f"PTX {dotted(build.ptx_version)}" if build.ptx_version else "PTX"
+    source = f"CUDA {dotted(cuda)}" if cuda else "a newer CUDA"
+    compiler = "this driver" if build.use.file.name else "the driver or ptxas that compiles it"
+    reach = f"stops at CUDA {dotted(limit)}" if limit else "is too old for that"
+    reason = f"it has only {ptx} from {source} for the card, and {compiler} {reach}"
+    rebuild = Fix(f"Or build {build.name} with machine code for this GPU, so that no PTX is compiled.")
+    if gpu.capabilities:
+        rebuild = advice.target_fix(build.framework, max(gpu.capabilities), rebuild.summary)
+    replaceable = build.name if build.use.package or build.use.file.name else None
+    fixes = [*newer_driver_fixes(driver_of(cuda, machine.driver), replaceable, None, machine), rebuild]
+    symptom = '"the provided PTX was compiled with an unsupported toolchain"'
+    return _cannot_use(build, gpu, Explanation(causes.GPU_PTX_TOO_NEW, reason, fixes), symptom)
+
+
+def judge_no_rocm_code(build: GpuBuild, gpu: Gpu) -> Finding:
+    """An AMD card for which a build has no code."""
+    fixes = advice.rocm_fixes(build, (gpu.gfx or "").partition(":")[0])
+    explanation = Explanation(causes.ROCM_ARCH_NOT_BUILT, f"it has no ROCm code for {gpu.gfx or 'the card'}", fixes)
+    return _cannot_use(build, gpu, explanation, '"hipErrorNoBinaryForGpu" or "HIP error: invalid device function"')
+
+
+def judge_absent_build(use: Use, machine: Machine, built_for: str | None = None, *, asked: bool = False) -> Finding:
+    """A build without support for the machine's GPUs. That is an error once it is `asked` to use one.
+
+    `built_for` is the other vendor's platform, if it has code for that.
+    """
+    row, gpus = GpuBuild(use=use).framework, cards(machine) or cards(machine, "amd")
+    platform = "ROCm" if gpus and gpus[0].vendor == "amd" else "CUDA"
+    how = row.gpu_build or "Install a GPU build of it, or build it again where the CUDA toolkit is found."
+    if platform == "ROCm":
+        how = f"Install the ROCm build of {row.name or 'it'}, if it supports this GPU."
+    if last := machine_range(machine).last_cuda:
+        how += f" Take a release that is built with CUDA {dotted(last)} or older: later ones have dropped the card."
+    fixes, facts, the_gpus = [Fix(how)], card_limits(*gpus[:1]), listing(map(the_gpu, gpus)) or "the GPU"
+    if asked:
+        summary = f"{owner(use.file)} cannot use {the_gpus}: this build of it, or of an extension, has no GPU support."
+        fixes.append(Fix("Without an NVIDIA GPU, have the program ask for the CPU."))
+    else:
+        summary = f"{owner(use.file)} will not use {the_gpus}: it is a {built_for or 'CPU-only'} build."
+        facts.insert(0, f"None of its files has {platform} code or links the {platform} runtime.")
+    subjects = Subjects(gpus=gpu_names(*gpus), built_for=(built_for or "CPU",))
+    found = finding(causes.GPU_BUILD_MISSING, use, summary, facts, fixes, subjects=subjects)
+    return found if asked else replace(found, severity="warning")
+
+
+def _who(build: GpuBuild) -> str:
     use = build.use
     name = owner(use.file if use.file.package else use.root)
     if build.cached:
@@ -30,167 +186,15 @@ def who(build: GpuBuild) -> str:
     return f"Part of {name} ({use.file.base})" if build.severity != "error" and use.package else name
 
 
-def _name(build: GpuBuild) -> str:
-    return build.use.package.name if build.use.package and not build.cached else build.use.file.base
+def _cannot_use(build: GpuBuild, gpu: Gpu, explanation: Explanation, symptom: str) -> Finding:
+    cause, reason, fixes = explanation
+    return _finding(build, gpu, cause, f"{_who(build)} cannot use {the_gpu(gpu)}: {reason}.", fixes, symptom)
 
 
-def judge_targets(build: GpuBuild, machine: Machine) -> list[Finding | Skipped]:
-    """Whether each NVIDIA GPU has code in a build."""
-    gpus, results = list(dict.fromkeys(cards(machine))), list[Finding | Skipped]()
-    usable = [gpu for gpu in gpus if gpu.capabilities and all(_fit(build, c) for c in gpu.capabilities)]
-    for gpu in gpus if build.targets else ():
-        lacking = [capability for capability in gpu.capabilities if not _fit(build, capability)]
-        if not gpu.capabilities and not any(t.kind == "ptx" and not t.suffix for t in build.targets):
-            results.append(_unsure(build, f"{the_gpu(gpu)} is newer than willrun's tables"))
-        elif lacking and len(lacking) < len(gpu.capabilities):
-            reason = (
-                f"the name {gpu.name} is ambiguous, and there is no code for its chips of {capability_text(lacking)}"
-            )
-            results.append(_unsure(build, reason))
-        elif lacking:
-            found = _no_code(build, gpu, machine)
-            results.append(replace(found, fixes=(choose_gpu_fix(machine, usable), *found.fixes)) if usable else found)
-        elif compiled := [capability for capability in gpu.capabilities if _fit(build, capability) == "ptx"]:
-            found = _only_ptx(build, gpu, compiled[0], machine)
-            results += [found] if build.severity == "error" or found.cause == "gpu-ptx-too-new" else []
-    return results
-
-
-def _fit(build: GpuBuild, capability: Capability) -> str | None:
-    return fit(build.targets, capability, build.runtime)
-
-
-def _unsure(build: GpuBuild, reason: str) -> Skipped:
-    advice = "`nvidia-smi --query-gpu=compute_cap --format=csv` gives the number for --gpu sm_XY"
-    return Skipped(file=build.use.file.name, reason=f"{reason}; {advice}", blocking=build.severity == "error")
-
-
-def _no_code(build: GpuBuild, gpu: Gpu, machine: Machine) -> Finding:
-    capability = max(gpu.capabilities)
-    cause = arch_cause(build.targets, capability)
-    built = [target.capability for target in build.targets]
-    reach = {
-        "gpu-arch-too-old": f"the code starts at {dotted(min(built))}",
-        "gpu-arch-too-new": f"the code stops at {dotted(max(built))}",
-    }.get(cause, "the code skips that")
-    evidence = [f"{build.use.file.base} has code for {targets_text(build.targets)}."]
-    if fit(build.rare_targets, capability, build.runtime):
-        evidence.append("A few of its kernels would run, but not the bulk of them.")
-    last = range_of(gpu.capabilities).last_cuda
-    if last and build.runtime and build.runtime[0] > last[0]:
-        evidence.append(
-            f"It is built with CUDA {dotted(build.runtime)}, which dropped this card. No driver changes that."
-        )
-    own_work = build.cached or build.use.package is None
-    *fixes, on_cpu = arch_fixes(_name(build), framework(build), capability, machine, cached=own_work)
-    if cause == "gpu-arch-too-old":
-        fixes.append(Fix(summary=f"Or use a GPU of compute capability {_served(build)}."))
-    return finding(
-        cause,
-        build.use,
-        f"{who(build)} cannot use {the_gpu(gpu)}: the card has {capability_text(gpu.capabilities)}, and {reach}.",
-        [*evidence, *card_limits(gpu), _NO_KERNEL],
-        [*fixes, on_cpu],
-        severity=build.severity,
-    )
-
-
-def _served(build: GpuBuild) -> str:
-    """Only plain PTX makes a promise for all later cards."""
-    built = sorted({target.capability for target in build.targets})
-    if any(target.kind == "ptx" and not target.suffix for target in build.targets):
-        return f"{dotted(built[0])} or later"
-    whole = {target.capability[0] for target in build.targets if not target.capability[1] and target.suffix != "a"}
-    names = [f"{major}.x" if major in whole else f"{major}.{minor}" for major, minor in built]
-    return listing(names, joint="or", most=len(names))
-
-
-def _only_ptx(build: GpuBuild, gpu: Gpu, capability: Capability, machine: Machine) -> Finding:
-    row, has = framework(build), driver_cuda(machine.driver)
-    rebuild = target_fix(row, capability, f"Build {_name(build)} with machine code for this GPU.")
-    evidence = [f"{build.use.file.base} has code for {targets_text(build.targets)}."]
-    understood = ptx_of_cuda(has) if has else None
-    if has and understood and build.ptx_version and build.ptx_version > understood:
-        cuda = cuda_of_ptx(build.ptx_version)
-        known, driver = release(cuda) if cuda else None, machine.driver
-        needed = known.drivers.get(driver.numbering) if known and driver else None
-        source = f" (CUDA {dotted(cuda)})" if cuda else ""
-        return finding(
-            "gpu-ptx-too-new",
-            build.use,
-            f"{who(build)} cannot use {the_gpu(gpu)}: it has only PTX {dotted(build.ptx_version)}{source} for it, and "
-            f"this driver compiles up to PTX {dotted(understood)} (CUDA {dotted(has)}).",
-            [*evidence, 'You would see "the provided PTX was compiled with an unsupported toolchain".'],
-            [*newer_driver_fixes(needed, _name(build), None, machine), rebuild],
-            severity=build.severity,
-        )
-    return finding(
-        "gpu-arch-not-built",
-        build.use,
-        f"{who(build)} has only PTX for {the_gpu(gpu)}. It runs, but compiling that makes the first start slow.",
-        evidence,
-        [Fix(summary="Let the driver keep what it compiles.", command="export CUDA_CACHE_MAXSIZE=4294967296"), rebuild],
-        severity="note",
-    )
-
-
-def fold_add_ons(findings: Sequence[Finding], context: RuleContext) -> list[Finding]:
-    """An add-on that fails as its framework does is replaced with it, so the two make one finding."""
-    errors = {
-        (found.cause, canonical(found.package)): found
-        for found in findings
-        if found.severity == "error" and found.package
-    }
-    add_ons: dict[Finding, list[Finding]] = {}
-    for found in errors.values():
-        package = context.package(found.package or "")
-        bases = (errors.get((found.cause, canonical(name))) for name in (required_names(package) if package else ()))
-        if base := next(
-            (base for base in bases if base and not any(base in group for group in add_ons.values())), None
-        ):
-            add_ons.setdefault(base, []).extend([found, *add_ons.pop(found, ())] if base != found else [])
-    folded = {found for group in add_ons.values() for found in group}
-    results = []
-    for found in (found for found in findings if found not in folded):
-        names = listing(f"{other.package} {other.version}" for other in add_ons.get(found, ()))
-        results.append(replace(found, evidence=(*found.evidence, f"The same holds for {names}.")) if names else found)
-    return results
-
-
-def judge_rocm(build: GpuBuild, machine: Machine) -> list[Finding]:
-    findings = []
-    for gpu in dict.fromkeys(cards(machine, "amd")) if build.gfx else ():
-        if gpu.gfx and not any(gfx_runs(target, gpu.gfx) for target in build.gfx):
-            findings.append(
-                finding(
-                    "rocm-arch-not-built",
-                    build.use,
-                    f"{who(build)} cannot use {the_gpu(gpu)}: it has no code for {gpu.gfx}.",
-                    [
-                        f"{build.use.file.base} has code for {', '.join(build.gfx)}.",
-                        'You would see "hipErrorNoBinaryForGpu" or "HIP error: invalid device function".',
-                    ],
-                    rocm_fixes(_name(build), framework(build), gpu.gfx.partition(":")[0], build.gfx),
-                    severity=build.severity,
-                )
-            )
-    return findings
-
-
-def judge_absent_build(package: Package, row: Framework, gpus: Sequence[Gpu], built_for: str | None) -> Finding:
-    """A framework that will ignore the GPUs. `built_for` is the other vendor's platform, if it has code for that."""
-    platform = "CUDA" if gpus[0].vendor == "nvidia" else "ROCm"
-    how = row.gpu_build if platform == "CUDA" else f"Install the ROCm build of {row.name}, if it supports this GPU."
-    how = how or f"Install a {platform} build of {package.name}."
-    if last := range_of([capability for gpu in gpus for capability in gpu.capabilities]).last_cuda:
-        how += f" Take a release that is built with CUDA {dotted(last)} or older: later ones have dropped the card."
-    return Finding(
-        cause="gpu-build-missing",
-        severity="warning",
-        confidence="certain",
-        package=package.name,
-        version=package.version,
-        summary=f"{package.label} will not use {listing(map(the_gpu, gpus))}: it is a {built_for or 'CPU-only'} build.",
-        evidence=(f"None of its files has {platform} code or links the {platform} runtime.", *card_limits(gpus[0])),
-        fixes=(Fix(summary=how),),
-    )
+def _finding(
+    build: GpuBuild, gpu: Gpu, cause: causes.Cause, summary: str, fixes: list[Fix], symptom: str | None = None
+) -> Finding:
+    code = targets_text(build.targets) if build.targets and gpu.vendor == "nvidia" else ", ".join(build.gfx)
+    facts = [f"{build.use.file.base or 'The build'} has code for {code}."] if code else []
+    subjects = Subjects(gpus=gpu_names(gpu), built_for=build.gfx or tuple(map(str, sorted(build.targets))))
+    return finding(cause, build.use, summary, facts, fixes, symptom=symptom, severity=build.severity, subjects=subjects)

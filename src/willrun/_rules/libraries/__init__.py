@@ -1,1 +1,1 @@
-"""The libraries family of causes."""
+"""Libraries and symbols that are missing, or are of another version."""

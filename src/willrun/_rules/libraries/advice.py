@@ -1,64 +1,46 @@
 """Ways out of libraries that are missing, too old or hidden."""
 
 import posixpath
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from willrun._knowledge.libraries import SystemLibrary, better_wheel, lookup_library
 from willrun._knowledge.windows import visual_runtime
-from willrun._model.environment import Package
+from willrun._model.environment import Package, canonical
 from willrun._model.faults import MissingLibrary, Provider
 from willrun._model.findings import Fix
+from willrun._model.steps import Run, SetVariable, SystemManager, SystemPackage
 from willrun._model.usage import FileRef, RuleContext
-from willrun._remedy.commands import command, conda_fix, install_fix, swap_fix
-from willrun._remedy.wording import name_or_it
+from willrun._rules.installing import conda_fix, install_fix, swap_fix
+from willrun._rules.wording import name_or_it
 
-_INSTALLERS = {
-    "debian": ("Debian and Ubuntu", ("sudo", "apt-get", "install")),
-    "fedora": ("Fedora and Red Hat", ("sudo", "dnf", "install")),
-    "alpine": ("Alpine", ("apk", "add")),
+_INSTALLERS: dict[str, tuple[str, SystemManager]] = {
+    "debian": ("Debian and Ubuntu", "apt"),
+    "fedora": ("Fedora and Red Hat", "dnf"),
+    "alpine": ("Alpine", "apk"),
 }
 _FAMILIES = dict.fromkeys(("debian", "ubuntu", "linuxmint", "pop", "raspbian", "kali"), "debian")
 _FAMILIES |= dict.fromkeys(("fedora", "rhel", "centos", "rocky", "almalinux", "amzn", "ol"), "fedora")
 _FAMILIES["alpine"] = "alpine"
+NEWER_VISUAL_RUNTIME = Fix("Install the latest Microsoft Visual C++ Redistributable: an old msvcp140.dll does this.")
+NAME_AN_ENVIRONMENT = Fix("To check that, name an environment that has them with --python.")
 
 
-def rebuild_fixes(package: Package | None, context: RuleContext, here: str) -> list[Fix]:
-    """For files that were copied from another kind of system or interpreter."""
-    if package is None or package.version is None or context.alone:
-        return [Fix(summary=f"Get or make a build for {here}.")]
-    summary = f"Install it again here, so that the installer picks the build for {here}."
-    return [install_fix(summary, context, package.pin, reinstall=True)]
-
-
-def stack_fixes(file: FileRef, context: RuleContext) -> list[Fix]:
-    name = file.package.name if file.package and not context.alone else None
-    return [
-        *([install_fix(f"Try a newer {name}: most projects have removed the mark.", context, name)] if name else []),
-        Fix(
-            summary="Remove the mark (patchelf 0.18 or later).",
-            command=command("patchelf", "--clear-execstack", file.path),
-        ),
-        Fix(summary="Or let glibc allow it.", command="export GLIBC_TUNABLES=glibc.rtld.execstack=2"),
-    ]
-
-
-def search_path_fix(name: str, copy: FileRef) -> Fix:
+def search_path_fixes(faults: Sequence[MissingLibrary]) -> list[Fix]:
+    """The fix for the first of the libraries that lies where the loader does not look."""
+    fault = next((fault for fault in faults if fault.elsewhere), None)
+    if fault is None:
+        return []
+    copy = fault.elsewhere[0]
     folder = posixpath.dirname(copy.path)
-    if copy.base != name:
-        return Fix(
-            summary=f"Make the link that is missing beside {copy.base}.",
-            command=command("ln", "-s", copy.path, f"{folder}/{name}"),
-        )
-    return Fix(
-        summary=f"Let the loader find {name}.",
-        command=f'export LD_LIBRARY_PATH={shlex.quote(folder)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
-    )
+    if copy.base != fault.name:
+        link = Run(("ln", "-s", copy.path, f"{folder}/{fault.name}"), changes_files=True)
+        return [Fix(f"Make the link that is missing beside {copy.base}.", (link,))]
+    return [Fix(f"Let the loader find {fault.name}.", (SetVariable("LD_LIBRARY_PATH", folder, "path"),))]
 
 
 def hidden_copy_fixes(chosen: Provider, hidden: Provider, context: RuleContext) -> list[Fix]:
-    """For a copy of a library that comes before one that would do."""
+    """Fixes for a copy of a library that comes before one that would do."""
     look = chosen.look
     if look is not None and look.source in ("LD_LIBRARY_PATH", "LD_PRELOAD") and chosen.ref is not None:
         bad = look.folder if look.source == "LD_LIBRARY_PATH" else chosen.ref.path
@@ -66,12 +48,10 @@ def hidden_copy_fixes(chosen: Provider, hidden: Provider, context: RuleContext) 
         entries = (value.replace(" ", ":") if look.source == "LD_PRELOAD" else value).split(":")
         kept = [entry for entry in entries if entry and not _names(entry, bad)]
         if len(kept) < len(entries):
-            change = f"export {look.source}={shlex.quote(':'.join(kept))}" if kept else f"unset {look.source}"
-            return [Fix(summary=f"Take {bad} out of {look.source}.", command=change)]
+            return [Fix(f"Take {bad} out of {look.source}.", (SetVariable(look.source, ":".join(kept) or None),))]
     if hidden.ref is None:
         return []
-    preload = f'export LD_PRELOAD={shlex.quote(hidden.ref.path)}"${{LD_PRELOAD:+:$LD_PRELOAD}}"'
-    return [Fix(summary="Load the good copy first.", command=preload)]
+    return [Fix("Load the good copy first.", (SetVariable("LD_PRELOAD", hidden.ref.path, "path"),))]
 
 
 def _names(entry: str, path: str) -> bool:
@@ -81,85 +61,129 @@ def _names(entry: str, path: str) -> bool:
 
 
 def glibc_fixes(package: Package | None, needed: str, context: RuleContext) -> list[Fix]:
-    has = context.machine.system.libc_version
+    """Fixes for a file that needs a later glibc than the system's."""
+    has, name = context.machine.system.libc_version, name_or_it(package)
     tag = f" (a wheel tagged manylinux_{has.replace('.', '_')} or older, or conda-forge's)" if has else ""
-    name = name_or_it(package)
     return [
-        Fix(summary=f"Use a build of {name} for an older glibc{tag}, or build it from source on that system."),
-        Fix(summary=f"Or use a container or a system with glibc {needed} or later. Never replace glibc by hand."),
+        Fix(f"Use a build of {name} for an older glibc{tag}, or build it from source on that system."),
+        Fix(f"Or use a container or a system with glibc {needed} or later. Never replace glibc by hand."),
     ]
 
 
-def libstdcxx_fixes(provider: Provider, gcc: str | None, package: Package | None, context: RuleContext) -> list[Fix]:
+def libstdcxx_fixes(copy: FileRef | None, gcc: str | None, package: Package | None, context: RuleContext) -> list[Fix]:
+    """Fixes for a copy of the C++ runtime that is older than that of `gcc`."""
     wanted = f"libstdcxx-ng>={gcc}" if gcc else "libstdcxx-ng"
-    holder = provider.ref.package if provider.ref else None
     if context.manager == "conda":
         first = conda_fix("Update the environment's C++ runtime.", context, [wanted], channel="conda-forge")
-    elif holder is not None:
-        first = Fix(summary=f"Import {name_or_it(package)} before {holder.name}, which brings the old copy.")
+    elif copy and copy.package:
+        first = Fix(f"Import {name_or_it(package)} before {copy.package.name}, which brings the old copy.")
     else:
-        first = Fix(
-            summary=f"Put a newer C++ runtime first on LD_LIBRARY_PATH: a newer GCC's, or conda-forge's {wanted}."
-        )
-    return [first, Fix(summary=f"Or build {name_or_it(package)} from source with this system's compiler.")]
+        first = Fix(f"Put a newer C++ runtime first on LD_LIBRARY_PATH: a newer GCC's, or conda-forge's {wanted}.")
+    return [first, Fix(f"Or build {name_or_it(package)} from source with this system's compiler.")]
 
 
-def other_version_fixes(name: str, package: Package | None, present: FileRef | None, context: RuleContext) -> list[Fix]:
+def other_version_fixes(name: str, package: Package | None, present: FileRef | None) -> list[Fix]:
+    """Fixes for a library that is present in another version than the one that is needed."""
     holder = present.package if present else None
     have = holder.label if holder else "the version that is here"
     known = lookup_library(name)
     older = f" (on Debian and Ubuntu it was {known.debian})" if known and known.debian and not holder else ""
     return [
-        Fix(summary=f"Install a build of {name_or_it(package)} for {have}, or build it against that."),
-        Fix(summary=f"Or install the {holder.name if holder else 'package'} release that has the right {name}{older}."),
+        Fix(f"Install a build of {name_or_it(package)} for {have}, or build it against that."),
+        Fix(f"Or install the {holder.name if holder else 'package'} release that has the right {name}{older}."),
     ]
 
 
+def declared_requirement(package: Package, supplier: Package) -> tuple[str, bool] | None:
+    """What a package's metadata requires of another, and whether the installed version meets that."""
+    from packaging.requirements import Requirement
+
+    for line in package.requires:
+        try:
+            wanted = Requirement(line)
+            if canonical(wanted.name) != canonical(supplier.name):
+                continue
+            if wanted.marker is None or wanted.marker.evaluate({"extra": ""}):
+                met = supplier.version is None or wanted.specifier.contains(supplier.version, prereleases=True)
+                return f"{wanted.name}{wanted.specifier}", met
+        except (ValueError, KeyError):
+            continue
+    return None
+
+
+def matching_pair_fixes(package: Package | None, supplier: Provider, context: RuleContext) -> list[Fix]:
+    """Change the library to suit what uses it, or the other way round."""
+    other = supplier.ref.package if supplier.ref else None
+    if package is None:
+        return [Fix(f"Get or make a build of it for this {supplier.name}, or use the one that it was built with.")]
+    if other is None:
+        return [Fix(f"Install the {supplier.name} that {package.name} was built with, or build it against this one.")]
+    if other == package:
+        summary = f"Reinstall {package.name}: its files come from different builds."
+        return [install_fix(summary, context, package.pin, reinstall=True)]
+    fixes = []
+    requirement, is_met = declared_requirement(package, other) or ("", True)
+    if not is_met:
+        fixes.append(install_fix(f"Install the {other.name} that {package.name} asks for.", context, requirement))
+    pin = f"{other.name}=={other.version.partition('+')[0]}" if other.version else other.name
+    summary = f"Move to a release of {package.name} that is built for {other.label}, if there is one."
+    return [*fixes, install_fix(summary, context, package.name, pin)]
+
+
 def visual_runtime_fix(name: str) -> Fix:
-    current = "140" in name
-    return Fix(
-        summary=f"Install Microsoft's Visual C++ {visual_runtime(name)} Redistributable.",
-        command="winget install Microsoft.VCRedist.2015+.x64" if current else None,
-    )
+    """Install the redistributable that has a DLL."""
+    steps = (SystemPackage("winget", ("Microsoft.VCRedist.2015+.x64",)),) if "140" in name else ()
+    return Fix(f"Install Microsoft's Visual C++ {visual_runtime(name)} Redistributable.", steps)
 
 
-def _other_system_fixes(fault: MissingLibrary, system: str) -> list[Fix]:
-    name = posixpath.basename(fault.name)
+def system_of(name: str, context: RuleContext) -> str:
+    """The operating system on which a library is missed. Its name says more than a log's other lines do."""
+    if name.lower().endswith((".dll", ".pyd")):
+        return "windows"
+    if name.endswith(".dylib"):
+        return "macos"
+    system = context.machine.system.os or "linux"
+    return "linux" if system == "windows" and ".so" in name else system
+
+
+def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | None, context: RuleContext) -> list[Fix]:
+    """Fixes that supply the libraries, or do without them."""
+    fault, system = faults[0], system_of(faults[0].name, context)
+    name = posixpath.basename(fault.name) or "what is missing"
     folder = posixpath.dirname(fault.elsewhere[0].path) if fault.elsewhere else "its folder"
     if visual_runtime(name):
         return [visual_runtime_fix(name)]
     if system == "windows":
-        return [Fix(summary=f"Install {name}, and before the import pass {folder} to os.add_dll_directory.")]
-    return [Fix(summary=f"Install {name} (Homebrew and conda-forge have most), or add {folder} to DYLD_LIBRARY_PATH.")]
+        fixes = [Fix(f"Install {name}, and pass {folder} to os.add_dll_directory: from 3.8 on, Python ignores PATH.")]
+        usual = Fix("Most often the Microsoft Visual C++ Redistributable is missing, or a GPU build's CUDA and cuDNN.")
+        return [usual, *fixes] if context.from_log else fixes
+    if system == "macos":
+        return [Fix(f"Install {name} (Homebrew and conda-forge have most), or add {folder} to DYLD_LIBRARY_PATH.")]
+    if not fault.name:
+        return [Fix(f"Install {name}, or reinstall the package that needs it.")]
+    return _linux_fixes(faults, package, context)
 
 
-def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | None, context: RuleContext) -> list[Fix]:
-    if (system := context.machine.system.os) in ("macos", "windows"):
-        return _other_system_fixes(faults[0], str(system))
-    fixes = []
+def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, context: RuleContext) -> list[Fix]:
+    fixes, name = [], posixpath.basename(faults[0].name)
     wheels = [better_wheel(package.name, fault.name) for fault in faults] if package else []
     # pip must not take out what conda installed.
     if package is not None and package.conda_record is None and (wheel := next(filter(None, wheels), None)):
         pin = f"{wheel}=={package.version}" if package.version else wheel
-        summary = f"Use {wheel} instead, which does not need {faults[0].name}."
-        swap = swap_fix(summary, context, [package.name], pin, wheel=True)
-        fixes.append(replace(swap, command=None if context.alone else swap.command, plan=None))
+        swap = swap_fix(f"Use {wheel} instead, which does not need {name}.", context, [package.name], pin, wheel=True)
+        fixes.append(replace(swap, steps=()) if context.alone else swap)
     known = list(filter(None, (lookup_library(fault.name) for fault in faults)))
     if context.manager == "conda" and (names := _packages(known, "conda")):
         fixes.append(conda_fix("Install it from conda-forge.", context, names, channel="conda-forge"))
     family = _FAMILIES.get(context.machine.system.distribution or "")
     for key in [family] if family else ["debian", "fedora"]:
+        systems, manager = _INSTALLERS[key]
         if names := _packages(known, key):
-            fixes.append(
-                Fix(summary=f"Install it on {_INSTALLERS[key][0]}.", command=command(*_INSTALLERS[key][1], *names))
-            )
-    fixes += [search_path_fix(fault.name, fault.elsewhere[0]) for fault in faults if fault.elsewhere][:1]
-    if not fixes:
-        name = posixpath.basename(faults[0].name)
-        query = ("dnf", "provides", f"*/{name}") if family == "fedora" else ("apt-file", "search", name)
-        fixes.append(Fix(summary=f"Install the package that has {name}. This finds its name.", command=command(*query)))
-    return fixes
+            fixes.append(Fix(f"Install it on {systems}.", (SystemPackage(manager, names),)))
+    fixes += search_path_fixes(faults)
+    query = ("dnf", "provides", f"*/{name}") if family == "fedora" else ("apt-file", "search", name)
+    return fixes or [Fix(f"Install the package that has {name}. This finds its name.", (Run(query),))]
 
 
-def _packages(known: Sequence[SystemLibrary], source: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, (getattr(library, source) for library in known))))
+def _packages(known: Sequence[SystemLibrary], source: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (getattr(library, source) for library in known))))

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,33 +11,36 @@ from willrun._analysis.survey import Survey
 from willrun._knowledge.windows import visual_runtime
 from willrun._loader.platform import is_system_path
 from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreadable
-from willrun._model.findings import Finding
+from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import Reach
 from willrun._model.usage import FileRef, Use
 from willrun._rules.libraries.cuda import cpu_counterpart
-from willrun._rules.loading import judge_faults
+from willrun._rules.libraries.from_objects import check_link
+from willrun._rules.libraries.rule import judge_faults
 
 _USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda/lib64", "/opt/rocm/lib")
 _MAX_NAMED = 4
 
 
-def library_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
-    stock = _Stock(analysis)
+def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
+    """Judge every fault that the loader model met."""
+    at_hand = _LibraryIndex(analysis)
     faults: list[tuple[Fault, Use]] = []
     for fault, use in survey.faults.items():
+        blocking = use.reach is Reach.REQUIRED
         if isinstance(fault, Unreadable):
-            analysis.skip(fault.file, fault.reason, blocking=use.reach is Reach.REQUIRED)
+            yield Skipped(file=fault.file.name, reason=fault.reason, blocking=blocking)
         elif isinstance(fault, UnknownLibrary) and not visual_runtime(fault.name):
             reason = f"it needs {fault.name}, and the machine's libraries are not known"
-            analysis.skip(fault.file, reason, blocking=use.reach is Reach.REQUIRED)
+            yield Skipped(file=fault.file.name, reason=reason, blocking=blocking)
         elif isinstance(fault, MissingLibrary):
-            surrounded = stock.surround(fault)
+            missing = at_hand.with_near_misses(fault)
             # Whatever loads an unused library would load its neighbours first.
-            if use.reach is not Reach.UNUSED or not any(ref.package for ref in surrounded.elsewhere):
-                faults.append((surrounded, use))
+            if use.reach is not Reach.UNUSED or not any(ref.package for ref in missing.elsewhere):
+                faults.append((missing, use))
         else:
             faults.append((fault, use))
-    return judge_faults(faults, analysis.context)
+    yield from judge_faults(faults, analysis.context)
 
 
 def library_stem(name: str) -> str:
@@ -45,7 +49,7 @@ def library_stem(name: str) -> str:
     return re.sub(r"(?<=[a-z])-?\d+(?:\.\d+)+[a-z]?$", "", stem)
 
 
-class _Stock:
+class _LibraryIndex:
     """The libraries that are at hand, on the loader's path or off it."""
 
     def __init__(self, analysis: Analysis) -> None:
@@ -54,9 +58,8 @@ class _Stock:
 
     def _in_folder(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._folders:
-            self._folders[folder] = _by_stem(
-                [f"{folder}/{n}" for n in self._analysis.tree.entries(folder) if ".so" in n]
-            )
+            names = self._analysis.tree.entries(folder)
+            self._folders[folder] = _by_stem([f"{folder}/{name}" for name in names if ".so" in name])
         return self._folders[folder]
 
     @cached_property
@@ -66,8 +69,9 @@ class _Stock:
         paths += [p for package in analysis.context.packages for p in analysis.records.native_files(package)]
         return _by_stem([path for path in paths if ".so" in path])
 
-    def surround(self, fault: MissingLibrary) -> MissingLibrary:
-        analysis, stem = self._analysis, library_stem(fault.name)
+    def _candidates(self, fault: MissingLibrary, stem: str) -> list[str]:
+        """The paths of files that may be the library, in any version."""
+        analysis = self._analysis
         folders = [look.folder for look in fault.looked if look.source not in ("cache", "profile")]
         home = posixpath.dirname(analysis.tree.resolve(fault.file.path))
         # A program may be shipped with its libraries and no RPATH.
@@ -81,7 +85,12 @@ class _Stock:
             folders += [f"/usr/local/{name}/lib64" for name in analysis.tree.entries("/usr/local") if "cuda" in name]
         if prefix := analysis.target.imports.interpreter.prefix:
             folders.append(f"{prefix}/lib")
-        paths += [path for folder in dict.fromkeys(folders) for path in self._in_folder(folder).get(stem, ())]
+        return paths + [path for folder in dict.fromkeys(folders) for path in self._in_folder(folder).get(stem, ())]
+
+    def with_near_misses(self, fault: MissingLibrary) -> MissingLibrary:
+        """The fault with the copies that the loader does not see, and the library's other versions."""
+        analysis, stem = self._analysis, library_stem(fault.name)
+        paths = self._candidates(fault, stem)
         passed_over = {ref.path for ref, _ in fault.foreign}
         same: dict[object, FileRef] = {}
         other: dict[object, FileRef] = {}
@@ -108,3 +117,6 @@ def _by_stem(paths: list[str]) -> dict[str, list[str]]:
     for path in paths:
         found.setdefault(library_stem(path), []).append(path)
     return found
+
+
+CHECKS = (check_link, check_libraries)

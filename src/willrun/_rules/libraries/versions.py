@@ -3,65 +3,97 @@
 from collections.abc import Sequence
 
 from willrun._knowledge.toolchains import gcc_of, glibc_release, is_cxx_runtime_version
+from willrun._model import causes
+from willrun._model.causes import Cause
 from willrun._model.faults import MissingVersions
-from willrun._model.findings import Finding
+from willrun._model.findings import Finding, Fix, Subjects
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
-from willrun._rules.libraries.advice import glibc_fixes, hidden_copy_fixes, libstdcxx_fixes, other_version_fixes
+from willrun._rules.libraries import advice
 from willrun._rules.libraries.cuda import is_cuda_library
-from willrun._rules.wording import finding, found_at, outcome, why_loaded
+from willrun._rules.wording import Explanation, finding, found_at, load_failure
+
+_Need = tuple[str, MissingVersions, Use]
+"""One symbol version, with the fault that it is part of."""
 
 
 def judge_versions(faults: Sequence[tuple[MissingVersions, Use]], context: RuleContext) -> list[Finding]:
-    """The loader names the first version that it misses. The highest is the one that matters."""
-    highest: dict[str, tuple[tuple[bool, tuple[int, ...]], str, MissingVersions, Use]] = {}
+    """One finding for each cause among the symbol versions that one package misses."""
+    groups: dict[Cause, list[_Need]] = {}
     for fault, use in faults:
         for version in fault.versions:
-            cause = version_cause(version, fault.provider.name)
-            rank = (version.startswith("GLIBC"), glibc_release(version) or numbers(version))
-            if cause not in highest or rank > highest[cause][0]:
-                highest[cause] = (rank, version, fault, use)
-    return [_finding(cause, version, fault, use, context) for cause, (_, version, fault, use) in highest.items()]
+            groups.setdefault(version_cause(version, fault.provider.name), []).append((version, fault, use))
+    return [_finding(cause, needs, context) for cause, needs in groups.items()]
 
 
-def version_cause(version: str, library: str) -> str:
+def judge_dll_start() -> Finding:
+    """A DLL whose start-up code crashes, where nothing points to the CPU."""
+    summary = "A DLL crashed while it started. An old Visual C++ runtime, or a CPU without AVX, does that."
+    fixes = [advice.NEWER_VISUAL_RUNTIME]
+    return finding(causes.LIBRARY_VERSION_MISMATCH, Use.unknown(), summary, fixes=fixes, confidence="possible")
+
+
+def version_cause(version: str, library: str) -> Cause:
+    """The cause that a missing symbol version points to."""
     if glibc_release(version):
-        return "glibc-too-old"
+        return causes.GLIBC_TOO_OLD
     if is_cxx_runtime_version(version):
-        return "libstdcxx-too-old"
+        return causes.LIBSTDCXX_TOO_OLD
     is_cuda = is_cuda_library(library) or is_cuda_library(version)  # NVIDIA names versions after its libraries.
-    return "cuda-library-mismatch" if is_cuda else "library-version-mismatch"
+    return causes.CUDA_LIBRARY_MISMATCH if is_cuda else causes.LIBRARY_VERSION_MISMATCH
 
 
-def _finding(cause: str, version: str, fault: MissingVersions, use: Use, context: RuleContext) -> Finding:
-    provider, family = fault.provider, version.rstrip("0123456789.")
-    newest = max(
-        (name for name in provider.versions if name.rstrip("0123456789.") == family), key=numbers, default=None
-    )
-    evidence = [f"{fault.file.base} needs {version} from {provider.name}."]
+def _height(need: _Need) -> tuple[bool, tuple[int, ...]]:
+    version = need[0]
+    return version.startswith("GLIBC"), glibc_release(version) or numbers(version)
+
+
+def _finding(cause: Cause, needs: Sequence[_Need], context: RuleContext) -> Finding:
+    """The loader names the first version that it misses. The highest is the one that matters."""
+    version, fault, use = max(needs, key=_height)
+    provider, library = fault.provider, fault.provider.name or "a library"
+    family = version.rstrip("0123456789.")
+    newest = max((name for name in provider.versions if name.rstrip("0123456789.") == family), key=numbers, default="")
+    facts = [] if context.from_log else [f"{fault.file.base} needs {version} from {library}."]
     if provider.ref is not None:
-        evidence.append(
-            f"The loader takes {found_at(provider)}, which has {f'up to {newest}' if newest else 'no such version'}."
-        )
+        has = f"up to {newest}" if newest else "no such version"
+        facts.append(f"The loader takes {found_at(provider)}, which has {has}.")
+    fixes = []
     if fault.hidden is not None:
-        evidence.append(f"That copy hides {found_at(fault.hidden)}, which is new enough.")
-    fixes = hidden_copy_fixes(provider, fault.hidden, context) if fault.hidden else []
-    if cause == "glibc-too-old":
-        needed = dotted(glibc_release(version))
-        has = dotted(numbers(newest)) if fault.hidden and newest else context.machine.system.libc_version
-        summary = f"it needs glibc {needed}, and this system has {has or 'an older one'}"
-        fixes += glibc_fixes(use.package, needed, context)
-    elif cause == "libstdcxx-too-old":
-        gcc, has = gcc_of(version), gcc_of(newest) if newest else None
-        summary = (
-            f"it needs {provider.name} from GCC {gcc} or later ({version}), and the one that loads is "
-            f"{f'from GCC {has}' if has else 'older'}"
-            if gcc
-            else f"it needs a newer {provider.name} ({version}) than the one that loads"
-        )
-        fixes += libstdcxx_fixes(provider, gcc, use.package, context)
+        facts.append(f"That copy hides {found_at(fault.hidden)}, which is new enough.")
+        fixes = advice.hidden_copy_fixes(provider, fault.hidden, context)
+    if cause == causes.GLIBC_TOO_OLD:
+        reason, more_fixes = _old_glibc(version, newest if fault.hidden else "", use, context)
+    elif cause == causes.LIBSTDCXX_TOO_OLD:
+        reason = _old_cxx_runtime(provider.name or "C++ runtime", version, newest)
+        more_fixes = advice.libstdcxx_fixes(provider.ref, gcc_of(version), use.package, context)
     else:
-        summary = f"it needs another version of {provider.name} ({version}) than the one that loads"
-        fixes += other_version_fixes(provider.name, use.package, provider.ref, context)
-    symptom = f'You would see "version `{fault.versions[0]}\' not found".'
-    return finding(cause, use, f"{outcome(use)}: {summary}.", [*evidence, *why_loaded(use), symptom], fixes)
+        reason = f"it needs another version of {library} ({version}) than the one that loads"
+        more_fixes = advice.other_version_fixes(provider.name or "library", use.package, provider.ref)
+    libraries = dict.fromkeys(each.provider.name.rpartition("/")[2] for _, each, _ in needs if each.provider.name)
+    holders = (provider.ref.package.name,) if provider.ref and provider.ref.package else ()
+    return load_failure(
+        Explanation(cause, reason, fixes + more_fixes),
+        use,
+        facts,
+        symptom=f'"version `{fault.versions[0]}\' not found"',
+        subjects=Subjects(libraries=tuple(libraries), packages=holders, built_for=(version,)),
+    )
+
+
+def _old_glibc(version: str, hiding: str, use: Use, context: RuleContext) -> tuple[str, list[Fix]]:
+    """`hiding` is the newest version in a copy that hides a better one."""
+    needed = dotted(glibc_release(version))
+    has = dotted(numbers(hiding)) or context.machine.system.libc_version
+    if context.from_log and numbers(has or "") >= numbers(needed):
+        fix = Fix("Run it outside the snap, container or library path that brings the old glibc.")
+        return f"it needs glibc {needed}. The system has {has}, so an older copy was loaded instead", [fix]
+    reason = f"it needs glibc {needed}, and this system has {has or 'an older one'}"
+    return reason, advice.glibc_fixes(use.package, needed, context)
+
+
+def _old_cxx_runtime(library: str, version: str, newest: str) -> str:
+    if (gcc := gcc_of(version)) is None:
+        return f"it needs a newer {library} ({version}) than the one that loads"
+    has = f"from GCC {gcc_of(newest)}" if gcc_of(newest) else "older"
+    return f"it needs a {library} from GCC {gcc} or later ({version}), and the one that loads is {has}"

@@ -1,1 +1,1 @@
-"""The numpy family of causes."""
+"""Packages that were built for another NumPy."""

@@ -9,45 +9,56 @@ from willrun._analysis.survey import Survey
 from willrun._binary.numpy_abi import calls_python, numpy_build, oldest_numpy
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Finding
+from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding, Skipped
 from willrun._model.loads import Reach
-from willrun._model.numpy_abi import BrokenPin, NumpyBuild
+from willrun._model.numpy_abi import NumpyBuild
 from willrun._model.usage import Use
 from willrun._model.versions import dotted, numbers
-from willrun._rules.numpy.rule import judge_numpy
+from willrun._rules.numpy.rule import BrokenPin, build_mismatch, judge_build, judge_pin
 
 _REQUIREMENT = re.compile(r"numpy(?![\w.-])([^;]*)", re.IGNORECASE)
 _NEWEST_UNLABELLED = {1: (1, 25), 2: (2, 0)}
 """The most that a build can ask for, by major version, if its message does not name a release."""
 
 
-def numpy_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
+def check_numpy(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
+    """Compare the installed NumPy with what each file was built for, and with what each package requires."""
     numpy = analysis.context.package("numpy")
-    if numpy is None or len(installed := numbers(numpy.version or "")) < 2:
-        return []
-    builds = [
-        (use, build)
-        for use in survey.uses.values()
-        if use.file.package != numpy and (build := _build(analysis, use, installed))
-    ]
-    return judge_numpy(builds, list(_broken_pins(analysis, survey, numpy)), numpy, analysis.context)
+    if numpy is None or len(numbers(installed := numpy.version or "")) < 2:
+        return
+    pins = list(_broken_pins(analysis, survey, installed))
+    declared = {pin.use.package: pin.specifier for pin in pins if pin.too_old}
+    findings = []
+    for use in survey.uses.values():
+        try:
+            build = None if use.file.package == numpy else _build(analysis, use, numbers(installed))
+        except UnreadableError as error:
+            yield Skipped(file=use.file.name, reason=error.reason, blocking=use.reach is Reach.REQUIRED)
+            continue
+        if build and (fault := build_mismatch(use, build, installed, declared.get(use.package))):
+            findings.append(judge_build(fault, analysis.context))
+    yield from findings
+    for found in (judge_pin(pin, analysis.context) for pin in pins):
+        # A requirement is worth a finding only where it says more than the package's binaries do.
+        if all(_rank(found) < _rank(other) for other in findings if other.package == found.package):
+            yield found
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    return SEVERITIES.index(finding.severity), CONFIDENCES.index(finding.confidence)
 
 
 def _build(analysis: Analysis, use: Use, installed: tuple[int, ...]) -> NumpyBuild | None:
     file = analysis.store.find(use.file.path)
     if file is None or file.header.kind != "library":
         return None
-    try:
-        if not file.is_extension and not (use.file.package and file.fact(calls_python)):
-            return None
-        build = file.fact(numpy_build)
-        if build is None or build.check != "import_array":
-            return build
-        if build.oldest is None and installed < _NEWEST_UNLABELLED[build.major]:
-            build = replace(build, oldest=file.fact(oldest_numpy))
-    except UnreadableError as error:
-        analysis.skip(use.file, error.reason, blocking=use.reach is Reach.REQUIRED)
+    if not file.is_extension and not (use.file.package and file.fact(calls_python)):
         return None
+    build = file.fact(numpy_build)
+    if build is None or build.check != "import_array":
+        return build
+    if build.oldest is None and installed < _NEWEST_UNLABELLED[build.major]:
+        build = replace(build, oldest=file.fact(oldest_numpy))
     # A library has no initializer for Python to call, so its test runs whenever its caller likes.
     return build if file.is_extension or build.passes_error_on else replace(build, check="none")
 
@@ -66,28 +77,31 @@ def _imported(analysis: Analysis, survey: Survey) -> dict[Package, Use]:
     return found
 
 
-def _broken_pins(analysis: Analysis, survey: Survey, numpy: Package) -> Iterator[BrokenPin]:
-    installed = numbers(numpy.version or "")
+def _broken_pins(analysis: Analysis, survey: Survey, version: str) -> Iterator[BrokenPin]:
+    installed = numbers(version)
     for package, use in _imported(analysis, survey).items():
         if not (unmet := _unmet(analysis, package, installed)):
             continue
         from willrun._rules.numpy.version_guards import find_refusal
 
-        pin = BrokenPin(use=use, specifier=unmet[0], too_old=unmet[1])
+        pin = BrokenPin(use=use, installed=version, specifier=unmet[0], too_old=unmet[1])
         tops = [m for m in package.modules if f"{use.module}.".startswith(f"{m}.") or f"/{m}/" in use.root.path]
         for top in tops:
             module = use.module if use.module and use.module.startswith(f"{top}.") else top
             if site := find_refusal(analysis.tree, package.location, module, installed):
                 ref = analysis.ref(site.path)
                 pin = replace(pin, use=replace(use, file=ref, root=ref), refusal=f"{ref.name}:{site.line}")
-        for trace in survey.traces if pin.refusal is None else ():
-            for absence in trace.absent:
-                if not (absence.module.startswith("numpy.") and absence.site):
-                    continue
-                if (ref := analysis.ref(absence.site.path)).package == package:
-                    asker = Use(file=ref, root=ref, reach=absence.reach, module=trace.module)
-                    pin = replace(pin, use=asker, absent=absence.module)
-        yield pin
+        yield pin if pin.refusal else _with_absent_module(pin, package, analysis, survey)
+
+
+def _with_absent_module(pin: BrokenPin, package: Package, analysis: Analysis, survey: Survey) -> BrokenPin:
+    for trace in survey.traces:
+        for absence in trace.absent:
+            ref = analysis.ref(absence.site.path) if absence.site and absence.module.startswith("numpy.") else None
+            if ref and ref.package == package:
+                importer = Use(file=ref, root=ref, reach=absence.reach, module=trace.module)
+                pin = replace(pin, use=importer, absent=absence.module)
+    return pin
 
 
 def _unmet(analysis: Analysis, package: Package, installed: tuple[int, ...]) -> tuple[str, bool] | None:
@@ -124,3 +138,6 @@ def _plainly_met(clause: str, installed: tuple[int, ...]) -> bool:
     start = (*installed, 0, 0)[: len(bound)]
     above = start >= bound if clause.startswith(">=") else clause.startswith(">") and start > bound
     return not clause or above or (clause.startswith("<") and start < bound)
+
+
+CHECKS = (check_numpy,)

@@ -1,1 +1,1 @@
-"""The openmp family of causes."""
+"""Two OpenMP runtimes in one process."""

@@ -7,16 +7,16 @@ from willrun._loader.process import Process
 from willrun._loader.search import Loaded
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Finding
-from willrun._model.openmp import Runtime
-from willrun._rules.openmp.rule import judge_openmp
+from willrun._rules.openmp.rule import Runtime, judge_openmp
 
 
-def openmp_findings(analysis: Analysis, survey: Survey) -> list[Finding]:
-    copies = {}
+def check_openmp(analysis: Analysis, survey: Survey) -> list[Finding]:
+    """Look for two runtimes that are both called, in one process or by packages that may share one."""
+    copies = set()
     for ref in survey.uses:
         try:
             if (file := analysis.store.find(ref.path)) and file.fact(registry):
-                copies[file] = ref
+                copies.add(file)
         except UnreadableError:
             continue  # Resolving its symbols has reported that.
     if len(copies) < 2:
@@ -74,3 +74,6 @@ def _suppliers(member: Loaded, global_scope: list[Loaded]) -> list[Loaded]:
     scope = [*global_scope, *local]
     firsts = (next((other for other in scope if other.file and other.file.fact(defines, c)), None) for c in calls)
     return list(dict.fromkeys(filter(None, firsts)))
+
+
+CHECKS = (check_openmp,)

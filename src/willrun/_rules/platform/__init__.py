@@ -1,1 +1,1 @@
-"""The platform family of causes."""
+"""Files that are built for another processor, operating system, C library or Python."""

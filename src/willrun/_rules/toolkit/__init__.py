@@ -1,1 +1,1 @@
-"""The toolkit family of causes."""
+"""A CUDA toolkit that does not suit the card or the host compiler."""

@@ -9,6 +9,7 @@ from willrun._knowledge.frameworks import Compiler, framework_of
 from willrun._machine.gpu.toolkits import toolkit_at
 from willrun._model.environment import Package, canonical
 from willrun._model.errors import UnreadableError
+from willrun._model.findings import Skipped
 from willrun._model.versions import numbers
 from willrun._rules.toolkit.rule import Compilation
 
@@ -17,33 +18,37 @@ _CHUNK = 4 << 20
 _NVCC = Compiler(tool="nvcc", essential=False)
 
 
-def compilations(analysis: Analysis, survey: Survey) -> list[Compilation]:
+def compilations(analysis: Analysis, survey: Survey) -> tuple[list[Compilation], list[Skipped]]:
+    """What the imported packages will compile, and their bundled compilers that could not be read."""
     modules = {trace.module.partition(".")[0] for trace in survey.traces}
     loaded = {use.file.package for use in survey.uses.values()}
     builders = {analysis.ref(path).package for path in analysis.cached}
-    found = []
+    found, skipped = [], []
     for package in analysis.target.packages:
         row = framework_of(canonical(package.name))
         # A package that has compiled extensions here will do so again.
         compiler = row.compiler or (_NVCC if package in builders else None)
         if compiler is None or not (package in loaded or modules.intersection(package.modules)):
             continue
-        if cuda := _version(analysis, package, compiler):
-            flags = analysis.context.variable(row.cache.variable) if row.cache else None
-            version, until = numbers(package.version or ""), compiler.default_target_until
-            untargeted = until and version < until and "-arch" not in (flags or "")
-            found.append(
-                Compilation(
-                    cuda=cuda,
-                    package=package,
-                    framework=row,
-                    severity="error" if compiler.essential else "warning",
-                    nvcc=compiler.tool == "nvcc",
-                    host_compiler=compiler.nvrtc_from is None or version < compiler.nvrtc_from,
-                    default_target="error" if untargeted else None,
-                )
-            )
-    return found
+        try:
+            cuda = _version(analysis, package, compiler)
+        except UnreadableError as error:
+            skipped.append(Skipped(file=analysis.ref(error.path).name, reason=error.reason))
+            continue
+        flags = analysis.context.variable(row.cache.variable) if row.cache else None
+        version, until = numbers(package.version or ""), compiler.default_target_until
+        untargeted = until and version < until and "-arch" not in (flags or "")
+        work = Compilation(
+            cuda=cuda,
+            package=package,
+            framework=row,
+            severity="error" if compiler.essential else "warning",
+            nvcc=compiler.tool == "nvcc",
+            host_compiler=compiler.nvrtc_from is None or version < compiler.nvrtc_from,
+            default_target="error" if untargeted else None,
+        )
+        found.append(work)
+    return [work for work in found if work.cuda], skipped
 
 
 def _version(analysis: Analysis, package: Package, compiler: Compiler) -> tuple[int, ...]:
@@ -69,11 +74,8 @@ def _version(analysis: Analysis, package: Package, compiler: Compiler) -> tuple[
 
 def _tool_release(analysis: Analysis, path: str) -> tuple[int, ...]:
     """The release that one of NVIDIA's programs prints for `--version`."""
-    try:
-        with analysis.tree.open(path) as blob:
-            for offset in range(0, blob.size, _CHUNK):
-                if found := _RELEASE.search(blob.read(offset, _CHUNK + 64)):
-                    return numbers(found[1].decode())
-    except UnreadableError as error:
-        analysis.skip(analysis.ref(path), error.reason, blocking=False)
+    with analysis.tree.open(path) as blob:
+        for offset in range(0, blob.size, _CHUNK):
+            if found := _RELEASE.search(blob.read(offset, _CHUNK + 64)):
+                return numbers(found[1].decode())
     return ()

@@ -1,0 +1,57 @@
+"""A finding's evidence as sentences."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from willrun._model.findings import Finding
+from willrun._rules.wording import counted, listing
+
+if TYPE_CHECKING:
+    from willrun._model.logs import Quote
+
+_MAX_QUOTED_LINES = 5
+_MAX_LINES_OF_A_QUOTE = 3
+_MAX_QUOTE_LENGTH = 200
+_LEAD = 60
+"""How much of a long line is shown before the part that matched."""
+_FACT_NAMES = {"cpu": "CPU", "gpu": "GPU", "cuda": "CUDA version", "os": "system", "built_for": "architecture list"}
+
+
+def evidence_lines(finding: Finding) -> list[str]:
+    """Quotes first, then facts. Someone who has seen the failure is not told how it would look."""
+    evidence = finding.evidence
+    lines = [*_quoted_lines(evidence.quotes), *evidence.facts]
+    if evidence.symptom and finding.source == "files" and not evidence.quotes:
+        lines.append(f"You would see {evidence.symptom}.")
+    if files := evidence.other_files:
+        names = listing((name.rpartition("/")[2] for name in files), limit=3)
+        lines.append(f"Also in {counted(len(files), 'other file')}: {names}.")
+    if evidence.other_packages:
+        lines.append(f"The same holds for {listing(evidence.other_packages)}.")
+    if evidence.log_facts:
+        used = (f"{_FACT_NAMES.get(name, name)} (line {number})" for name, number in evidence.log_facts)
+        lines.append(f"Facts used: {listing(used, limit=6)}.")
+    return lines
+
+
+def _quoted_lines(quotes: Sequence["Quote"]) -> list[str]:
+    """Each distinct line once."""
+    shown: dict[int, str] = {}
+    matches = set()
+    for quote in quotes:
+        if quote.text not in matches and len(shown) < _MAX_QUOTED_LINES:
+            matches.add(quote.text)
+            for line in quote.lines[:_MAX_LINES_OF_A_QUOTE]:
+                shown.setdefault(line.number, _excerpt(line.text.strip(), quote.text))
+    lines = [f"line {number}: {text}" for number, text in sorted(shown.items())]
+    if more := len({line.number for quote in quotes for line in quote.lines}) - len(shown):
+        lines.append(f"And {counted(more, 'more line')} like these.")
+    return lines
+
+
+def _excerpt(line: str, match: str) -> str:
+    if len(line) <= _MAX_QUOTE_LENGTH:
+        return line
+    start = max(line.find(match[:40]) - _LEAD, 0)
+    end = start + _MAX_QUOTE_LENGTH
+    return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")

@@ -1,0 +1,67 @@
+"""Faults of libraries that only a running program reports. Files do not show them, and a message names the cause."""
+
+from dataclasses import replace
+
+from willrun._model import causes
+from willrun._model.findings import Finding, Fix, Subjects
+from willrun._model.steps import Pipeline, Run
+from willrun._model.usage import Use
+from willrun._rules.installing import variable_fix
+from willrun._rules.wording import finding
+
+
+def judge_cuda_release(use: Use) -> Finding:
+    """A program that compares its CUDA libraries with those that it was built for."""
+    summary = "The CUDA or cuDNN that is found is not the release that the program was built for."
+    fix = Fix("Install the release that it asks for, first on the search path, or a build for this one.")
+    return finding(causes.CUDA_LIBRARY_MISMATCH, use, summary, fixes=[fix])
+
+
+def judge_unused_gpu(use: Use) -> Finding:
+    """A program that misses GPU libraries, and does not say which."""
+    summary = "Parts of CUDA or cuDNN cannot be found, so the GPU is not used."
+    fix = Fix("Install the CUDA and cuDNN releases that it is built for, and put them on the search path.")
+    return finding(causes.LIBRARY_MISSING, use, summary, fixes=[fix], severity="warning", confidence="likely")
+
+
+def judge_other_version(use: Use, torch_add_on: str = "") -> Finding:
+    """A program that finds another version of a library than it expects."""
+    fix = Fix("Install the two together, in releases that are made for each other, or rebuild the add-on.")
+    summary = "One part is built for another version of a library than the one that is installed."
+    result = finding(causes.LIBRARY_VERSION_MISMATCH, use, summary, fixes=[fix], confidence="likely")
+    if not torch_add_on:
+        return result
+    summary = f"{torch_add_on} is built for another torch than the installed one."
+    return replace(result, summary=summary, subjects=Subjects(packages=(torch_add_on, "torch")))
+
+
+def judge_cxx_runtimes(use: Use) -> Finding:
+    """A compiler or linker that sees settings of different C++ runtimes."""
+    summary = "Parts of the program are compiled for different C++ runtimes."
+    fix = Fix("Build every part with the same compiler and runtime settings.")
+    return finding(causes.CXX_ABI_MISMATCH, use, summary, fixes=[fix], confidence="likely")
+
+
+def judge_unmappable(use: Use) -> Finding:
+    """A library that the loader finds, and cannot map into memory."""
+    summary = "A library is there but cannot be mapped: its file system forbids running code, or memory is limited."
+    mounts = Run(("findmnt", "-O", "noexec"))
+    fixes = [
+        Fix("If it is on a `noexec` mount, move it; if it is unpacked there, set TMPDIR.", (mounts,)),
+        Fix("Otherwise raise the limit on address space, or the job's memory.", (Pipeline("ulimit -v"),)),
+    ]
+    return finding(causes.LIBRARY_MISSING, use, summary, fixes=fixes, confidence="likely", subjects=_library(use))
+
+
+def judge_static_tls(use: Use) -> Finding:
+    """A library for whose thread-local variables the loader has no room left."""
+    summary = "A library was loaded too late: the loader's room for static thread-local storage was used up."
+    fixes = [
+        Fix("Import the failing package first, or name the library in LD_PRELOAD."),
+        variable_fix("With glibc 2.32 or later, add room.", GLIBC_TUNABLES="glibc.rtld.optional_static_tls=16384"),
+    ]
+    return finding(causes.STATIC_TLS, use, summary, fixes=fixes, subjects=_library(use))
+
+
+def _library(use: Use) -> Subjects:
+    return Subjects(libraries=(use.file.base,) if use.file.name else ())

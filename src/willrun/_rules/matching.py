@@ -1,0 +1,89 @@
+"""Finds, among what the files of an environment show, the failure that a log tells of."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from willrun._logs.log import Log
+from willrun._logs.tracebacks import absent_modules, last_exception, named_libraries, packages_importing
+from willrun._model import causes
+from willrun._model.environment import canonical
+from willrun._model.findings import Finding, ranked
+from willrun._model.logs import Quote
+from willrun._rules.merge import absorb
+
+_WORD = re.compile(r"[\w-]+")
+
+
+def with_files(told: Sequence[Finding], checked: Sequence[Finding], log: Log) -> tuple[Finding, ...]:
+    """The log's findings. Where the files show the same failure, theirs takes its place and keeps the quotes."""
+    faults = [found for found in checked if found.severity != "note"]
+    shown_by: dict[Finding, list[Finding]] = {}
+    unmatched = []
+    for finding in told:
+        bearing = _bearing_on(finding, faults, log)
+        for found in bearing:
+            shown_by.setdefault(found, []).append(finding)
+        if not bearing:
+            unmatched.append(finding)
+    findings = [absorb(found, shown) for found, shown in shown_by.items()]
+    if any(finding.severity == "error" for finding in findings) or not (stopping := _stopping_import(faults, log)):
+        return ranked([*findings, *unmatched])
+    # The message is the package's own, or it names only the last of several failures.
+    following = [each for each in unmatched if each.stops_import or each.severity == "note" or each.vague]
+    rest = [each for each in (*findings, *unmatched) if each not in following]
+    return ranked([_with_exception(absorb(stopping, following), log), *rest])
+
+
+def is_module(finding: Finding, names: frozenset[str]) -> bool:
+    """Whether a finding's file is one of these modules. Python does not see one whose suffix is another Python's."""
+    return any(name.partition(".")[0] in names for name in finding.file_names)
+
+
+def _bearing_on(told: Finding, faults: Sequence[Finding], log: Log) -> list[Finding]:
+    """The faults that are about the same files or symbols, or else have the same cause, or else look the same."""
+    names = told.file_names.union(*(named_libraries(line.text) for q in told.evidence.quotes for line in q.lines))
+    same_cause = [fault for fault in faults if fault.cause == told.cause]
+    same_subject = [
+        fault
+        for fault in faults
+        if (fault.stops_import or fault in same_cause)
+        and (names & fault.file_names or set(told.subjects.symbols) & set(fault.subjects.symbols))
+    ]
+    same_subject = _mentioned(same_subject, log)  # Many packages have a file of one name, such as `_core.so`.
+    alike = []
+    if told.confidence != "certain" or told.cause == causes.UNEXPLAINED_CRASH:
+        alike = [fault for fault in faults if fault.cause.looks_like & told.cause.looks_like]
+    same_both = [fault for fault in same_subject if fault in same_cause]
+    return _mentioned(same_both or same_subject or same_cause or alike, log)
+
+
+def _mentioned(faults: list[Finding], log: Log) -> list[Finding]:
+    """The faults whose package the log names, or else all of them."""
+    words = {canonical(word) for line in log.lines for word in _WORD.findall(line.text)} if len(faults) > 1 else set()
+    return [fault for fault in faults if words & _names_of(fault)] or faults
+
+
+def _stopping_import(faults: Sequence[Finding], log: Log) -> Finding | None:
+    """The error in the module that a traceback misses, or else in the innermost package that it was importing."""
+    errors = [fault for fault in faults if fault.severity == "error" and fault.stops_import]
+    absent = absent_modules(last_exception(log))
+    candidates = _mentioned([fault for fault in errors if is_module(fault, absent)], log)
+    for module in packages_importing(log):
+        candidates += [fault for fault in errors if canonical(module) in _names_of(fault)]
+    return next(iter(candidates), None)
+
+
+def _names_of(finding: Finding) -> set[str]:
+    """The canonical names of a finding's package and of its top folder."""
+    folder = (finding.file or "").partition("/")[0].removesuffix(".libs")
+    return {canonical(name) for name in (folder, finding.package) if name}
+
+
+def _with_exception(finding: Finding, log: Log) -> Finding:
+    """A finding that quotes the traceback's exception, unless it quotes something already."""
+    if finding.evidence.quotes:
+        return finding
+    message = last_exception(log)
+    line = next(line for line in reversed(log.lines) if line.text.startswith(message))
+    return replace(finding, evidence=replace(finding.evidence, quotes=(Quote("exception", message, (line,)),)))

@@ -1,0 +1,20 @@
+"""Reads from a log that two OpenMP runtimes met."""
+
+from collections.abc import Iterator, Sequence
+
+from willrun._logs.parsed import ParsedLog, Readers, first_value
+from willrun._logs.symptoms import Symptom
+from willrun._model.findings import Finding
+from willrun._model.usage import FileRef, Use
+from willrun._rules.installing import ask_fix
+from willrun._rules.openmp.rule import Runtime, judge_clash
+
+
+def _duplicate(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    names = first_value(symptoms, "first"), first_value(symptoms, "second")
+    first, second = (Runtime(ref=FileRef("", name), caller=Use.unknown()) for name in names)
+    found = judge_clash(first, second, log.context, together=True)
+    yield log.cite(found, symptoms, ask_fix("which package it is"), confidence="certain")
+
+
+READERS: Readers = {_duplicate: "openmp"}

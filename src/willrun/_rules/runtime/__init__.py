@@ -1,0 +1,1 @@
+"""Failures that are no compatibility problem, or are not known to be one."""

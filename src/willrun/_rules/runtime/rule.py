@@ -1,0 +1,102 @@
+"""`out-of-memory`, `unexplained-crash` and `not-compatibility`."""
+
+from willrun._knowledge.cpus.features import feature_label
+from willrun._model import causes
+from willrun._model.crashes import Crash, signal_name
+from willrun._model.findings import Finding, Fix
+from willrun._model.steps import Pipeline, Run
+from willrun._model.usage import Use
+from willrun._rules.installing import ask_fix, variable_fix
+from willrun._rules.wording import finding, listing
+
+_LESS_MEMORY = Fix("Use smaller batches, fewer workers or a smaller model, or raise the job's or container's limit.")
+_SHORTAGES: dict[str, tuple[str, tuple[Fix, ...]]] = {
+    "allocation failed": ("{} ran out of memory. That is no fault of the build or the machine.", (_LESS_MEMORY,)),
+    "allocation retried": ("{} failed to allocate memory, and tried another way.", (_LESS_MEMORY,)),
+    "killed by the kernel": ("{} ran out of memory, and was killed by the kernel.", (_LESS_MEMORY,)),
+    "killed": (
+        "{} was killed from outside, most often for using too much memory.",
+        (_LESS_MEMORY, ask_fix("whether the kernel did it", Pipeline("sudo dmesg | grep -i 'killed process'"))),
+    ),
+    "shared memory": (
+        "{} ran out of shared memory for its workers. A container gets only 64 MB of it unless told otherwise.",
+        (Fix("Give /dev/shm more room (Docker: --shm-size=8g or --ipc=host), or use fewer workers."),),
+    ),
+    "GPU library": (
+        "{} could not start cuDNN or cuBLAS. Most often the GPU's memory is already taken.",
+        (
+            Fix("Stop other processes on the GPU, or use smaller batches.", (Run(("nvidia-smi",)),)),
+            variable_fix("Stop TensorFlow taking it all at once.", TF_FORCE_GPU_ALLOW_GROWTH="true"),
+            ask_fix("whether the CUDA libraries are at fault instead"),
+        ),
+    ),
+}
+_ORDINARY = {
+    "cpu": "A notice that the build could be faster on this CPU is harmless",
+    "optional": "A warning about an optional part is harmless unless you use that part",
+    "noise": "This warning is harmless",
+    "kernel": "A GPU kernel failed on its data, as with an index out of range",
+    "argument": "A call was given arguments that it does not accept",
+    "module": "A Python module is not installed, or not on the path",
+    "script": "Windows was asked to start a script or other data",
+}
+_SIGNALS = {
+    "SIGSEGV": "a segmentation fault",
+    "SIGBUS": "a bus error",
+    "SIGFPE": "an arithmetic fault, such as an integer division by zero",
+    "SIGABRT": "an abort",
+    "SIGTRAP": "a breakpoint",
+}
+
+
+def judge_out_of_memory(shortage: str, use: Use, name: str = "The program") -> Finding:
+    """A lack of memory. `shortage` says how it showed."""
+    summary, fixes = _SHORTAGES[shortage]
+    facts = ["It got SIGKILL, and the kernel counted an out-of-memory kill while it ran."]
+    is_counted = shortage == "killed by the kernel"
+    return finding(causes.OUT_OF_MEMORY, use, summary.format(name), facts if is_counted else (), fixes)
+
+
+def judge_ordinary(about: str) -> Finding:
+    """A message that people take for a compatibility problem, and that is none."""
+    summary = f"{_ORDINARY[about]}. It is not a compatibility problem."
+    return finding(causes.NOT_COMPATIBILITY, Use.unknown(), summary, severity="note", confidence="likely")
+
+
+def judge_unseen_crash(*, in_notebook: bool) -> Finding:
+    """A crash that a log mentions, and says no more about."""
+    if in_notebook:
+        summary = "The kernel died, and the text does not say how."
+        fix = Fix("Run the same code in a terminal, which shows the signal, and explain that output.")
+    else:
+        summary = "The program crashed on a bad memory access. Nothing in the text ties that to compatibility."
+        fix = ask_fix("whether its libraries suit each other")
+    return finding(causes.UNEXPLAINED_CRASH, Use.unknown(), summary, (), [fix], severity="note")
+
+
+def judge_signal(crash: Crash, use: Use, name: str, *, emulated: bool) -> Finding:
+    """A crash that no missing CPU feature explains."""
+    death, signal = crash.death, signal_name(crash.death.signal)
+    understood = crash.trap or (death.origin in ("self", "other") and signal != "SIGABRT")
+    cause = causes.NOT_COMPATIBILITY if understood else causes.UNEXPLAINED_CRASH
+    return finding(cause, use, f"{name} {_how_it_ended(crash, signal, emulated)}", severity="note")
+
+
+def _how_it_ended(crash: Crash, signal: str, emulated: bool) -> str:
+    death = crash.death
+    if signal == "SIGKILL":
+        return "was killed (SIGKILL). Nothing shows a lack of memory; a scheduler's limit or a user may have ended it."
+    if death.origin == "other" or (death.origin == "self" and signal != "SIGABRT"):
+        sender = "another process" if death.origin == "other" else "itself"
+        return f"died of {signal}, sent by {sender}. It was not a fault."
+    if crash.trap:
+        return f"stopped itself with a trap ({signal}), as when a check fails. It is a bug, not a missing CPU feature."
+    if signal == "SIGILL" and crash.features and emulated:
+        features = listing(map(feature_label, crash.features))
+        return f"ran an instruction that this CPU has and qemu does not ({features})."
+    if signal == "SIGILL":
+        return "ran bytes that no known CPU feature accounts for (SIGILL). That suggests a damaged file or a wild jump."
+    if signal == "SIGBUS" and death.data_file:
+        return f"died of a bus error in {death.data_file}: that file is cut short, or its disk is full."
+    meaning = _SIGNALS.get(signal, "a signal")
+    return f"died of {meaning} ({signal}). Nothing in the crash points to a compatibility problem."

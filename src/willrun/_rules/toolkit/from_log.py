@@ -1,0 +1,49 @@
+"""Reads the CUDA compiler's refusals from a log."""
+
+from collections.abc import Iterator, Sequence
+
+from willrun._knowledge.cuda.ranges import range_of
+from willrun._logs.parsed import ParsedLog, Readers, first_value
+from willrun._logs.symptoms import Symptom
+from willrun._model.findings import Finding
+from willrun._model.gpu import Gpu
+from willrun._model.steps import Pipeline
+from willrun._rules.gpu.from_log import failing_cards
+from willrun._rules.installing import ask_fix
+from willrun._rules.toolkit import rule
+from willrun._rules.toolkit.rule import Compilation
+
+_WHICH_NVCC = ask_fix(
+    "which compiler is first on PATH, and its targets", Pipeline("which nvcc; nvcc --version; nvcc --list-gpu-arch")
+)
+
+
+def _refused_target(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    gpu, cuda = next(iter(failing_cards(symptoms, log)), Gpu()), log.context.cuda
+    suits = range_of(gpu.capabilities)
+    # If the CUDA in the text knows the target, then another compiler ran.
+    is_at_fault = not (suits.first_cuda or ()) <= cuda <= (suits.last_cuda or cuda)
+    found = rule.judge_missing_target(
+        Compilation(cuda=cuda if is_at_fault else (), target_named=True), gpu, log.machine
+    )
+    yield log.cite(found, symptoms, _WHICH_NVCC, used=("gpu", "cuda"), severity="error")
+
+
+def _host_compiler(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    cuda, gcc = log.context.cuda, log.machine.gcc
+    if newest := rule.newest_gcc_before(gcc, cuda):
+        found = rule.judge_host_compiler(Compilation(cuda=cuda, package=log.package), newest, gcc)
+    else:
+        found = rule.judge_host_compiler(Compilation(cuda=cuda), first_value(symptoms, "last"))
+    yield log.cite(found, symptoms, used=("cuda", "gcc"), severity="error", confidence="certain")
+
+
+def _old_compiler(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    yield log.cite(rule.judge_old_host_compiler(), symptoms)
+
+
+READERS: Readers = {
+    _refused_target: "compiler-refuses-target",
+    _host_compiler: "host-compiler",
+    _old_compiler: "old-compiler",
+}

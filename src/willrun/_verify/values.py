@@ -1,0 +1,38 @@
+"""What really importing a module showed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from willrun._model.findings import Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One real import, and how it ended."""
+
+    module: str
+    result: Literal["imported", "crashed", "failed", "timed out"]
+    detail: str = ""
+    """One line on how it ended, if not well."""
+    exception: str = ""
+    """The message that Python printed, if the import raised an exception."""
+    findings: tuple[Finding, ...] = ()
+    """The compatibility errors that the ending shows. Empty if it has another reason."""
+    loaded: frozenset[str] = frozenset()
+    """The files that were mapped after the import. After a bus error, the one that was cut short."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """What a finding predicts about imports."""
+
+    modules: tuple[str, ...] = ()
+    """The imports that test it."""
+    dependents: tuple[str, ...] = ()
+    """Other imports that it would stop."""
+    path: str | None = None
+    """Its file, with links resolved."""
+    at_import: bool = False
+    """Whether the fault shows as the file loads, rather than when its code is used."""
+    fatal: bool = False
+    """Whether it says that the import fails."""
