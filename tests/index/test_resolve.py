@@ -54,7 +54,6 @@ def test_source_is_skipped_and_never_fetched(server):
     resolution = solve(server, "app")
     assert pins(resolution) == {"app": "1.0", "lib": "1.0"}
     assert [(item.file, item.blocking) for item in resolution.skipped] == [("colours==1.1", False)]
-    assert resolution.unbuilt == ("colours",)
     assert solve(server, "colours==1.1").skipped[0].blocking
     assert not [path for path in server.requests if ".zip" in path]
 

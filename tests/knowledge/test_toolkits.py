@@ -29,7 +29,6 @@ def test_releases_only_move_forward():
         assert older.branch < newer.branch
         assert older.ptx <= newer.ptx
         assert older.gcc <= newer.gcc
-        assert older.lowest <= newer.lowest
 
 
 def test_each_release_runs_on_its_own_driver_and_builds_its_default():
@@ -43,7 +42,8 @@ def test_each_release_runs_on_its_own_driver_and_builds_its_default():
 
 def test_a_release_is_found_by_major_and_minor():
     release = toolkits.release((6, 5, 14))
-    assert (release.lowest, release.highest, release.default, release.gcc) == ((1, 1), (5, 2), (2, 0), (4, 8))
+    assert (release.highest, release.default, release.gcc) == ((5, 2), (2, 0), (4, 8))
+    assert toolkits.builds_for(release.version, (1, 1))
     assert "windows" not in release.drivers
     assert not toolkits.release((12, 7)).toolkit
     assert toolkits.release((12,)) is None

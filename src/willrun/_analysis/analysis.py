@@ -16,7 +16,6 @@ from willrun._machine.gpu.toolkits import host_compiler, probe_toolkits
 from willrun._machine.os.flags import with_glibc
 from willrun._machine.os.probe import linux_system
 from willrun._machine.resolve import is_described
-from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
 from willrun._model.machine import Machine, runs_on
 from willrun._model.needs import CpuNeeds
@@ -104,14 +103,6 @@ class Analysis:
         known = self.skipped.get(ref.name)
         if known is None or (blocking and not known.blocking):
             self.skipped[ref.name] = Skipped(file=ref.name, reason=reason, blocking=blocking)
-
-    def cpu_needs(self, ref: FileRef, *, blocking: bool, declared_only: bool = False) -> CpuNeeds | None:
-        """`instruction_needs`, with an unreadable file noted as skipped."""
-        try:
-            return self.instruction_needs(ref, declared_only=declared_only)
-        except UnreadableError as error:
-            self.skip(ref, error.reason, blocking=blocking)
-            return None
 
     def close(self) -> None:
         """Stop the helper process and close the binaries, also for the analyses that share them."""

@@ -19,11 +19,11 @@ _MAX_OVERLAP = 4
 class Reader:
     """Reads a window of a blob. Every read is whole, or raises DamagedError that names what was being read."""
 
-    def __init__(self, blob: Blob, start: int = 0, size: int | None = None, order: str = "<") -> None:
+    def __init__(self, blob: Blob, start: int = 0, size: int | None = None) -> None:
         self.blob = blob
         self.start = start
         self.size = blob.size - start if size is None else size
-        self.order = order
+        self.order = "<"
 
     @property
     def byteorder(self) -> Literal["little", "big"]:

@@ -36,10 +36,10 @@ def _waiting(stream: TextIO) -> Iterator[None]:
             os.set_blocking(stream.fileno(), False)
 
 
-def show(text: str, stream: TextIO | None = None) -> None:
-    """Write to standard output, or to `stream`. A reader that leaves early is no error."""
+def show(text: str) -> None:
+    """Write to standard output. A reader that leaves early is no error."""
     try:
-        _write(stream or sys.stdout, text)
+        _write(sys.stdout, text)
     except OSError as error:
         raise WillrunError(f"cannot write the output: {error.strerror}") from error
 

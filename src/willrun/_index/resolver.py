@@ -27,10 +27,8 @@ class Resolution:
     """What an installer would install for some requirements."""
 
     wheels: tuple[Wheel, ...] = ()
-    unbuilt: tuple[str, ...] = ()
-    """The canonical names of the packages that would be built from source."""
     skipped: tuple[Skipped, ...] = ()
-    """What a report says about each of those packages."""
+    """What a report says about each package that would be built from source."""
     kept: tuple[Package, ...] = ()
     """Installed packages that are part of the solution as they are."""
 
@@ -79,7 +77,7 @@ def resolve(
             unbuilt[name] = Skipped(file=name, reason=reason, blocking=True)
     wanted = [requirement for requirement in wanted if canonical(requirement.name) not in unbuilt]
     if not wanted:
-        return Resolution(unbuilt=tuple(unbuilt), skipped=tuple(unbuilt.values()))
+        return Resolution(skipped=tuple(unbuilt.values()))
     catalogue = Catalogue(index, platform, given=given, installed=installed, left_out=unbuilt)
     requested = {(canonical(item.name), item.specifier): None for item in wanted}
     catalogue.asked |= requested | {(canonical(item.name), item.specifier): None for item in limits}
@@ -109,7 +107,6 @@ def resolve(
             unbuilt[name] = skipped_source(candidate.release, platform, requested=name in names)
     return Resolution(
         wheels=tuple(candidate.wheel for candidate in candidates if candidate.wheel),
-        unbuilt=tuple(unbuilt),
         skipped=tuple(unbuilt.values()),
         kept=tuple(candidate.installed for candidate in candidates if candidate.installed),
     )

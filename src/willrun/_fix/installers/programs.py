@@ -58,11 +58,11 @@ def run(words: Sequence[str], variables: Mapping[str, str], timeout: float | Non
         return ProgramResult(child.returncode, *(file.read().decode("utf-8", "replace") for file in (output, errors)))
 
 
-def run_checked(what: str, words: Sequence[str], variables: Mapping[str, str], timeout: float | None = None) -> str:
-    """The program's output. If it fails, the error starts with `what` and quotes its complaint."""
-    done = run(words, variables, timeout)
+def run_checked(what: str, words: Sequence[str], variables: Mapping[str, str]) -> None:
+    """Run a program. If it fails, the error starts with `what` and quotes its complaint."""
+    done = run(words, variables)
     if done.status == 0:
-        return done.output
+        return
     text = hide_secrets(done.errors.strip() or done.output, variables)
     said = " ".join(re.sub(r"\x1b\[[\d;]*\w|[^\x20-\x7e]", " ", text).split())
     said = f"...{said[-400:]}" if len(said) > 400 else said

@@ -36,9 +36,8 @@ class Release:
     drivers: Mapping[str, str] = field(hash=False)
     """By numbering, the driver that shipped with it. Only the branch where no more is known."""
     ptx: tuple[int, int]
-    lowest: Capability
     highest: Capability
-    """Not every capability between the two is a target: ask `builds_for`."""
+    """Not every lower capability is a target: ask `builds_for`."""
     default: Capability
     """What nvcc builds for without `-arch`."""
     gcc: Version
@@ -64,7 +63,6 @@ def releases() -> Sequence[Release]:
                 branch=int(branch),
                 drivers={name: driver for name, driver in (("linux", linux), ("windows", windows)) if driver},
                 ptx=major_minor(ptx),
-                lowest=min(targets),
                 highest=max(targets),
                 default=major_minor(default),
                 gcc=numbers(gcc),

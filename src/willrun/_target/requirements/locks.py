@@ -67,7 +67,7 @@ def read_lock(path: str, wanted: Wanted) -> Resolution:
             else:
                 # The lock lists its dependencies. A folder is the user's own project, which they did not ask about.
                 skipped[name] = replace(source_tree(name), blocking=not is_folder)
-    return Resolution(wheels=tuple(wheels), unbuilt=tuple(skipped), skipped=tuple(skipped.values()))
+    return Resolution(wheels=tuple(wheels), skipped=tuple(skipped.values()))
 
 
 def _wheel(location: str, name: str | None, sha256: str | None, size: int | None) -> Wheel | None:
