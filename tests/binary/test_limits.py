@@ -13,6 +13,7 @@ from tests.support.crafted import CONTENT, Sparse, elf, image_of, symbol, with_s
 from tests.support.environments import write_files
 from tests.support.tools import compile_native
 from willrun._binary.archive import read_units
+from willrun._binary.cpu import decoder_for
 from willrun._binary.elf.file import PT_GNU_EH_FRAME, PT_NOTE, ElfFile, Tag
 from willrun._binary.formats import open_image
 from willrun._binary.gpu import gpu_needs
@@ -21,7 +22,6 @@ from willrun._binary.numpy_abi import calls_python, numpy_build
 from willrun._binary.openmp import openmp_calls
 from willrun._binary.reader import Reader
 from willrun._binary.store import Store
-from willrun._binary.x86 import x86_decoder
 from willrun._crash.core import files as core_files
 from willrun._crash.core.death import read_core
 from willrun._loader.ldcache import read_cache
@@ -312,7 +312,7 @@ def test_a_hash_table_that_is_one_long_chain():
 def test_functions_that_overlap_are_not_all_decoded():
     code, start = b"\x90" * 200_000, CONTENT + 8 + 24 * 500 + 1
     image = image_of(with_symbols([symbol(0, 1, start + n, len(code) - n) for n in range(500)], b"\0", after=code))
-    program = Program(image.code(), x86_decoder())
+    program = Program(image.code(), decoder_for("x86_64"))
     lengths = [len(program.body(start + n)) for n in range(500)]
     assert (lengths[0], sum(lengths) < 12 << 20) == (len(code), True)
 

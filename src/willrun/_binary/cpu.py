@@ -1,6 +1,7 @@
 """A binary's CPU needs, by its architecture."""
 
 from collections.abc import Collection
+from functools import cache
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
@@ -11,6 +12,7 @@ from willrun._model.needs import CpuNeeds
 _ANALYSED = ("x86_64", "aarch64")
 
 
+@cache
 def decoder_for(arch: str) -> Decoder | None:
     """The decoder for an architecture, or None if its code is not analysed."""
     if arch == "aarch64":
@@ -19,9 +21,14 @@ def decoder_for(arch: str) -> Decoder | None:
         return ArmDecoder()
     if arch != "x86_64":
         return None
-    from willrun._binary.x86 import x86_decoder
+    # iced-x86 is ten times quicker than Capstone, but is not installed everywhere.
+    try:
+        from willrun._binary.x86.iced import IcedDecoder
+    except ImportError:
+        from willrun._binary.x86.capstone import CapstoneDecoder
 
-    return x86_decoder()
+        return CapstoneDecoder()
+    return IcedDecoder()
 
 
 def cpu_needs(image: Image, present: Collection[str] = (), *, declared_only: bool = False) -> CpuNeeds | None:

@@ -9,55 +9,14 @@ from willrun._binary.isa import thresholds
 from willrun._binary.isa.decoder import FIRST_FEATURE_BIT, Decoder, Lead
 from willrun._binary.x86 import branches
 
-# archspec's name to iced-x86's, roughly oldest first. LZCNT is absent, and TZCNT is excepted from BMI1,
+# As archspec spells them, roughly oldest first. LZCNT is absent, and TZCNT is excepted from BMI1,
 # because older CPUs run them as BSR and BSF without a fault.
-FEATURES = {
-    "sse3": "SSE3",
-    "cx16": "CMPXCHG16B",
-    "ssse3": "SSSE3",
-    "sse4a": "SSE4A",
-    "sse4_1": "SSE4_1",
-    "sse4_2": "SSE4_2",
-    "popcnt": "POPCNT",
-    "aes": "AES",
-    "pclmulqdq": "PCLMULQDQ",
-    "avx": "AVX",
-    "xop": "XOP",
-    "fma4": "FMA4",
-    "f16c": "F16C",
-    "rdrand": "RDRAND",
-    "movbe": "MOVBE",
-    "fma": "FMA",
-    "bmi1": "BMI1",
-    "bmi2": "BMI2",
-    "avx2": "AVX2",
-    "adx": "ADX",
-    "rdseed": "RDSEED",
-    "sha_ni": "SHA",
-    "gfni": "GFNI",
-    "vaes": "VAES",
-    "vpclmulqdq": "VPCLMULQDQ",
-    "avx_vnni": "AVX_VNNI",
-    "avx512f": "AVX512F",
-    "avx512cd": "AVX512CD",
-    "avx512er": "AVX512ER",
-    "avx512pf": "AVX512PF",
-    "avx512vl": "AVX512VL",
-    "avx512bw": "AVX512BW",
-    "avx512dq": "AVX512DQ",
-    "avx512ifma": "AVX512_IFMA",
-    "avx512vbmi": "AVX512_VBMI",
-    "avx512_vnni": "AVX512_VNNI",
-    "avx512_vbmi2": "AVX512_VBMI2",
-    "avx512_bitalg": "AVX512_BITALG",
-    "avx512_vpopcntdq": "AVX512_VPOPCNTDQ",
-    "avx512_bf16": "AVX512_BF16",
-    "avx512_vp2intersect": "AVX512_VP2INTERSECT",
-    "avx512_fp16": "AVX512_FP16",
-    "amx_tile": "AMX_TILE",
-    "amx_int8": "AMX_INT8",
-    "amx_bf16": "AMX_BF16",
-}
+FEATURES = """
+    sse3 cx16 ssse3 sse4a sse4_1 sse4_2 popcnt aes pclmulqdq avx xop fma4 f16c rdrand movbe fma bmi1 bmi2 avx2 adx
+    rdseed sha_ni gfni vaes vpclmulqdq avx_vnni avx512f avx512cd avx512er avx512pf avx512vl avx512bw avx512dq avx512ifma
+    avx512vbmi avx512_vnni avx512_vbmi2 avx512_bitalg avx512_vpopcntdq avx512_bf16 avx512_vp2intersect avx512_fp16
+    amx_tile amx_int8 amx_bf16
+""".split()  # noqa: SIM905
 MASKS = {name: 1 << bit for bit, name in enumerate(FEATURES, FIRST_FEATURE_BIT)}
 
 

@@ -10,9 +10,11 @@ import iced_x86
 from iced_x86 import Code, CpuidFeature, EncodingKind, FlowControl, Mnemonic
 
 from willrun._binary.isa.decoder import ASKS_CPU, NEW_VECTOR, OLD_VECTOR, VECTOR, Flow, Instruction, Scan
-from willrun._binary.x86.base import FEATURES, MASKS, X86Decoder
+from willrun._binary.x86.base import MASKS, X86Decoder
 
-_BY_CPUID = {getattr(CpuidFeature, theirs): MASKS[ours] for ours, theirs in FEATURES.items()}
+_SPELLINGS = {"cx16": "CMPXCHG16B", "sha_ni": "SHA", "avx512ifma": "AVX512_IFMA", "avx512vbmi": "AVX512_VBMI"}
+"""iced-x86's name for a feature, where it is not ours in upper case."""
+_BY_CPUID = {getattr(CpuidFeature, _SPELLINGS.get(name, name.upper())): mask for name, mask in MASKS.items()}
 _FLOWS = {
     FlowControl.CALL: Flow.CALL,
     FlowControl.INDIRECT_CALL: Flow.CALL,
