@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +24,29 @@ class Section(NamedTuple):
     size: int
     offset: int
     executable: bool
+
+    @property
+    def span(self) -> "Span":
+        """Its place in the file."""
+        return Span(self.offset, self.offset + self.size)
+
+
+class Span(NamedTuple):
+    """A range of file offsets or addresses."""
+
+    start: int
+    end: int
+
+
+def merged(ranges: Iterable[tuple[int, int]]) -> list[Span]:
+    """The same bytes in order and each once, even if a damaged file makes the ranges overlap."""
+    spans: list[Span] = []
+    for start, end in sorted(ranges):
+        if spans and start <= spans[-1].end:
+            spans[-1] = Span(spans[-1].start, max(end, spans[-1].end))
+        elif start < end:
+            spans.append(Span(start, end))
+    return spans
 
 
 class Code(ABC):
@@ -103,13 +126,7 @@ class Code(ABC):
     @cached_property
     def _edges(self) -> list[int]:
         """Where code starts and stops, in turn."""
-        edges: list[int] = []
-        for start, end in sorted(self.spans):
-            if edges and start <= edges[-1]:
-                edges[-1] = max(edges[-1], end)
-            elif start < end:
-                edges += (start, end)
-        return edges
+        return [edge for span in merged(self.spans) for edge in span]
 
 
 def entry_names(reader: Reader) -> tuple[str, ...]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from willrun._binary.gpu.search import Span
-from willrun._binary.image import Image, Section
+from willrun._binary.image import Image, Section, Span, merged
 from willrun._model.gpu import GpuNeeds
 
 # PE cuts section names to eight characters.
@@ -44,7 +43,7 @@ def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
         chosen = [section for section in named if _ROLES[section.name] == role]
         for section in chosen:
             image.reader.require(section.offset, section.size, f"section {section.name}")
-        return _merged(chosen)
+        return merged(section.span for section in chosen)
 
     def is_moved(code: Sequence[str], wrappers: str) -> bool:
         """Whether the code that the file registers must be elsewhere than in its usual section."""
@@ -54,8 +53,8 @@ def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
     cuda_moved, hip_moved = is_moved(("loadable", "relocatable"), "wrappers"), is_moved(("hip",), "hip wrappers")
     data: list[Span] = []
     if everywhere or cuda_moved or hip_moved:
-        plain = (s for s in sections if not (s.executable or s.name in _ROLES or s.name.startswith(_TABLES)))
-        data = _merged(plain) if sections else [Span(0, reader.size)]
+        plain = (s.span for s in sections if not (s.executable or s.name in _ROLES or s.name.startswith(_TABLES)))
+        data = merged(plain) if sections else [Span(0, reader.size)]
         data = [Span(start, min(end, reader.size)) for start, end in data]
 
     groups = code_groups(reader, spans("loadable"), "loadable", certain=True)
@@ -74,14 +73,3 @@ def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
         gfx=tuple(sorted(gfx, key=lambda target: (len(target.partition(":")[0]), target))),
         rocm=hip_runtime(linkage),
     )
-
-
-def _merged(sections: Iterable[Section]) -> list[Span]:
-    """Their bytes, each once, even if a damaged list makes them overlap."""
-    spans: list[Span] = []
-    for start, end in sorted((s.offset, s.offset + s.size) for s in sections if s.size):
-        if spans and start <= spans[-1].end:
-            spans[-1] = Span(spans[-1].start, max(end, spans[-1].end))
-        else:
-            spans.append(Span(start, end))
-    return spans

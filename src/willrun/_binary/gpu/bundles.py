@@ -5,7 +5,8 @@ import struct
 from collections.abc import Sequence
 
 from willrun._binary.gpu.compression import Method, unpack
-from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, Span, find
+from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, find
+from willrun._binary.image import Span
 from willrun._binary.reader import Reader
 
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"

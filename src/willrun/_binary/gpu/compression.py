@@ -4,7 +4,7 @@ import sys
 import zlib
 from typing import Any, Literal
 
-from willrun._binary.gpu.search import Span
+from willrun._binary.image import Span
 from willrun._binary.reader import Reader
 
 Method = Literal["lz4", "zlib", "zstd"]

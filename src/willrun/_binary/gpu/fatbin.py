@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 from willrun._binary import magic
 from willrun._binary.gpu.compression import Method, unpack
-from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, Span, find
+from willrun._binary.gpu.search import MAX_PIECES, MAX_TARGETS, find
+from willrun._binary.image import Span
 from willrun._binary.reader import Reader
 from willrun._model.gpu import CodeGroup, GpuTarget
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from willrun._binary.gpu.search import Span, from_the_ends
-from willrun._binary.image import Section
+from willrun._binary.gpu.search import from_the_ends
+from willrun._binary.image import Section, Span
 from willrun._binary.reader import Reader
 from willrun._knowledge.cuda.toolkits import release, releases
 from willrun._model.gpu import CodeGroup
@@ -32,7 +32,7 @@ def cuda_runtime(
 ) -> tuple[str | None, bool]:
     """The runtime's version, and whether it is linked statically."""
     whole = [Span(0, reader.size)]
-    code = [_span(section) for section in sections if section.executable] if sections else whole
+    code = [section.span for section in sections if section.executable] if sections else whole
     budget = reader.size if everywhere or not sections else _MAX_SEARCHED
     if own := _CUDART.fullmatch(linkage.soname or ""):
         named = _named_version(own)
@@ -41,7 +41,7 @@ def cuda_runtime(
         if linked := _CUDART.fullmatch(name.rpartition("/")[2]):
             named = _named_version(linked)
             return _compiler_version(reader, sections, groups, named) or named, False
-    constants = [_span(section) for section in sections if section.name in _CONSTANTS] if sections else whole
+    constants = [section.span for section in sections if section.name in _CONSTANTS] if sections else whole
     if (groups or everywhere) and _holds_cudart(reader, constants, budget):
         return _stored_version(reader, code, budget, None), True
     return None, False
@@ -51,10 +51,6 @@ def hip_runtime(linkage: Linkage) -> str | None:
     """The major version of the HIP runtime that a file is, or links."""
     matches = (_HIP.fullmatch(name) for name in (linkage.soname or "", *linkage.needed))
     return next((match[1] or match[2] for match in matches if match), None)
-
-
-def _span(section: Section) -> Span:
-    return Span(section.offset, section.offset + section.size)
 
 
 def _named_version(name: re.Match[str]) -> str | None:

@@ -1,8 +1,8 @@
 """Searching parts of a large file with little memory."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from willrun._binary.image import Span
 from willrun._binary.reader import Reader
 
 CHUNK = 1 << 20
@@ -12,13 +12,6 @@ MAX_TARGETS = 1024
 """Distinct targets, or sets of them, in one search."""
 _OVERLAP = 64
 """Longer than anything that is searched for."""
-
-
-class Span(NamedTuple):
-    """A range of file offsets."""
-
-    start: int
-    end: int
 
 
 def find(reader: Reader, magics: Sequence[bytes], start: int, end: int) -> int | None:
