@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -19,12 +19,9 @@ _SOURCE = re.compile(r"(.+)\.(?:tar\.gz|tgz|zip|tar\.bz2|tar\.xz)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wheel:
-    """A wheel on an index, or in a local folder."""
+class _File:
+    """What an index says of a file."""
 
-    name: str
-    """The project's canonical name."""
-    version: str
     filename: str
     url: str = field(repr=False)
     sha256: str | None = None
@@ -33,6 +30,15 @@ class Wheel:
     yanked: bool = False
     has_metadata: bool = False
     """Whether the index serves its METADATA beside it (PEP 658)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wheel(_File):
+    """A wheel on an index, or in a local folder."""
+
+    name: str
+    """The project's canonical name."""
+    version: str
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -69,16 +75,8 @@ class Release:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Link:
+class Link(_File):
     """One entry of an index's page."""
-
-    url: str = field(repr=False)
-    filename: str
-    sha256: str | None = None
-    size: int | None = None
-    requires_python: str | None = None
-    yanked: bool = False
-    has_metadata: bool = False
 
     @classmethod
     def to(cls, location: str) -> "Link":
@@ -94,17 +92,8 @@ class Link:
         if not named or version is None:
             return None
         digest = (self.sha256 or "").lower()
-        return Wheel(
-            name=canonical(named[1]),
-            version=str(version),
-            filename=self.filename,
-            url=self.url,
-            sha256=digest if re.fullmatch("[0-9a-f]{64}", digest) else None,
-            size=self.size,
-            requires_python=self.requires_python,
-            yanked=self.yanked,
-            has_metadata=self.has_metadata,
-        )
+        checked = replace(self, sha256=digest if re.fullmatch("[0-9a-f]{64}", digest) else None)
+        return Wheel(name=canonical(named[1]), version=str(version), **vars(checked))
 
 
 def as_url(location: str) -> str:
@@ -152,7 +141,7 @@ def group_releases(name: str, links: Iterable[Link]) -> list[Release]:
             sources.setdefault(version, []).append(link)
     releases = []
     for version in sorted({*wheels, *sources}, reverse=True):
-        files: list[Wheel | Link] = [*sources.get(version, ()), *wheels.get(version, ())]
+        files: list[_File] = [*sources.get(version, ()), *wheels.get(version, ())]
         releases.append(
             Release(
                 name=name,
