@@ -1,6 +1,5 @@
 """One target on one machine, with the caches of everything that is read to judge it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -24,6 +23,7 @@ from willrun._model.usage import FileRef, RuleContext
 from willrun._model.versions import numbers
 from willrun._target.base import Target
 from willrun._target.opening import Progress, opened
+from willrun._tree.host import current_folder
 
 if TYPE_CHECKING:
     from willrun._loader.search import Search
@@ -79,7 +79,7 @@ class Analysis:
                 self.machine,
                 self.target.imports.variables,
                 self.ref,
-                cwd=self.target.working_folder or _current_folder(self._options),
+                cwd=self.target.working_folder or (current_folder() if self._options.root is None else "/"),
                 described=self.described,
                 whole=self.target.has_own_system,
             )
@@ -166,10 +166,3 @@ def _under_rosetta(machine: Machine) -> Machine:
     cpu = lookup_cpu("haswell" if recent else "westmere")
     name = f"{machine.cpu.name or 'Apple silicon'}, under Rosetta"
     return replace(machine, cpu=replace(cpu, name=name, generation=None))
-
-
-def _current_folder(options: Options) -> str:
-    try:
-        return os.getcwd() if options.root is None else "/"
-    except OSError:
-        return "/"

@@ -1,7 +1,7 @@
 """Decodes the instruction that a process died on, and names its function, file and package."""
 
 import signal
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from willrun._binary.cpu import decoder_for
@@ -21,15 +21,12 @@ _DELIBERATE = ("ud0", "ud1", "ud2", "udf", "brk", "int3", "hlt")
 def examine(death: Death, stack: tuple[Frame, ...] = ()) -> Crash:
     """Add to a death its instruction, function and owning package, as far as the files on disk show them."""
     crash, code = Crash(death=death, stack=stack), death.code
-    store = Store(HostTree())
-    try:
+    with closing(Store(HostTree())) as store:
         file = store.find(death.file) if death.file else None
         if file is not None and death.offset is not None:
             with suppress(WillrunError):
                 code = code or file.image.reader.at_most(death.offset, 16)
                 crash = replace(crash, function=_function(file, death.offset))
-    finally:
-        store.close()
     decoder = decoder_for(death.arch) if code else None
     if decoder and (instructions := decoder.instructions(code, 0)):
         instruction = instructions[0]
@@ -57,8 +54,6 @@ def _ref(path: str) -> FileRef:
         (target,) = open_targets([path], python=None, root=None, variables={})
     except (WillrunError, ValueError):
         return FileRef(path, path)
-    try:
+    with closing(target.tree):
         records = Records(target)
         return FileRef(path, records.display(path), records.owner(path))
-    finally:
-        target.tree.close()

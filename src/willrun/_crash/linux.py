@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
 
@@ -127,9 +127,8 @@ def _wait(root: int, signals: "_SignalForwarder") -> int:
 
 @cache
 def _traces_itself(program: str) -> bool:
-    store = Store(HostTree())
-    file = store.find(program)
-    store.close()
+    with closing(Store(HostTree())) as store:
+        file = store.find(program)
     return file is not None and any(name.startswith(("libasan", "liblsan")) for name in file.linkage.needed)
 
 

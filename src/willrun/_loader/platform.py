@@ -7,7 +7,6 @@ from functools import cached_property
 
 from willrun._binary.store import NativeFile, Store
 from willrun._loader.ldcache import read_cache
-from willrun._model.errors import UnreadableError
 from willrun._model.versions import dotted, numbers
 
 _GLIBC_LOADERS = {
@@ -49,15 +48,9 @@ class Platform:
         self.musl = "ld-musl-" in interpreter
         self.present = tree.is_file(interpreter)
 
-    def _read(self, path: str) -> bytes:
-        try:
-            return self.store.tree.read_bytes(path)
-        except UnreadableError:
-            return b""
-
     @cached_property
     def _loader_bytes(self) -> bytes:
-        return self._read(self.loader)
+        return self.store.tree.read_or_empty(self.loader)
 
     @cached_property
     def cache(self) -> dict[str, list[str]]:
@@ -91,7 +84,7 @@ class Platform:
         libc = None if self.musl else next(self.system_files("libc.so.6"), None)
         if libc is None:
             return None
-        banner = _RELEASE.search(self._read(libc.path))
+        banner = _RELEASE.search(self.store.tree.read_or_empty(libc.path))
         return banner[1].decode() if banner else dotted(max(map(numbers, libc.linkage.versions), default=())) or None
 
     def libraries(self) -> tuple[tuple[str, tuple[str, ...]], ...]:

@@ -3,6 +3,7 @@
 import io
 import os
 import posixpath
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -175,8 +176,7 @@ class ZipTree(Tree):
 def _spool(stream: IO[bytes]) -> tuple[IO[bytes], int]:
     file = tempfile.TemporaryFile(prefix="willrun-")  # noqa: SIM115 - the tree closes it
     try:
-        while chunk := stream.read(1 << 20):
-            file.write(chunk)
+        shutil.copyfileobj(stream, file, 1 << 20)
         file.flush()
     except BaseException:
         file.close()

@@ -200,6 +200,13 @@ class Tree(ABC):
                 raise UnreadableError(path, f"larger than {limit >> 20} MB")
             return blob.read(0, blob.size)
 
+    def read_or_empty(self, path: str, limit: int = MAX_TEXT) -> bytes:
+        """A file's bytes, or none if it cannot be read."""
+        try:
+            return self.read_bytes(path, limit)
+        except UnreadableError:
+            return b""
+
     def read_text(self, path: str) -> str | None:
         """Read a small UTF-8 file whose absence is ordinary. Bytes that are not UTF-8 survive as in file names."""
         try:

@@ -188,3 +188,11 @@ def _kind(entry: "os.DirEntry[str]") -> Kind:
     if entry.is_dir(follow_symlinks=False):
         return Kind.DIRECTORY
     return Kind.LINK if entry.is_symlink() else Kind.OTHER
+
+
+def current_folder() -> str:
+    """The working folder, or `/` if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return "/"

@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
 from willrun._binary.store import Store
 from willrun._loader import ldcache
 from willrun._loader.platform import Platform
-from willrun._model.errors import UnreadableError
 from willrun._model.machine import Machine
 from willrun._tree import Tree
 
@@ -40,9 +39,8 @@ def may_have_libcuda(tree: Tree, arch: str, variables: Mapping[str, str]) -> boo
         return True
     triplet = f"{arch}-linux-gnu"
     folders = ("/usr/lib", "/usr/lib64", f"/usr/lib/{triplet}", "/lib", "/lib64", f"/lib/{triplet}", "/usr/local/lib")
-    with suppress(UnreadableError):
-        if _NAME.encode() in tree.read_bytes(ldcache.PATH):
-            return True
+    if _NAME.encode() in tree.read_or_empty(ldcache.PATH):
+        return True
     listed = re.split("[:;]", setting) if setting else []
     return any(tree.is_file(posixpath.join(folder, _NAME)) for folder in (*listed, *folders))
 
@@ -82,8 +80,5 @@ def _describe(tree: Tree, found: str) -> Libcuda:
 
 def _embedded_version(tree: Tree, path: str) -> str | None:
     """The version in the library's content, for copies that lost their full name, as Apptainer's and Nix's do."""
-    try:
-        found = _EMBEDDED_VERSION.search(tree.read_bytes(path, _MAX_LIBRARY))
-    except UnreadableError:
-        return None
+    found = _EMBEDDED_VERSION.search(tree.read_or_empty(path, _MAX_LIBRARY))
     return found[1].decode() if found else None

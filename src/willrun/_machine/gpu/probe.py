@@ -1,6 +1,5 @@
 """This machine's GPUs and driver. Where there is no sign of NVIDIA's, it reads a few files and starts nothing."""
 
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from willrun._model.gpu import Driver, Gpu
 from willrun._model.machine import Machine
 from willrun._tree import Tree
 from willrun._tree.drives import native_path
+from willrun._tree.host import current_folder
 
 _ABSENT = Driver(state="absent")
 
@@ -46,7 +46,7 @@ def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[
     wsl = tree.stat("/dev/dxg") is not None
     library = None
     if cards or module or jetson or may_have_libcuda(tree, machine.cpu.arch or "x86_64", variables):
-        library = find_libcuda(tree, machine, variables, _current_folder() if tree.is_host else "/")
+        library = find_libcuda(tree, machine, variables, current_folder() if tree.is_host else "/")
     if not (cards or module or jetson or library):
         # Without a bus to look at, as in WSL and some sandboxes, there may be a GPU that leaves no trace.
         may_be_hidden = tree.is_dir("/opt/rocm") if wsl else not tree.is_dir("/sys/bus")
@@ -56,10 +56,3 @@ def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[
     seen = Observations(library=library, cards=cards, module=module, jetson=jetson, windows=wsl)
     nvidia, driver = nvidia_facts(tree, seen, variables)
     return (*(nvidia or ()), *amd) if amd else nvidia, driver
-
-
-def _current_folder() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return "/"

@@ -4,14 +4,13 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from willrun._machine.gpu.sanitize import shareable
-from willrun._model.errors import UnreadableError
 from willrun._model.gpu import Toolkit
 from willrun._model.machine import Machine
 from willrun._model.versions import cuda_number, numbers
+from willrun._target.native import peek
 from willrun._tree import Tree
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
@@ -70,10 +69,7 @@ def _resolve(tree: Tree, path: str) -> str:
 
 
 def _head(tree: Tree, path: str) -> str:
-    try:
-        return tree.head(path, _MAX_HEAD).decode(errors="replace")
-    except UnreadableError:
-        return ""
+    return peek(tree, path, _MAX_HEAD).decode(errors="replace")
 
 
 def _real_nvcc(tree: Tree, nvcc: str) -> str:
@@ -116,11 +112,8 @@ def _version_from_files(tree: Tree, prefix: str) -> str | None:
         for base in (folder, *(f"{folder}/targets/{name}" for name in sorted(tree.entries(f"{folder}/targets")))):
             if found := re.search(r"#define\s+CUDA_VERSION\s+([0-9]{4,5})\b", _head(tree, f"{base}/include/cuda.h")):
                 return cuda_number(int(found[1]))
-    with suppress(UnreadableError):
-        nvcc = tree.read_bytes(_program(tree, f"{prefix}/bin/nvcc") or "", _MAX_NVCC)
-        if banner := re.search(_BANNER.encode(), nvcc):
-            return banner[1].decode()
-    return None
+    banner = re.search(_BANNER.encode(), tree.read_or_empty(_program(tree, f"{prefix}/bin/nvcc") or "", _MAX_NVCC))
+    return banner[1].decode() if banner else None
 
 
 def _version_by_running(tree: Tree, prefix: str, variables: Mapping[str, str]) -> str | None:
