@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from willrun._knowledge.reports import mac_generation
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
-from willrun._model.errors import WillrunError
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best, or_none
 from willrun._model.machine import Cpu
 
 _FAMILIES = (
@@ -65,20 +64,14 @@ def read_cpu(reader: FactReader) -> Cpu:
 def _lookup(name: str) -> Cpu | None:
     from willrun._knowledge.cpus.names import lookup_cpu
 
-    try:
-        return lookup_cpu(name)
-    except WillrunError:
-        return None
+    return or_none(lookup_cpu, name)
 
 
 def _is_retail(name: str) -> bool:
     """Asked first, as `lookup_cpu` searches for suggestions when it fails."""
     from willrun._knowledge.cpus.retail import retail_recipe
 
-    try:
-        return retail_recipe(name) is not None
-    except WillrunError:
-        return False
+    return or_none(retail_recipe, name) is not None
 
 
 def _is_label(text: str) -> bool:

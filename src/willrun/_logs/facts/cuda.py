@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
-from willrun._model.errors import WillrunError
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best, or_none
 from willrun._model.gpu import Driver
 from willrun._model.versions import numbers
 
@@ -32,20 +31,15 @@ def cuda_version(text: str) -> str | None:
     """A CUDA version in its usual spelling, or None if the text cannot be one."""
     from willrun._knowledge.cuda.toolkits import parse_cuda
 
-    try:
-        version = parse_cuda(text)
-    except WillrunError:
-        return None
+    version = or_none(parse_cuda, text)
     # Smaller numbers after "CUDA" are compute capabilities or device indexes.
-    return version if (4,) <= numbers(version) < (20,) else None
+    return version if version and (4,) <= numbers(version) < (20,) else None
 
 
 def _driver_version(text: str) -> str | None:
     from willrun._knowledge.cuda.toolkits import parse_driver
 
-    try:
-        version = parse_driver(text)
-    except WillrunError:
+    if (version := or_none(parse_driver, text)) is None:
         return None
     # TensorFlow prints three numbers without leading zeros: 375.66.0, and 535.183.1 for 535.183.01.
     parts = version.removesuffix(".0").split(".")

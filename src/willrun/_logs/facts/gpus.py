@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best
-from willrun._model.errors import WillrunError
+from willrun._logs.facts.reading import HINT, PROSE, TOOL, FactReader, LogClaim, best, or_none
 from willrun._model.gpu import Gpu, GpuTarget
 
 KEYWORDS = (
@@ -167,10 +166,8 @@ def _gfx_targets(reader: FactReader) -> Iterator[LogClaim[Gpu]]:
 def _gpu_claims(claim: LogClaim[str]) -> Iterator[LogClaim[Gpu]]:
     from willrun._knowledge.gpus.names import lookup_gpu
 
-    try:
-        yield LogClaim(lookup_gpu(claim.value), claim.line, claim.rank)
-    except WillrunError:
-        return
+    if gpu := or_none(lookup_gpu, claim.value):
+        yield LogClaim(gpu, claim.line, claim.rank)
 
 
 def read_targets(reader: FactReader) -> frozenset[GpuTarget]:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, islice
 from typing import Generic, NamedTuple, TypeVar
@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from willrun._logs.facts.stance import stance
 from willrun._logs.log import Log
 from willrun._logs.symptoms import find_symptoms
+from willrun._model.errors import WillrunError
 from willrun._model.logs import Line
 
 T = TypeVar("T")
@@ -201,3 +202,11 @@ def _is_wrapped(first: str, second: str) -> bool:
     last = first[-20:].rpartition(" ")[2].rstrip(",")
     labelled = ":" in second[:30]
     return len(first) > 45 and last.isalpha() and second[:1].isalnum() and not labelled and first.count(" ") > 6
+
+
+def or_none(parse: Callable[[str], T], text: str) -> T | None:
+    """What a parser of names or versions makes of a text, or None if it refuses the text."""
+    try:
+        return parse(text)
+    except WillrunError:
+        return None
