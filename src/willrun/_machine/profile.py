@@ -7,6 +7,7 @@ and a new field is not saved by accident.
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -29,7 +30,7 @@ _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udf
 class _Codec(NamedTuple):
     """How one value is saved and loaded. Neither function sees `None`."""
 
-    save: Callable[[Any], object]
+    save: Callable[[Any], Any]
     load: Callable[[object, str], Any]
     """Takes the JSON value and its place, such as `cpu.features`, for the error."""
 
@@ -164,13 +165,12 @@ _SECTIONS = {
     "toolkits": _list_of(_record(Toolkit, ("version",), version=_VERSION, path=_TEXT)),
     "gcc": _VERSION,
 }
+_MACHINE = _record(Machine, **_SECTIONS)
 
 
 def to_profile(machine: Machine) -> dict[str, Any]:
     """The machine as a JSON object."""
-    sections = {key: getattr(machine, key) for key in _SECTIONS}
-    saved = {key: None if value is None else _SECTIONS[key].save(value) for key, value in sections.items()}
-    return {"schema": SCHEMA, **saved}
+    return {"schema": SCHEMA, **_MACHINE.save(machine)}
 
 
 def from_profile(data: object, name: str | None = None) -> Machine:
@@ -189,8 +189,8 @@ def from_profile(data: object, name: str | None = None) -> Machine:
         raise WillrunError(f"the profile has schema {schema}, and this willrun reads up to {SCHEMA}: upgrade willrun")
     if data.keys().isdisjoint(_SECTIONS) and data.keys() - {"schema"}:
         raise WillrunError(f"not a machine profile: it has none of {', '.join(_SECTIONS)}")
-    sections = {key: codec.load(data[key], key) for key, codec in _SECTIONS.items() if data.get(key) is not None}
-    return Machine(name=name, **sections)
+    machine: Machine = _MACHINE.load(data, "")
+    return replace(machine, name=name)
 
 
 def load_profile(path: str | os.PathLike[str]) -> Machine:
