@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from willrun._index.problems import IndexProblem
-from willrun._tree.caches import cache_folder
-from willrun._tree.writing import replacing
+from willrun._tree.writing import cache_folder, replacing
 
 DEFAULT_LIMIT_MB = 10_000
 _IN_USE = 15 * 60

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -24,3 +24,12 @@ def replacing(path: str | os.PathLike[str], mode: int = 0o666) -> Iterator[IO[by
 def scratch_folder(parent: str | None = None) -> "tempfile.TemporaryDirectory[str]":
     """A private folder. Failing to delete it never costs the result."""
     return tempfile.TemporaryDirectory(prefix="willrun-", dir=parent, ignore_cleanup_errors=True)
+
+
+def cache_folder(variables: Mapping[str, str], part: str) -> str:
+    """The path of one part of the cache, below WILLRUN_CACHE_DIR or the user's cache folder."""
+    if not (home := variables.get("WILLRUN_CACHE_DIR")):
+        import platformdirs
+
+        home = platformdirs.user_cache_dir("willrun")
+    return os.path.join(os.path.abspath(os.path.expanduser(home)), part)

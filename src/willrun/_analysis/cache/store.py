@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Self
 
 from willrun._model.findings import Report
 from willrun._tree import HostTree
-from willrun._tree.caches import cache_folder
 from willrun._tree.observations import Sighting
-from willrun._tree.writing import replacing
+from willrun._tree.writing import cache_folder, replacing
 
 MAX_ENTRIES = 256
 MAX_BYTES = 64 << 20

@@ -11,8 +11,7 @@ from willrun._fix.installers.cloning import clone, is_edited_in_place, remove, w
 from willrun._fix.installers.layout import Layout
 from willrun._fix.installers.programs import InstallError
 from willrun._target.system import is_below
-from willrun._tree.caches import cache_folder
-from willrun._tree.writing import scratch_folder
+from willrun._tree.writing import cache_folder, scratch_folder
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 

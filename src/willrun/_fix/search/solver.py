@@ -11,12 +11,11 @@ from willrun._fix.search.conda import conda_fixes
 from willrun._fix.search.context import PassingChange, SearchContext
 from willrun._fix.search.evaluator import CandidateEvaluator, FindingKey, JudgedChange, key_of
 from willrun._fix.search.finder import WheelFinder, platform_of
-from willrun._fix.search.nearest import OutOfDownloadsError
+from willrun._fix.search.nearest import OutOfDownloadsError, ProbeResult
 from willrun._fix.search.plan_steps import plan_steps
 from willrun._fix.search.pythons import older_python
 from willrun._fix.search.releases import find_partner, find_release
 from willrun._fix.search.requirements import Distribution, applicable
-from willrun._fix.search.variables import find_variable_fix
 from willrun._index import IndexProblem
 from willrun._index.files import parse_version
 from willrun._machine.resolve import resolve_machine
@@ -26,13 +25,15 @@ from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.findings import Finding, Fix, Report
 from willrun._model.fixing import FixReport
 from willrun._model.options import Options
-from willrun._model.steps import Shell, user_shell
+from willrun._model.steps import Shell, assignments, user_shell, with_changes
 from willrun._model.usage import RuleContext
 from willrun._rules.judging import judge
 from willrun._rules.wording import counted, listing
 from willrun._target.opening import Progress
 
 MAX_DOWNLOADS = 12
+# Variables that mend a fault. Those that give up the GPU or silence a test are advice, and rank last.
+_MENDING = ("LD_", "DYLD_", "GLIBC_TUNABLES", "CUDA_DEVICE_ORDER")
 
 
 def find_fixes(
@@ -54,6 +55,18 @@ def find_fixes(
         finder = WheelFinder(platform_of(analyses[0].context.interpreter, machine), options.variables)
         evaluator = CandidateEvaluator(analyses[0].target, machine, options, progress, limit, finder.platform.python)
         return _Solver(analyses[0].context, evaluator, finder).solve(shell or user_shell(options.variables))
+
+
+def find_variable_fix(search: SearchContext) -> PassingChange | None:
+    """The first of the rules' own suggestions that only sets variables, and passes."""
+    variables = with_changes(search.context.variables, search.state.change.variables)
+    for fix in search.finding.fixes:
+        changes = assignments(fix.steps, variables)
+        if len(changes) == len(fix.steps) and any(name.startswith(_MENDING) for name, _ in changes):
+            result, state = search.evaluator.attempt(search.finding, search.state, Change(variables=changes))
+            if result is ProbeResult.PASSES:
+                return PassingChange(fix.summary, state, based_on=fix.steps)
+    return None
 
 
 def _within_limit(find: Callable[[SearchContext], PassingChange | None], search: SearchContext) -> PassingChange | None:
