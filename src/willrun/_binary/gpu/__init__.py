@@ -1,9 +1,9 @@
 """The GPU code and GPU runtime of a native file, read through its sections alone, whatever its format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
-from willrun._binary.image import Image, Section, Span, merged
+from willrun._binary.image import Image, Span, merged
 from willrun._model.gpu import GpuNeeds
 
 # PE cuts section names to eight characters.

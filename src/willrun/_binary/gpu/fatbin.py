@@ -6,7 +6,7 @@ NVIDIA does not document the layout. docs/gpu-code.md describes it, and the test
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from willrun._binary import magic
@@ -43,17 +43,6 @@ class _Entry(NamedTuple):
     size: int
 
 
-@dataclass
-class _Tally:
-    """Totals over the containers that have the same targets."""
-
-    count: int = 0
-    size: int = 0
-    stub: bool = True
-    zstd: bool = False
-    ptx_versions: set[tuple[int, int]] = field(default_factory=set)
-
-
 def code_groups(
     reader: Reader, spans: Sequence[Span], section: Literal["loadable", "relocatable", "other"], *, certain: bool
 ) -> list[CodeGroup]:
@@ -61,29 +50,23 @@ def code_groups(
 
     Where the spans are `certain` to hold fat binaries, wrong sizes are damage. Elsewhere they are a false match.
     """
-    tallies: dict[frozenset[GpuTarget], _Tally] = {}
+    groups: dict[frozenset[GpuTarget], CodeGroup] = {}
     steps = reader.steps(MAX_PIECES, "pieces of CUDA code")
     for span in spans:
         for size, entries in _containers(reader, span, certain, steps):
-            tally = tallies.setdefault(frozenset(entry.target for entry in entries), _Tally())
-            tally.count += 1
-            tally.size += size
-            tally.stub = tally.stub and not any(_holds_code(reader, entry) for entry in entries)
-            tally.zstd = tally.zstd or any(entry.method == "zstd" for entry in entries)
-            tally.ptx_versions.update(entry.version for entry in entries if entry.target.kind == "ptx")
-    reader.limit(max(len(tallies), len(frozenset().union(*tallies))), MAX_TARGETS, "CUDA targets or sets of them")
-    return [
-        CodeGroup(
-            section=section,
-            targets=targets,
-            count=tally.count,
-            size=tally.size,
-            stub=tally.stub,
-            ptx_version=max(tally.ptx_versions, default=None),
-            zstd=tally.zstd,
-        )
-        for targets, tally in sorted(tallies.items(), key=lambda item: (-item[1].count, -item[1].size))
-    ]
+            targets = frozenset(entry.target for entry in entries)
+            ptx_versions = [entry.version for entry in entries if entry.target.kind == "ptx"]
+            group = groups.get(targets) or CodeGroup(section=section, targets=targets, count=0, stub=True)
+            groups[targets] = replace(
+                group,
+                count=group.count + 1,
+                size=group.size + size,
+                stub=group.stub and not any(_holds_code(reader, entry) for entry in entries),
+                ptx_version=max(filter(None, (group.ptx_version, *ptx_versions)), default=None),
+                zstd=group.zstd or any(entry.method == "zstd" for entry in entries),
+            )
+    reader.limit(max(len(groups), len(frozenset().union(*groups))), MAX_TARGETS, "CUDA targets or sets of them")
+    return sorted(groups.values(), key=lambda group: (-group.count, -group.size))
 
 
 def _containers(reader: Reader, span: Span, certain: bool, steps: Iterator[int]) -> Iterator[tuple[int, list[_Entry]]]:
