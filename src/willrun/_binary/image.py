@@ -49,11 +49,42 @@ def merged(ranges: Iterable[tuple[int, int]]) -> list[Span]:
     return spans
 
 
+class AddressMap:
+    """Reads a file by virtual address. `kind` is what messages call its parts."""
+
+    def __init__(self, reader: Reader, sections: Sequence[Section], kind: str = "sections") -> None:
+        self._reader, self._kind = reader, kind
+        self.all = sections
+
+    def at(self, address: int) -> Section | None:
+        for section in self.all:
+            if 0 <= address - section.address < section.size:
+                return section
+        return None
+
+    def read(self, address: int, length: int) -> bytes:
+        """Read a range, up to the end of its section and as far as the file holds it."""
+        section = self.at(address)
+        if section is None:
+            return b""
+        inside = address - section.address
+        return self._reader.at_most(section.offset + inside, min(length, section.size - inside))
+
+    def offset(self, address: int, what: str) -> int:
+        section = self.at(address)
+        if section is None:
+            raise self._reader.damaged(f"its {what} lies outside its {self._kind}")
+        return address - section.address + section.offset
+
+
 class Code(ABC):
     """The machine code of a linked file, by virtual address."""
 
     lists_leaves = True
     """Whether functions that call nothing are among those that it lists."""
+
+    def __init__(self, memory: AddressMap) -> None:
+        self.memory, self.read = memory, memory.read
 
     @abstractmethod
     def function_count(self) -> int: ...
@@ -70,10 +101,6 @@ class Code(ABC):
     @abstractmethod
     def spans(self) -> Sequence[tuple[int, int]]:
         """The start and end of each stretch of code."""
-
-    @abstractmethod
-    def read(self, address: int, length: int) -> bytes:
-        """Read a range of virtual addresses, as far as the file holds it."""
 
     @abstractmethod
     def initializers(self) -> Sequence[int]:

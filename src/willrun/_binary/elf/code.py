@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 
-from willrun._binary.elf.file import PF_X, ElfFile, Tag
+from willrun._binary.elf.file import ElfFile, Tag
 from willrun._binary.elf.functions import Functions
 from willrun._binary.elf.relocations import Relocations
 from willrun._binary.elf.symbols import STB_WEAK, STT_FUNC, STT_GNU_IFUNC, DynamicSymbols, static_symbols
@@ -27,6 +27,7 @@ class ElfCode(Code):
     """Finds functions through the unwind tables, and the targets of pointers through the dynamic relocations."""
 
     def __init__(self, file: ElfFile) -> None:
+        super().__init__(file.memory)
         self._file = file
         self._imported: dict[int, str] = {}
         self._names = Budget(file.reader, "symbol names")
@@ -58,12 +59,9 @@ class ElfCode(Code):
         file = self._file
         spans = [(s.address, s.address + s.size) for s in file.sections if s.executable and s.in_file and s.size]
         if not 0 < len(spans) <= 64:
-            spans = [(s.address, s.address + s.size) for s in file.loads[:64] if s.flags & PF_X]
-        inside = ((start, end, file.load_at(start)) for start, end in spans)
+            spans = [(s.address, s.address + s.size) for s in self.memory.all[:64] if s.executable]
+        inside = ((start, end, self.memory.at(start)) for start, end in spans)
         return [(start, min(end, load.address + load.size)) for start, end, load in inside if load]
-
-    def read(self, address: int, length: int) -> bytes:
-        return self._file.memory(address, length)
 
     def initializers(self) -> Sequence[int]:
         tags = self._file.tags

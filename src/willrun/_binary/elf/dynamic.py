@@ -34,8 +34,8 @@ class _Strings:
         file = self._file
         if Tag.STRTAB not in file.tags:
             raise file.reader.damaged("its dynamic section has no string table")
-        name = file.reader.string(file.offset(file.tags[Tag.STRTAB], "string table") + index, "dynamic section")
-        return decode(self._budget.take(name))
+        table = file.memory.offset(file.tags[Tag.STRTAB], "string table")
+        return decode(self._budget.take(file.reader.string(table + index, "dynamic section")))
 
 
 def read_versions(file: ElfFile) -> dict[int, Version]:
@@ -44,7 +44,7 @@ def read_versions(file: ElfFile) -> dict[int, Version]:
     versions: dict[int, Version] = {}
     steps = reader.steps(MAX_VERSIONS, "symbol versions")
     if Tag.VERNEED in file.tags:
-        at = file.offset(file.tags[Tag.VERNEED], "list of needed versions")
+        at = file.memory.offset(file.tags[Tag.VERNEED], "list of needed versions")
         for _ in steps:
             library_at, first, following = reader.unpack("4xIII", at, "list of needed versions")
             library, entry = strings[library_at], at + first
@@ -58,7 +58,7 @@ def read_versions(file: ElfFile) -> dict[int, Version]:
                 break
             at += following
     if Tag.VERDEF in file.tags:
-        at = file.offset(file.tags[Tag.VERDEF], "list of versions")
+        at = file.memory.offset(file.tags[Tag.VERDEF], "list of versions")
         for _ in steps:
             flags, index, first, following = reader.unpack("2xHH6xII", at, "list of versions")
             if not flags & _VERSION_BASE:

@@ -5,6 +5,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from willrun._binary.image import AddressMap, Section
 from willrun._binary.magic import ET_CORE, ET_DYN, ET_EXEC, ET_REL, elf_arch
 from willrun._binary.reader import Budget, Reader, decode
 from willrun._model.errors import TruncatedSegmentError
@@ -106,6 +107,8 @@ class ElfFile:
             raise reader.damaged("its program headers have the wrong size")
         self.segments = self._read_segments(segments_at, segment_count)
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+        loaded = [Section("", load.address, load.size, load.offset, bool(load.flags & PF_X)) for load in self.loads]
+        self.memory = AddressMap(reader, loaded, "segments")
         self.dynamic: list[tuple[int, int]] = []
         if self._type != ET_CORE:  # Cores are often cut short on purpose.
             for segment in self.loads:
@@ -152,28 +155,6 @@ class ElfFile:
 
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)
-
-    def load_at(self, address: int) -> Segment | None:
-        """The loadable segment that holds an address."""
-        for segment in self.loads:
-            if 0 <= address - segment.address < segment.size:
-                return segment
-        return None
-
-    def offset(self, address: int, what: str) -> int:
-        """Where an address lies in the file."""
-        segment = self.load_at(address)
-        if segment is None:
-            raise self.reader.damaged(f"its {what} lies outside its segments")
-        return address - segment.address + segment.offset
-
-    def memory(self, address: int, length: int) -> bytes:
-        """Read a range of virtual addresses, as far as one segment of the file holds it."""
-        for _, _, offset, start, size, _ in self.loads:
-            if 0 <= (inside := address - start) < size:
-                length = min(length, size - inside, self.reader.size - offset - inside)
-                return self.reader.read(offset + inside, length, "code and data") if length > 0 else b""
-        return b""
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         """The owner, type and content of each note."""

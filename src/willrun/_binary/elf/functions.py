@@ -67,7 +67,7 @@ class Functions:
         if self._records is None:
             end = start + self._sizes[start]
         else:
-            record = self._file.memory(self.base + self._records[index] + 12, 4)
+            record = self._file.memory.read(self.base + self._records[index] + 12, 4)
             end = start + int.from_bytes(record, self._file.reader.byteorder)
             if index + 1 < len(self.starts):
                 following = self.base + self.starts[index + 1]

@@ -31,7 +31,7 @@ class GnuHash:
 
     def __init__(self, file: ElfFile) -> None:
         self._reader = reader = file.reader
-        at = file.offset(file.tags[Tag.GNU_HASH], "hash table")
+        at = file.memory.offset(file.tags[Tag.GNU_HASH], "hash table")
         bucket_count, self._first, filter_words, self._shift = reader.unpack("IIII", at, "hash table")
         self._word_bits = 8 * file.word_size
         filter_size = filter_words * file.word_size
@@ -95,7 +95,7 @@ class SystemVHash:
     """A `DT_HASH` table."""
 
     def __init__(self, file: ElfFile) -> None:
-        reader, at = file.reader, file.offset(file.tags[Tag.HASH], "hash table")
+        reader, at = file.reader, file.memory.offset(file.tags[Tag.HASH], "hash table")
         buckets, chains = reader.unpack("II", at, "hash table")
         words = reader.column(reader.read(at + 8, (buckets + chains) * 4, "hash table"), "I")
         self._buckets, self._chains = words[:buckets], words[buckets:]

@@ -50,7 +50,7 @@ class Relocations:
     def _table(self, start: Tag, size: Tag, stride: int) -> _Table:
         file = self._file
         count = file.tags.get(size, 0) // stride if start in file.tags else 0
-        offset = file.offset(file.tags[start], "relocation table") if count else 0
+        offset = file.memory.offset(file.tags[start], "relocation table") if count else 0
         file.reader.require_table(offset, count * stride, "relocation table")
         return _Table(offset, count, stride)
 

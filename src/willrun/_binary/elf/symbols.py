@@ -150,14 +150,16 @@ class DynamicSymbols(SymbolTable):
             self._hash = None
             super().__init__(file, 0, 0, 0, 0)
             return
-        symbols, strings = file.offset(tags[Tag.SYMTAB], "symbol table"), file.offset(tags[Tag.STRTAB], "string table")
+        symbols = file.memory.offset(tags[Tag.SYMTAB], "symbol table")
+        strings = file.memory.offset(tags[Tag.STRTAB], "string table")
         super().__init__(file, symbols, self._count(file), strings, tags.get(Tag.STRSZ, file.reader.size - strings))
 
     def _count(self, file: ElfFile) -> int:
         if self._hash is not None and (count := self._hash.symbol_count()):
             return count
         if Tag.HASH in file.tags:
-            return int(file.reader.unpack("4xI", file.offset(file.tags[Tag.HASH], "hash table"), "hash table")[0])
+            at = file.memory.offset(file.tags[Tag.HASH], "hash table")
+            return int(file.reader.unpack("4xI", at, "hash table")[0])
         # A GNU hash table with no exports does not tell how many imports there are.
         stride = 24 if file.wide else 16
         for section in file.sections:
@@ -172,7 +174,7 @@ class DynamicSymbols(SymbolTable):
         file = self.file
         if Tag.VERSYM not in file.tags:
             return None
-        at = file.offset(file.tags[Tag.VERSYM], "table of symbol versions")
+        at = file.memory.offset(file.tags[Tag.VERSYM], "table of symbol versions")
         return file.reader.column(file.reader.read(at, self.count * 2, "table of symbol versions"), "H")
 
     @cached_property

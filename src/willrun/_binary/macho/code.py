@@ -22,7 +22,8 @@ class MachCode(Code):
     """Finds functions through `LC_FUNCTION_STARTS`, and the targets of pointers through the indirect symbols."""
 
     def __init__(self, file: MachFile) -> None:
-        self._file, self._reader, self._memory = file, file.reader, file.memory
+        super().__init__(file.memory)
+        self._file, self._reader = file, file.reader
         self._pointer_sections = [section for section in file.mach_sections if section.type in _SYMBOL_POINTERS]
         self._known_names: dict[int, str] = {}
         self._names = Budget(file.reader, "symbol names")
@@ -61,7 +62,7 @@ class MachCode(Code):
 
     def extent(self, address: int) -> tuple[int, int] | None:
         index = bisect_right(self._starts, address) - 1
-        region = self._memory.at(self._starts[index]) if index >= 0 else None
+        region = self.memory.at(self._starts[index]) if index >= 0 else None
         if region is None or not region.executable:
             return None
         start, table = self._starts[index], bisect_right(self._jump_tables, self._starts[index])
@@ -71,10 +72,7 @@ class MachCode(Code):
 
     @cached_property
     def spans(self) -> Sequence[tuple[int, int]]:
-        return [(r.address, r.address + r.size) for r in self._memory.all if r.executable and "stub" not in r.name]
-
-    def read(self, address: int, length: int) -> bytes:
-        return self._memory.read(address, length)
+        return [(r.address, r.address + r.size) for r in self.memory.all if r.executable and "stub" not in r.name]
 
     def initializers(self) -> Sequence[int]:
         found = list(islice(self._listed_initializers(), MAX_INITIALIZERS))

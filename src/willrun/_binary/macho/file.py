@@ -3,8 +3,7 @@
 import struct
 from typing import Literal, NamedTuple
 
-from willrun._binary.address_map import AddressMap
-from willrun._binary.image import Section, within_limits
+from willrun._binary.image import AddressMap, Section, within_limits
 from willrun._binary.magic import MACH_O, MACH_O_64, MACH_O_ARCHS, MAX_SLICES, UNIVERSAL, UNIVERSAL_64
 from willrun._binary.reader import Reader, decode
 from willrun._model.needs import Header, Linkage

@@ -24,7 +24,8 @@ class PeCode(Code):
     lists_leaves = False
 
     def __init__(self, file: PeFile) -> None:
-        self._file, self._reader, self._memory = file, file.reader, file.memory
+        super().__init__(file.memory)
+        self._file, self._reader = file, file.reader
 
     @cached_property
     def _functions(self) -> tuple["array[int]", "array[int]"]:
@@ -51,10 +52,7 @@ class PeCode(Code):
 
     @cached_property
     def spans(self) -> Sequence[tuple[int, int]]:
-        return [(s.address, s.address + s.size) for s in self._memory.all if s.executable and s.size]
-
-    def read(self, address: int, length: int) -> bytes:
-        return self._memory.read(address, length)
+        return [(s.address, s.address + s.size) for s in self.memory.all if s.executable and s.size]
 
     def _pointers(self, address: int, size: int) -> list[int]:
         table = self._reader.column(self.read(address, min(size, MAX_INITIALIZERS * 8)), "Q")

@@ -5,8 +5,7 @@ from functools import cached_property
 from itertools import count
 from typing import Literal
 
-from willrun._binary.address_map import AddressMap
-from willrun._binary.image import MAX_LIBRARIES, Section, entry_names
+from willrun._binary.image import MAX_LIBRARIES, AddressMap, Section, entry_names
 from willrun._binary.magic import PE, PE_ARCHS
 from willrun._binary.reader import Budget, Reader, decode
 from willrun._model.needs import Header
