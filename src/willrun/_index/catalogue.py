@@ -29,7 +29,7 @@ class Candidate:
 def without_marker(requirement: Requirement) -> str:
     """A requirement without its marker, and without any address, which uv would fetch and build."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    return f"{canonical(requirement.name)}{extras}{requirement.specifier}"
+    return f"{requirement.name}{extras}{requirement.specifier}"
 
 
 def _parse(line: str) -> Requirement | None:

@@ -29,10 +29,6 @@ _MAX_WHOLE_DOWNLOAD = 1 << 20
 """Up to this size, one download costs less than reading a wheel in pieces."""
 
 
-def _quiet(_: str) -> None:
-    pass
-
-
 def _key(wheel: Wheel) -> str:
     return wheel.sha256 or hashlib.sha256(wheel.url.encode()).hexdigest()
 
@@ -154,13 +150,13 @@ class Index:
                 return str(path)
         return None
 
-    def open(self, wheel: Wheel, progress: Progress = _quiet) -> Blob:
+    def open(self, wheel: Wheel, progress: Progress = lambda _: None) -> Blob:
         """The wheel's bytes, of which only those that are read are downloaded where the server allows it."""
         if self.cached(wheel) or (wheel.size is not None and wheel.size <= _MAX_WHOLE_DOWNLOAD):
             return HostTree().open(self.fetch(wheel, progress))
         return RemoteBlob(self._network, wheel, lambda: self.fetch(wheel, progress))
 
-    def fetch(self, wheel: Wheel, progress: Progress = _quiet) -> str:
+    def fetch(self, wheel: Wheel, progress: Progress = lambda _: None) -> str:
         """The path of the whole wheel, which matched its hash when it was stored."""
         try:
             if wheel.path is not None:

@@ -15,8 +15,8 @@ from willrun._fix.search.requirements import (
     constraints,
     is_met,
     new_conflicts,
-    without_marker,
 )
+from willrun._index.catalogue import without_marker
 from willrun._model.environment import canonical
 
 _MAX_PARTNERS_ASKED = 40
@@ -46,7 +46,7 @@ class ChangeBuilder:
     reads_nvidia: bool = False
 
     def addition(self, offer: IndexWheel, extra: str = "", *, chosen: bool = True) -> Addition:
-        requires = applicable(offer.requires(), self.finder.platform.markers, extra)
+        requires = applicable(offer.index.requires(offer.wheel), self.finder.platform.markers, extra)
         member = Distribution(offer.name, offer.version, requires)
         return Addition(offer=offer, member=member, extra=extra, chosen=chosen)
 

@@ -63,7 +63,7 @@ class CandidateEvaluator:
         known = offer.wheel.filename in self.wheels_read.get(offer.name, ())
         if not known and self.downloads_left(offer.name) <= 0:
             raise OutOfDownloadsError(offer.name)
-        path = offer.fetch(self.progress)
+        path = offer.index.fetch(offer.wheel, self.progress)
         if not known:
             self.wheels_read.setdefault(offer.name, []).append(offer.wheel.filename)
             self._sizes[offer.wheel.filename] = os.path.getsize(path)

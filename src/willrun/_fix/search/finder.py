@@ -1,14 +1,15 @@
 """The wheels that a search may choose from: for this Python and system, and neither yanked nor pre-releases."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from packaging.version import Version
 
-from willrun._fix.search.requirements import Distributions, without_marker
+from willrun._fix.search.requirements import Distributions
 from willrun._index import Index, NoSolution, Wheel, WheelPlatform, resolve
+from willrun._index.catalogue import without_marker
 from willrun._index.files import parse_version
 from willrun._model.environment import Interpreter, Package
 from willrun._model.machine import Machine
@@ -31,12 +32,6 @@ class IndexWheel:
     @cached_property
     def version(self) -> Version:
         return Version(self.wheel.version)
-
-    def requires(self) -> list[str]:
-        return self.index.requires(self.wheel)
-
-    def fetch(self, progress: Callable[[str], None]) -> str:
-        return self.index.fetch(self.wheel, progress)
 
 
 def platform_of(interpreter: Interpreter | None, machine: Machine) -> WheelPlatform:

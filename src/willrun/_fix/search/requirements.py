@@ -45,12 +45,6 @@ def applicable(lines: Iterable[object], markers: Mapping[str, str], extra: str =
     return tuple(found)
 
 
-def without_marker(wanted: Requirement) -> str:
-    """The requirement as text, without its marker."""
-    extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
-    return f"{wanted.name}{extras}{wanted.specifier}"
-
-
 def is_met(wanted: Requirement, members: Distributions) -> bool:
     """Whether one of the distributions satisfies a requirement. An unknown version does."""
     member = members.get(canonical(wanted.name))
