@@ -134,9 +134,17 @@ def machine(
 
     options, output = split_flags(flags)
     if slurm:
-        from willrun._cli.cluster import describe_cluster
+        from willrun._machine.cluster.fleets import to_json
+        from willrun._machine.cluster.slurm import gather
+        from willrun._report.fleet import write_nodes
 
-        return describe_cluster(partition, timeout or 60, srun_option, options, output)
+        parts = (options.cpu, options.gpu, options.driver, options.cuda, options.os, options.glibc)
+        if any(parts) or options.machine or options.root:
+            raise click.UsageError("--slurm describes the nodes as they are, so it takes no other machine flag.")
+        with progress() as step:
+            fleet = gather(partition, timeout or 60, srun_option, step)
+        output.emit(fleet, write_nodes, to_json)
+        return EXIT_STATUS["unknown" if any(node.machine is None for node in fleet.nodes) else "runs"]
     if partition or timeout or srun_option:
         raise click.UsageError("--partition, --timeout and --srun-option go with --slurm.")
     report = describe_machine(options)
