@@ -20,6 +20,8 @@ class Recipe:
     install: Sequence[str] = ()
     no_deps: Sequence[str] = ()
     """Requirements to install without their dependencies."""
+    force: Sequence[Sequence[str]] = ()
+    """The same in several steps, each with its own options."""
     foreign: Sequence[str] = ()
     """Arguments for `pip install --target`: a requirement, with `--platform` or `--python-version`."""
     clear_execstack: Sequence[str] = ()
@@ -93,8 +95,8 @@ class Environment:
         installers.create_venv(self.venv, version, self.cache)
         if self.recipe.install:
             installers.install(self.venv, version, self.recipe.install)
-        if self.recipe.no_deps:
-            installers.install(self.venv, version, ["--no-deps", *self.recipe.no_deps])
+        for arguments in filter(None, (self.recipe.no_deps, *self.recipe.force)):
+            installers.install(self.venv, version, ["--no-deps", *arguments])
         if self.recipe.foreign:
             installers.install_foreign(self.site, version, self.recipe.foreign, self.cache)
         for pattern in self.recipe.clear_execstack:
