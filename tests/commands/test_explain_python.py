@@ -28,3 +28,8 @@ def test_explain_and_check_name_the_same_cause(python, package, cause):
 @pytest.mark.parametrize("code", ["1 / 0", "import never_installed", "import json; json.loads('needy')"])
 def test_an_unrelated_failure_is_not_blamed_on_a_broken_package(python, code):
     assert errors(willrun.explain(traceback_of(python, code), python=python)) == []
+
+
+def test_a_line_that_the_files_explain_is_not_also_called_harmless(python):
+    report = willrun.explain("ModuleNotFoundError: No module named '_older'\n", python=python)
+    assert [found.cause for found in report.findings] == ["python-abi-mismatch"]

@@ -72,6 +72,7 @@ def broken_environment(folder):
     for name, files in packages.items():
         files = {"__init__.py": "from . import core\n", **files}
         install(venv, name, files={f"{name}/{path}": content for path, content in files.items()})
+    install(venv, "bare", files={"_older.cpython-36m-x86_64-linux-gnu.so": module("bare", plain)})
     os.truncate(site_packages(venv) / "short" / core, 40)
     return python_of(venv)
 

@@ -27,12 +27,18 @@ def with_files(told: Sequence[Finding], checked: Sequence[Finding], log: Log) ->
         if not bearing:
             unmatched.append(finding)
     findings = [absorb(found, shown) for found, shown in shown_by.items()]
+    explained = set().union(*map(_quoted_lines, findings))
+    unmatched = [each for each in unmatched if each.severity != "note" or not _quoted_lines(each) & explained]
     if any(finding.severity == "error" for finding in findings) or not (stopping := _stopping_import(faults, log)):
         return ranked([*findings, *unmatched])
     # The message is the package's own, or it names only the last of several failures.
     following = [each for each in unmatched if each.stops_import or each.severity == "note" or each.vague]
     rest = [each for each in (*findings, *unmatched) if each not in following]
     return ranked([_with_exception(absorb(stopping, following), log), *rest])
+
+
+def _quoted_lines(finding: Finding) -> set[int]:
+    return {line.number for quote in finding.evidence.quotes for line in quote.lines}
 
 
 def is_module(finding: Finding, names: frozenset[str]) -> bool:
