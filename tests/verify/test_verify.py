@@ -145,10 +145,8 @@ def test_a_named_glibc_is_not_tested_by_this_one(tmp_path):
 def test_a_good_import_says_nothing_of_gpus():
     finding = Finding(cause=causes.GPU_ARCH_TOO_OLD, severity="error", confidence="likely", summary="")
     claim = Prediction(modules=("fast",), at_import=True, fatal=True)
-    assert settle([(finding, claim)], [Trial(module="fast", result="imported")], {}, VerificationHost(where="")) == (
-        [finding],
-        [],
-    )
+    trials = [Trial(module="fast", result="imported")]
+    assert settle([(finding, claim)], trials, [], VerificationHost(where=""), "python") == ([finding], {})
 
 
 def test_a_failure_that_no_reading_foresees_is_added(tmp_path):
@@ -166,21 +164,50 @@ def test_a_failure_that_no_reading_foresees_is_added(tmp_path):
         ("import ctypes; ctypes.string_at(8)", "SIGSEGV"),
     ],
 )
-def test_other_failures_are_no_verdict(tmp_path, init, reason):
-    report = check(environment(tmp_path, {"fast/__init__.py": init}), "--verify", "--import", "fast", stdin="typed\n")
-    assert (report["verdict"], errors(report)) == ("unknown", [])
-    assert reason in report["skipped"][0]["reason"]
+def test_any_other_failure_is_an_error_that_quotes_it(tmp_path, init, reason):
+    report = check(environment(tmp_path, {"fast/__init__.py": init}), "--verify", stdin="typed\n")
+    assert errors(report) == [("import-failed", "fast", "certain")]
+    assert reason in report["findings"][0]["summary"]
 
 
-def test_only_suspects_run_and_they_leave_nothing_behind(tmp_path):
-    init = f"open({str(tmp_path / 'ran')!r}, 'w'); open('litter', 'w'); import os; os.abort()"
-    python, work = environment(tmp_path, files(tmp_path, init=init)), tmp_path / "work"
+def test_an_unknown_failure_here_says_nothing_of_another_system(tmp_path):
+    python, profile = environment(tmp_path, {"fast/__init__.py": "raise OSError('no sound')"}), tmp_path / "other.json"
+    profile.write_text(willrun("machine", "--json").stdout)
+    assert check(python, "--verify", "--machine", profile)["verdict"] == "unknown"
+
+
+def test_every_public_module_runs_and_leaves_nothing_behind(tmp_path):
+    def marking(name):
+        return f"open({str(tmp_path / 'ran')!r}, 'a').write('{name} '); open('litter', 'w')\n"
+
+    content = {f"{name}/__init__.py": marking(name) for name in ("fast", "tests", "_helper")}
+    python, work = environment(tmp_path, {**content, "setup.py": marking("setup")}), tmp_path / "work"
+    install(python.parent.parent, "plain", files={"plain.py": marking("plain")})
     work.mkdir()
-    assert check(python, "--verify", cwd=work)["imported"] == []
-    assert not (tmp_path / "ran").exists()
-    check(python, "--verify", "--import", "fast", cwd=work, env={"TMPDIR": work})
-    assert (tmp_path / "ran").exists()
+    assert check(python, "--verify", cwd=work, env={"TMPDIR": work})["imported"] == ["fast", "plain"]
+    assert sorted((tmp_path / "ran").read_text().split()) == ["fast", "plain"]
     assert [*work.iterdir(), *(tmp_path / "env").rglob("__pycache__")] == []
+
+
+def test_the_package_that_fails_is_blamed_and_its_users_are_affected(tmp_path):
+    python = environment(tmp_path, {"fast/__init__.py": "int('licence')"})
+    install(python.parent.parent, "app", files={"app/__init__.py": "import fast"}, requires=["fast"])
+    install(python.parent.parent, "careful", files={"careful.py": "try: import fast\nexcept ValueError: pass"})
+    report = check(python, "--verify")
+    assert (errors(report), report["affected"]) == ([("import-failed", "fast", "certain")], ["app"])
+    assert report["imported"] == ["careful"]
+
+
+def test_a_second_module_that_fails_is_a_warning_and_spoils_no_other(tmp_path):
+    content = {"fast/__init__.py": "", "fast_gui.py": "int('display')", "fast_io.py": ""}
+    report = check(environment(tmp_path, content), "--verify")
+    assert (report["verdict"], report["imported"]) == ("runs", ["fast", "fast_io"])
+    assert [(found["cause"], found["severity"]) for found in report["findings"]] == [("import-failed", "warning")]
+
+
+def test_a_module_is_not_blamed_for_what_its_sibling_did(tmp_path):
+    content = {"one.py": "import sys; sys.taken = True", "two.py": "import sys; assert not hasattr(sys, 'taken')"}
+    assert check(environment(tmp_path, content), "--verify")["imported"] == ["one", "two"]
 
 
 def test_named_imports_follow_one_another(tmp_path):

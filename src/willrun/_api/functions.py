@@ -37,7 +37,7 @@ def check(
 ) -> Report:
     """Judge environments, wheels, binaries or requirements, as `willrun check` does. Raises WillrunError on bad input.
 
-    `verify` executes packages: it imports the suspect ones, for at most `timeout` seconds each.
+    `verify` executes packages: it imports every one, for at most `timeout` seconds each.
     `[tool.willrun]` is read from `config` or the nearest pyproject.toml, unless `no_config` is set.
     """
     options = _options(locals())

@@ -60,7 +60,7 @@ def cli() -> None:
 @cli.command(short_help="Judge whether packages or binaries will run.")
 @target_flags
 @requirement_flags
-@click.option("--verify", is_flag=True, help="Really import suspect packages. This executes their code.")
+@click.option("--verify", is_flag=True, help="Really import every package. This executes their code.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each import of --verify. The default is 300.")
 @click.option("--no-cache", is_flag=True, help="Read everything again, and keep no report for the next time.")
 @machine_flags

@@ -1,4 +1,4 @@
-"""`willrun check --verify`: chooses the imports that would test a report, runs them, and revises it."""
+"""`willrun check --verify`: imports every package, and revises the report by what happens."""
 
 import math
 import os
@@ -26,7 +26,8 @@ from willrun._tree.writing import scratch_folder
 from willrun._verify.host import VerificationHost, emulated_cpu, verification_host
 from willrun._verify.predictions import Predictor
 from willrun._verify.revision import settle
-from willrun._verify.trials import TIMEOUT, import_outcome, require_runnable
+from willrun._verify.schedule import import_groups, import_in_one_program
+from willrun._verify.trials import TIMEOUT, import_in_turn, require_runnable
 from willrun._verify.values import Trial
 
 _PIECE = 1 << 20
@@ -61,25 +62,26 @@ def _revise(
     target, python = analysis.target, _python(analysis.target)
     predictor = Predictor(analysis, survey, options.imports)
     predictions = [(finding, predictor.predict(finding)) for finding in report.findings]
-    modules = options.imports or predictor.suspects(predictions, report, host, all_native=cpu is not None)
-    trials: list[Trial] = []
-    with _import_folders(target, needed=bool(modules)) as folders:
-        for module in dict.fromkeys(modules):
-            progress(f"{module}, by importing it")
-            # `--import` asks about one process, in which an earlier import can break or mend a later one.
-            after = [trial.module for trial in trials if options.imports and trial.result == "imported"]
-            trial = import_outcome(python, module, cpu, target.imports.variables, timeout, after=after, folders=folders)
-            trials.append(_in_wheel(trial, folders[0], target) if target.files_are_packed else trial)
-    findings, unclear = settle(predictions, trials, predictor.owners, host)
+    with _import_folders(target) as folders:
+        importer = partial(import_in_turn, python, cpu, target.imports.variables, timeout, folders)
+        if options.imports:
+            trials = import_in_one_program(options.imports, importer, progress)
+        else:
+            suspects = predictor.suspects(predictions)
+            trials = import_groups(predictor.public_imports(suspects), suspects, importer, progress)
+        if target.files_are_packed:
+            trials = [_in_wheel(trial, folders[0], target) for trial in trials]
     imported = [trial.module for trial in trials if trial.result == "imported"]
+    failures = predictor.failures(trials)
+    findings, unclear = settle(predictions, trials, failures, host, python)
     answered = {name for name, askers in predictor.source_doubts().items() if askers <= set(imported)}
-    owners = predictor.owners
-    broken = {owners[t.module].name for t in trials if t.module in owners and any(map(host.shows, t.findings))}
+    failed = {failure.trial.module for failure in failures if failure.essential} - unclear.keys()
+    broken = {owner.name for module, owner in predictor.owners.items() if module in failed}
     blamed = {finding.package for finding in findings if finding.severity == "error"}
     return replace(
         report,
         findings=tuple(findings),
-        skipped=(*(item for item in report.skipped if item.file not in answered), *unclear),
+        skipped=(*(item for item in report.skipped if item.file not in answered), *unclear.values()),
         affected=tuple(sorted({*affected_by(survey, findings), *(broken - blamed)})),
         imported=tuple(imported),
     )
@@ -104,9 +106,9 @@ def _python(target: Target) -> str:
 
 
 @contextmanager
-def _import_folders(target: Target, *, needed: bool) -> Iterator[list[str]]:
+def _import_folders(target: Target) -> Iterator[list[str]]:
     """What to put before the interpreter's own path. A wheel is unpacked as an installer would lay it out."""
-    if not target.files_are_packed or not needed:
+    if not target.files_are_packed:
         locations = {package.location for package in target.packages}
         own = [folder for folder in target.imports.folders if folder in locations or is_below(folder, target.label)]
         yield own if target.named_folder else []

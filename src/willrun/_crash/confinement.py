@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 from willrun._model.errors import WillrunError
@@ -22,19 +23,25 @@ _SET_CHILD_SUBREAPER = 36
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from willrun._crash.confinement import run_keeper as run; run(sys.argv[1])"
 )
+_POLL = 0.02
 _MAX_WAIT = 1e8
 """The longest wait in seconds, since `select` refuses much more."""
 
 
-def confined(function: Callable[[], T], folder: str, timeout: float) -> T | None:
-    """Call a function in its own process, below the private `folder`. Return its result, or None on a timeout."""
+def confined(function: Callable[[], T], folder: str, timeout: float, stop: Event | None = None) -> T | None:
+    """Call a function in its own process, below the private `folder`. Return its result, or None on a timeout.
+
+    Another thread ends it early by setting `stop`.
+    """
     Path(folder, "call").write_bytes(pickle.dumps((function, timeout)))
     command = [sys.executable, "-c", _START, folder, *map(os.path.abspath, sys.path)]
     quiet = subprocess.DEVNULL
     # The keeper cleans up as soon as its input closes, so also when this process is interrupted or killed.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True) as keeper:
         try:
-            keeper.wait()
+            while keeper.returncode is None and not (stop and stop.is_set()):
+                with suppress(subprocess.TimeoutExpired):
+                    keeper.wait(_POLL)
         finally:
             if keeper.stdin:
                 keeper.stdin.close()

@@ -93,6 +93,7 @@ class Cause:
 # Failures that are no compatibility problem, or are not known to be one.
 NOT_COMPATIBILITY = Cause("not-compatibility", "runtime", When.AFTER_IMPORT)
 UNEXPLAINED_CRASH = Cause("unexplained-crash", "runtime", When.AFTER_IMPORT, looks_like=Appearance.CRASH)
+IMPORT_FAILED = Cause("import-failed", "runtime", When.IMPORT)
 OUT_OF_MEMORY = Cause("out-of-memory", "runtime", When.AFTER_IMPORT, survivable=True)
 
 

@@ -34,7 +34,7 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     if report.imported:
         page.paragraph(f"Imported without a failure: {listing(report.imported, limit=_MAX_LISTED)}.")
     elif report.imported is not None and report.verdict == "runs":
-        page.paragraph("Nothing was suspect, so nothing was imported. --import names a module to try.")
+        page.paragraph("There was no module to import. --import names one to try.")
     for remark in report.remarks:
         page.paragraph(remark)
     if hidden:

@@ -1,17 +1,17 @@
 """Which imports would put a report's findings to the test."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._model.causes import CPU_ISA_MISSING, When
-from willrun._model.environment import Package
-from willrun._model.findings import Finding, Report
+from willrun._model.environment import Package, canonical, required_names
+from willrun._model.findings import Finding
 from willrun._model.loads import Reach
 from willrun._model.usage import Use
 from willrun._rules.cpu.from_files import known_needs
-from willrun._verify.host import VerificationHost
-from willrun._verify.values import Prediction
+from willrun._verify.values import Failure, Prediction, Trial
 
 
 class Predictor:
@@ -47,7 +47,8 @@ class Predictor:
         use = self._uses.get(finding.file or "")
         own = self._modules(finding.package)
         if use is None:
-            return Prediction(modules=self._imports or tuple(own))
+            is_sure = finding.severity == "error" and (finding.file or "").endswith(".py")
+            return Prediction(modules=self._imports or tuple(own), at_import=is_sure, fatal=is_sure)
         importers = sorted(self._survey.importers.get(use.file, ()))
         return Prediction(
             modules=tuple(dict.fromkeys([*([use.module] if use.module else []), *(self._imports or own)])),
@@ -74,25 +75,44 @@ class Predictor:
                     doubts.setdefault(self._analysis.ref(path).name, set()).add(trace.module)
         return doubts
 
-    def suspects(
-        self,
-        predictions: Sequence[tuple[Finding, Prediction]],
-        report: Report,
-        host: VerificationHost,
-        *,
-        all_native: bool,
-    ) -> list[str]:
-        """The modules to import: those with a finding or an unjudged file, and with `all_native` any native ones."""
-        modules = [
+    def suspects(self, predictions: Sequence[tuple[Finding, Prediction]]) -> set[str]:
+        """The modules whose import would test a finding. Each must be seen to work on its own."""
+        return {
             module
             for finding, prediction in predictions
-            if finding.severity != "note" and finding.stops_import and host.shows(finding)
+            if finding.severity != "note" and finding.stops_import
             for module in prediction.modules
-        ]
-        doubts, unjudged = self.source_doubts(), {item.file for item in report.skipped}
-        modules += [module for name in doubts if name in unjudged for module in sorted(doubts[name])]
-        for package in self._analysis.target.packages:
-            names = {self._analysis.ref(path).name for path in self._analysis.records.native_files(package)}
-            if (all_native and names) or names & unjudged:
-                modules += self._modules(package.name)
-        return modules
+        }
+
+    def public_imports(self, suspects: Collection[str]) -> list[list[str]]:
+        """For each package, the modules to import. One that others require comes after them, as they may import it."""
+        groups: dict[Package, list[str]] = {package: [] for package in self._analysis.target.packages}
+        for module, package in self.owners.items():
+            is_public = not any(part.startswith("_") for part in module.split("."))
+            if is_public or module in suspects or all(top.startswith("_") for top in package.modules):
+                groups.setdefault(package, []).append(module)
+        users = Counter(canonical(name) for package in groups for name in required_names(package))
+        ordered = sorted(groups, key=lambda package: users[canonical(package.name)])
+        unowned = [trace.module for trace in self._survey.traces if trace.module not in self.owners]
+        return [group for group in (*(groups[package] for package in ordered), unowned) if group]
+
+    def failures(self, trials: Sequence[Trial]) -> list[Failure]:
+        """The imports that did not succeed, each with the package to blame."""
+        failed = {trial.module: trial for trial in trials if trial.result != "imported"}
+        failures = []
+        for module, trial in failed.items():
+            # A package that works on its own is not to blame for failing inside another's import.
+            culprit = next((name for name in trial.importing if name in failed), module)
+            failures.append(Failure(trial, self.owners.get(culprit), self._is_essential(module, failed)))
+        return failures
+
+    def _is_essential(self, module: str, failed: Collection[str]) -> bool:
+        """Whether the failure of this import is that of its package, and not just of an optional part."""
+        package = self.owners.get(module)
+        if package is None or module in self._imports:
+            return True
+        if module in package.modules:
+            main = [top for top in package.modules if canonical(top) == canonical(package.name)]
+            return not main or module in main
+        submodules = [name for name, owner in self.owners.items() if owner == package and name not in package.modules]
+        return all(name in failed for name in submodules)

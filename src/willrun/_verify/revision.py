@@ -5,62 +5,78 @@ from dataclasses import replace
 
 from willrun._logs.tracebacks import absent_modules, named_libraries
 from willrun._model import causes
-from willrun._model.environment import Package
+from willrun._model.causes import Part
 from willrun._model.findings import Evidence, Finding, Skipped
 from willrun._rules.matching import is_module
+from willrun._rules.runtime.rule import judge_failed_import
 from willrun._verify.host import VerificationHost
-from willrun._verify.values import Prediction, Trial
+from willrun._verify.values import Failure, Prediction, Trial
 
 
 def settle(
     predictions: Sequence[tuple[Finding, Prediction]],
     trials: Sequence[Trial],
-    owners: Mapping[str, Package],
+    failures: Sequence[Failure],
     host: VerificationHost,
-) -> tuple[list[Finding], list[Skipped]]:
-    """The findings that stand, and the imports that told nothing.
-
-    `owners` gives for a module the package to blame where a failure names none.
-    """
-    findings = [finding for finding, _ in predictions]
-    confirmed: set[int] = set()
+    python: str,
+) -> tuple[list[Finding], dict[str, Skipped]]:
+    """The findings that stand, and by module the imports that told nothing."""
+    confirmed: dict[int, Finding] = {}
     added: dict[object, Finding] = {}
-    unclear = []
-    for trial in (trial for trial in trials if trial.result != "imported"):
+    unclear = {}
+    for failure in sorted(failures, key=_most_telling_first):
+        trial = failure.trial
         seen = next(filter(host.shows, trial.findings), None)
-        index = _match(predictions, trial, seen, host)
+        index = _match(predictions, failure, seen, host)
         if index is not None:
-            if index not in confirmed:
-                findings[index] = _confirmed(findings[index], trial, seen, host)
-            confirmed.add(index)
-        elif seen is not None:
-            if seen.package is None and (owner := owners.get(trial.module)):
-                seen = replace(seen, package=owner.name, version=owner.version)
-            added.setdefault((seen.cause, seen.package), seen.with_facts(_witness(trial, host), first=True))
+            confirmed.setdefault(index, _confirmed(predictions[index][0], failure, seen, host))
+        elif seen is not None or _is_plain_failure(trial, host):
+            found = _added(seen or judge_failed_import(trial.module, failure.culprit, trial.detail, python), failure)
+            added.setdefault((found.cause, found.package), found.with_facts(_witness(trial, host), first=True))
         else:
-            unclear.append(Skipped(file=f"import {trial.module}", reason=_doubt(trial, host), blocking=True))
+            unclear[trial.module] = Skipped(file=f"import {trial.module}", reason=_doubt(trial, host), blocking=True)
     by_module = {trial.module: trial for trial in trials}
     standing = [
-        finding if index in confirmed else _after_success(finding, predictions[index][1], by_module, host)
-        for index, finding in enumerate(findings)
+        confirmed.get(index) or _after_success(finding, prediction, by_module, host)
+        for index, (finding, prediction) in enumerate(predictions)
     ]
     return [*added.values(), *(finding for finding in standing if finding)], unclear
 
 
+def _most_telling_first(failure: Failure) -> tuple[bool, int]:
+    """Of the imports that show one fault, a report quotes the shortest way to it."""
+    return not failure.essential, len(failure.trial.importing)
+
+
+def _is_plain_failure(trial: Trial, host: VerificationHost) -> bool:
+    """Whether a failure of unknown cause would also happen on the machine that was asked about."""
+    return trial.result in ("failed", "crashed") and not trial.findings and Part.LIBRARIES not in host.unreal
+
+
+def _added(seen: Finding, failure: Failure) -> Finding:
+    if seen.package is None and failure.culprit:
+        seen = replace(seen, package=failure.culprit.name, version=failure.culprit.version)
+    if failure.essential:
+        return seen
+    summary = f"The optional module {failure.trial.module} cannot be imported: {failure.trial.detail}"
+    return replace(seen, severity="warning", summary=summary)
+
+
 def _match(
-    predictions: Sequence[tuple[Finding, Prediction]], trial: Trial, seen: Finding | None, host: VerificationHost
+    predictions: Sequence[tuple[Finding, Prediction]], failure: Failure, seen: Finding | None, host: VerificationHost
 ) -> int | None:
     """The position of the finding that predicted this failure."""
     scores = {
         index: (seen is not None and seen.cause == finding.cause, finding.severity == "error")
         for index, (finding, prediction) in enumerate(predictions)
-        if host.shows(finding) and _came_true(finding, prediction, trial, seen)
+        if host.shows(finding) and _came_true(finding, prediction, failure, seen)
     }
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _came_true(finding: Finding, prediction: Prediction, trial: Trial, seen: Finding | None) -> bool:
-    expected = trial.module in (*prediction.modules, *prediction.dependents)
+def _came_true(finding: Finding, prediction: Prediction, failure: Failure, seen: Finding | None) -> bool:
+    trial, is_culprit = failure.trial, failure.culprit is not None and failure.culprit.name == finding.package
+    expected = is_culprit or trial.module in (*prediction.modules, *prediction.dependents)
     same_cause = seen is not None and seen.cause == finding.cause
     if seen is not None and seen.source == "crash" and seen.file:
         return same_cause and (seen.file in (finding.file, prediction.path) or (seen.package or "") == finding.package)
@@ -73,8 +89,12 @@ def _came_true(finding: Finding, prediction: Prediction, trial: Trial, seen: Fin
     # The loader's words fit several causes, and the files tell which.
     named = named_libraries(trial.exception)
     if named & finding.file_names:
-        return expected and (same_cause or prediction.fatal)
-    return expected and same_cause and not named
+        return expected and (same_cause or prediction.fatal or not failure.essential)
+    if expected and same_cause and not named:
+        return True
+    # A package may word the failure itself, so that the text shows no cause, or only a guess at one.
+    is_guess = seen is None or (seen.confidence != "certain" and bool(seen.cause.looks_like & finding.cause.looks_like))
+    return expected and prediction.fatal and trial.result == "failed" and is_guess
 
 
 def _witness(trial: Trial, host: VerificationHost) -> str:
@@ -82,20 +102,21 @@ def _witness(trial: Trial, host: VerificationHost) -> str:
     return f"Verified: `import {trial.module}` was run {host.where}, and {ending}"
 
 
-def _confirmed(finding: Finding, trial: Trial, seen: Finding | None, host: VerificationHost) -> Finding:
-    if seen is not None and finding.severity != "error":  # Its words expected the import to survive.
+def _confirmed(finding: Finding, failure: Failure, seen: Finding | None, host: VerificationHost) -> Finding:
+    trial, severity = failure.trial, "error" if failure.essential else finding.severity
+    if seen is not None and severity != finding.severity:  # Its words expected the import to survive.
         finding = replace(finding, summary=seen.summary, file=seen.file or finding.file, evidence=Evidence())
     crash_site = seen.evidence.facts if seen and trial.result == "crashed" else ()
     finding = finding.with_facts(_witness(trial, host), *crash_site, first=True)
-    return replace(finding, severity="error", confidence="certain")
+    return replace(finding, severity=severity, confidence="certain")
 
 
 def _doubt(trial: Trial, host: VerificationHost) -> str:
     if trial.result == "timed out":
         return f"{trial.detail} {host.where}; a longer --timeout may settle it"
-    if trial.findings:
-        return f"it failed {host.where} over a part of this machine that is not the one named: {trial.detail}"
-    return f"it {trial.result} {host.where}, and nothing shows a compatibility problem: {trial.detail}"
+    if trial.result == "was not settled":
+        return f"it did not finish {host.where}, which may be no fault of its own: {trial.detail}"
+    return f"it failed {host.where}, perhaps over a part of this machine that is not the one named: {trial.detail}"
 
 
 def _after_success(

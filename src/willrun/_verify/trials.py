@@ -7,13 +7,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 
 from willrun._crash.confinement import confined
 from willrun._crash.ending import Ending
 from willrun._crash.observing import observe
 from willrun._logs.log import Log
-from willrun._logs.tracebacks import last_exception
+from willrun._logs.tracebacks import last_exception, packages_importing
 from willrun._model.causes import CPU_ISA_MISSING
 from willrun._model.crashes import Frame
 from willrun._model.errors import WillrunError
@@ -25,7 +27,7 @@ from willrun._verify.values import Trial
 
 TIMEOUT = 300.0
 # For any Python from 2.7 on. Only the record proves an import, since a module may exit with status 0. Leaving at once
-# keeps threads and exit handlers out of the result.
+# keeps threads and exit handlers out of the result. A module that is lazy or a stand-in has another type.
 _SCRIPT = """
 import os, site, sys
 record, modules, folders = sys.argv[1], sys.argv[2].split(), sys.argv[3:]
@@ -33,11 +35,13 @@ del sys.argv[1:]
 sys.path[:0] = folders
 for folder in folders:
     site.addsitedir(folder)
-for module in modules:
+for number, module in enumerate(modules):
     __import__(module)
-with open(record, "wb") as file:
-    if os.path.exists("/proc/self/maps"):
-        file.write(open("/proc/self/maps", "rb").read())
+    with open(record + str(number), "wb") as file:
+        names = [name for name, value in list(sys.modules.items()) if type(value) is type(sys)]
+        file.write(" ".join(map(str, names)).encode("utf-8", "replace") + b"\\n")
+        if os.path.exists("/proc/self/maps"):
+            file.write(open("/proc/self/maps", "rb").read())
 os._exit(0)
 """
 _PATH_LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "PATH")
@@ -60,29 +64,55 @@ def import_outcome(
     module: str,
     cpu: Cpu | None,
     variables: Mapping[str, str],
-    timeout: float = TIMEOUT,
     *,
     after: Sequence[str] = (),
     folders: Sequence[str] = (),
 ) -> Trial:
-    """Import a module in a new process: under qemu-user on `cpu`, or natively if that is None.
+    """Import a module in a new process, after others."""
+    return import_in_turn(python, cpu, variables, TIMEOUT, folders, [*after, module])[-1]
 
-    The modules in `after` are imported first, and `folders` go to the front of the import path.
+
+def import_in_turn(
+    python: str,
+    cpu: Cpu | None,
+    variables: Mapping[str, str],
+    timeout: float,
+    folders: Sequence[str],
+    modules: Sequence[str],
+    stop: Event | None = None,
+) -> list[Trial]:
+    """Import modules in one new process until one fails: under qemu-user on `cpu`, or natively if that is None.
+
+    `folders` go to the front of the import path.
     """
     require_runnable(cpu)
     with scratch_folder() as scratch:
-        record = Path(scratch, "loaded")
-        words = [os.path.abspath(python), "-B", "-c", _SCRIPT, str(record), " ".join([*after, module]), *folders]
+        record = os.path.join(scratch, "imported")
+        words = [os.path.abspath(python), "-B", "-c", _SCRIPT, record, " ".join(modules), *folders]
         try:
-            watched = confined(partial(_watch, words, cpu, _anchored(variables)), scratch, timeout)
+            watched = confined(partial(_watch, words, cpu, _anchored(variables)), scratch, timeout, stop)
         except WillrunError as error:
-            return Trial(module=module, result="failed", detail=str(error))
-        if watched is None:
-            return Trial(module=module, result="timed out", detail=f"it was still running after {timeout:g} s")
-        if record.exists():
-            paths = re.findall(r" (/.*)", os.fsdecode(record.read_bytes()))
-            return Trial(module=module, result="imported", loaded=frozenset(paths))
-    return _failure(module, cpu, *watched)
+            return [Trial(module=modules[0], result="was not settled", detail=str(error))]
+        records = takewhile(Path.exists, (Path(f"{record}{number}") for number in range(len(modules))))
+        trials = list(map(_success, modules, records))
+    if len(trials) == len(modules):
+        return trials
+    module = modules[len(trials)]
+    if watched is None:
+        return [*trials, Trial(module=module, result="timed out", detail=f"it was still running after {timeout:g} s")]
+    failure = _failure(module, cpu, *watched)
+    # qemu lacks some instructions and system calls, so a failure that nothing explains must also happen without it.
+    if cpu and not failure.findings:
+        native = import_in_turn(python, None, variables, timeout, folders, modules[: len(trials) + 1], stop)[-1]
+        if (native.result, native.detail) != (failure.result, failure.detail):
+            failure = replace(failure, result="was not settled")
+    return [*trials, failure]
+
+
+def _success(module: str, record: Path) -> Trial:
+    names, _, maps = os.fsdecode(record.read_bytes()).partition("\n")
+    loaded = frozenset(re.findall(r" (/.*)", maps))
+    return Trial(module=module, result="imported", loaded=loaded, modules=frozenset(names.split()))
 
 
 def _anchored(variables: Mapping[str, str]) -> dict[str, str]:
@@ -107,18 +137,24 @@ def _failure(module: str, cpu: Cpu | None, ending: Ending, output: Log, stack: t
     from willrun._rules.crashes import judge_crash
 
     machine = Machine(cpu=cpu or probe_cpu(), system=probe_system())
+    importing = tuple(packages_importing(output))
     death = next((death for death in ending.deaths if not death.child), None)
     if death is None:
         message = last_exception(output)
         detail = message or f"it exited with status {ending.status}"
-        return Trial(module=module, result="failed", detail=detail, exception=message, findings=_said(output, machine))
+        said = _said(output, machine)
+        return Trial(
+            module=module, result="failed", detail=detail, exception=message, findings=said, importing=importing
+        )
     crash = examine(death, tuple(frame for frame in stack if frame.file != "<string>"))
     seen = judge_crash(crash, machine.cpu, emulated=cpu is not None)
     findings: tuple[Finding, ...] = (seen,) if seen.cause == CPU_ISA_MISSING else ()
     if death.origin != "fault" and not findings:  # A library that aborts says why first.
         findings = tuple(found for found in _said(output, machine) if found.cause != CPU_ISA_MISSING)
     cut = frozenset([death.data_file] if death.data_file and death.signal == signal.SIGBUS else [])
-    return Trial(module=module, result="crashed", detail=seen.summary, findings=findings, loaded=cut)
+    return Trial(
+        module=module, result="crashed", detail=seen.summary, findings=findings, loaded=cut, importing=importing
+    )
 
 
 def _said(output: Log, machine: Machine) -> tuple[Finding, ...]:

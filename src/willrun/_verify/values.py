@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from willrun._model.environment import Package
 from willrun._model.findings import Finding
 
 
@@ -11,7 +12,8 @@ class Trial:
     """One real import, and how it ended."""
 
     module: str
-    result: Literal["imported", "crashed", "failed", "timed out"]
+    result: Literal["imported", "crashed", "failed", "timed out", "was not settled"]
+    """The last is for an ending that may be willrun's or the emulator's doing."""
     detail: str = ""
     """One line on how it ended, if not well."""
     exception: str = ""
@@ -20,6 +22,10 @@ class Trial:
     """The compatibility errors that the ending shows. Empty if it has another reason."""
     loaded: frozenset[str] = frozenset()
     """The files that were mapped after the import. After a bus error, the one that was cut short."""
+    modules: frozenset[str] = frozenset()
+    """All that the process had imported by then."""
+    importing: tuple[str, ...] = ()
+    """The top-level modules that were being imported when it failed, the innermost first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +42,14 @@ class Prediction:
     """Whether the fault shows as the file loads, rather than when its code is used."""
     fatal: bool = False
     """Whether it says that the import fails."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An import that did not succeed, in its environment."""
+
+    trial: Trial
+    culprit: Package | None
+    """The innermost package that was being imported. It is blamed where the error names none."""
+    essential: bool
+    """Whether its own package is of no use without it."""

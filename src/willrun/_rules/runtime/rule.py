@@ -1,11 +1,14 @@
-"""`out-of-memory`, `unexplained-crash` and `not-compatibility`."""
+"""`out-of-memory`, `import-failed`, `unexplained-crash` and `not-compatibility`."""
+
+from dataclasses import replace
 
 from willrun._knowledge.cpus.features import feature_label
 from willrun._model import causes
 from willrun._model.crashes import Crash, signal_name
+from willrun._model.environment import Package
 from willrun._model.findings import Finding, Fix
 from willrun._model.steps import Pipeline, Run
-from willrun._model.usage import Use
+from willrun._model.usage import FileRef, Use
 from willrun._rules.installing import ask_fix, variable_fix
 from willrun._rules.wording import finding, listing
 
@@ -61,6 +64,14 @@ def judge_ordinary(about: str) -> Finding:
     """A message that people take for a compatibility problem, and that is none."""
     summary = f"{_ORDINARY[about]}. It is not a compatibility problem."
     return finding(causes.NOT_COMPATIBILITY, Use.unknown(), summary, severity="note", confidence="likely")
+
+
+def judge_failed_import(module: str, package: Package | None, error: str, python: str) -> Finding:
+    """A real import that failed for a reason that no other rule knows."""
+    use = replace(Use.unknown(), file=FileRef("", "", package))
+    fix = Fix("Run the import yourself to see the whole error.", (Run((python, "-c", f"import {module}")),))
+    summary = f"{package.label if package else module} cannot be imported: {error}"
+    return finding(causes.IMPORT_FAILED, use, summary, fixes=[fix], severity="error")
 
 
 def judge_unseen_crash(*, in_notebook: bool) -> Finding:
