@@ -125,9 +125,8 @@ def test_names_cannot_control_the_terminal(command, encoding, library, tmp_path)
         text = result.stdout + result.stderr
         assert "[2J" in text
         assert text.replace("\n", "").isprintable()
-    assert name in json.dumps(willrun(*command, tmp_path, "--json", env=env).json, ensure_ascii=True).encode().decode(
-        "unicode_escape"
-    )
+    document = json.dumps(willrun(*command, tmp_path, "--json", env=env).json)
+    assert json.dumps(name.replace("\udcff", "\\xff")).strip('"') in document
 
 
 def test_a_reader_that_leaves_early_causes_no_complaint():

@@ -97,7 +97,8 @@ def test_json_gives_the_names_back(locale, odd):
     result = willrun("needs", odd, "--json", env=LOCALES[locale])
     assert result.stdout.isascii()
     files = [item["file"] for item in result.json["binaries"] + result.json["skipped"]]
-    assert sorted(os.fsencode(os.path.basename(file)) for file in files) == sorted(os.listdir(os.fsencode(odd)))
+    names = [name.decode(errors="backslashreplace") for name in os.listdir(os.fsencode(odd))]
+    assert sorted(map(os.path.basename, files)) == sorted(names)
 
 
 @pytest.mark.parametrize(

@@ -295,3 +295,31 @@ def test_shared_anonymous_memory_is_not_taken_for_a_file():
 def test_a_closed_stream_leaves_the_status_alone(tmp_path, closed):
     crashing = program(tmp_path / "crash", XOP)
     assert subprocess.run(["sh", "-c", f'"$@" {closed}', "sh", *RUN, crashing], capture_output=True).returncode == 132
+
+
+@pytest.mark.parametrize("command", ["echo hi", "yes", "echo hi; sleep 0.2; echo again"])
+def test_output_that_cannot_be_written_fails_the_run(command):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*RUN, "--", "sh", "-c", command], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "standard output: No space left on device" in done.stderr) == (1, True)
+
+
+def test_errors_that_cannot_be_written_fail_the_run_and_do_not_stop_the_job():
+    with open("/dev/full", "w") as full:
+        words = [*RUN, "--", "sh", "-c", "echo a >&2; sleep 0.2; echo b >&2; echo result"]
+        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=full, text=True)
+    assert (done.returncode, done.stdout) == (1, "result\n")
+
+
+@pytest.mark.parametrize("cpu", ["westmere", "haswell", "zen2"])
+def test_the_guest_reads_the_named_cpu_in_cpuinfo(cpu):
+    tool("qemu-x86_64")
+    code = """if True:
+        import os, archspec.cpu.detect as detect
+        flags = detect.detected_info().features
+        print(detect.detected_info().vendor, "avx2" in flags, "sse4_2" in flags)
+        print("usr" in os.listdir("/"), "self" in os.listdir("/proc"), os.path.realpath("/usr"))
+    """
+    said = willrun("run", "--cpu", cpu, "--", sys.executable, "-c", code).stdout.split()
+    vendor = "AuthenticAMD" if cpu == "zen2" else "GenuineIntel"
+    assert said == [vendor, str(cpu != "westmere"), "True", "True", "True", "/usr"]

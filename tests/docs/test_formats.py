@@ -32,6 +32,7 @@ CASES = {
     "explain-cause": ("cause", "explain --cause static-tls"),
     "fix": ("fix", "fix --cpu westmere"),
     "fix-nothing": ("fix", "fix --apply --yes"),
+    "fix-restore": ("restore", "fix --restore"),
     "needs": ("needs", "needs dist/ libkernels.so libhip.so libcut.so"),
     "run": ("run", "run --cpu westmere --output out.json -- python train.py"),
     "machine": ("machine", "machine --machine ci/node.json --driver 340.96"),

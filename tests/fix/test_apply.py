@@ -10,12 +10,14 @@ import sys
 import time
 
 import pytest
+from uv import find_uv_bin
 
 from tests.support.changing import LOADS, Scene, cores, fingerprint
 from tests.support.cli import willrun
 from tests.support.cuda import build_cuda_library
-from tests.support.environments import write_files
+from tests.support.environments import install, make_venv, write_files
 from tests.support.index import LocalIndex
+from tests.support.schemas import violations
 from willrun._fix.apply.applying import apply_fix
 from willrun._fix.apply.backup import Backup
 from willrun._fix.apply.environment import LiveEnvironment
@@ -82,6 +84,8 @@ def test_a_fix_is_applied_with_its_dependencies(scene, installer):
     assert "+ calc==1.1" in result.stderr
     subprocess.run([scene.python, "-c", "import calc"], check=True)
     assert (scene.site / "calc-1.1.dist-info/INSTALLER").read_text().strip() == installer
+    freeze = [find_uv_bin(), "pip", "freeze", "--python", scene.python]
+    assert "calc==1.1" in subprocess.run(freeze, capture_output=True, text=True, check=True).stdout.split()
     assert not (scene.env / ".willrun-backup").exists()
     assert not list((scene.folder / "tmp").glob("willrun-*"))
 
@@ -142,6 +146,46 @@ def test_stopping_in_the_middle_restores(scene, stop):
     assert fingerprint(scene.env) == before
 
 
+def test_undoing_keeps_and_names_what_was_saved_meanwhile(scene):
+    process = pause_in_the_middle(scene)
+    saved = {"later/work.py": "new folder", "calc/notes.txt": "in the package", "helper.py": "a file of the wheel"}
+    write_files(scene.site, saved)
+    with (scene.site / "bystander.py").open("a") as file:
+        file.write("edited in place")
+    process.send_signal(signal.SIGINT)
+    said = process.communicate()[0]
+    (aside,) = (scene.env / ".willrun-taken-out").iterdir()
+    site = aside / scene.site.relative_to(scene.env)
+    assert {str(path.relative_to(site)): path.read_text() for path in aside.rglob("*") if path.is_file()} == saved
+    assert all(name in said for name in (*saved, "bystander.py", str(aside)))
+    assert (scene.site / "bystander.py").read_text() == "edited in place"
+    assert (scene.site / "helper.py").read_text() == "version = 1"
+
+
+def test_a_file_that_was_edited_by_hand_is_warned_of_and_kept(scene):
+    scene.publish()
+    (scene.site / "helper.py").write_text("version = 1  # my patch")
+    result = scene.fix("--apply", "--yes")
+    assert (result.status, f"Warning: {scene.site}/helper.py was edited" in result.stderr) == (0, True)
+    (kept,) = (scene.env / ".willrun-taken-out").rglob("helper.py")
+    assert kept.read_text().endswith("my patch")
+
+
+def test_check_does_not_pass_an_unfinished_change_and_restore_speaks_json(tmp_path):
+    env = make_venv(tmp_path / "env")
+    install(env, "plain", "1.0", {"plain.py": ""})
+    cache = {"WILLRUN_CACHE_DIR": tmp_path / "cache"}
+    assert willrun("check", env, env=cache).status == 0
+    with Backup(str(env)) as backup:
+        backup.take([str(env / "lib")])
+    result = willrun("check", env, "--json", env=cache)
+    assert (result.status, "willrun fix --restore" in result.json["skipped"][0]["reason"]) == (3, True)
+    for restored in (True, False):
+        answer = willrun("fix", "--restore", env, "--json").json
+        assert (answer["restored"], violations(answer, "restore")) == (restored, [])
+    assert willrun("check", env, env=cache).status == 0
+
+
 def test_the_backup_survives_a_kill(scene):
     before = fingerprint(scene.env)
     process = pause_in_the_middle(scene)
@@ -171,7 +215,8 @@ def test_undoing_in_a_conda_installation_spares_environments_made_meanwhile(tmp_
         backup.take([f"{prefix}/lib"], others=layout.others())
         write_files(tmp_path, {"envs/thesis/data": "years of work", "sbin/new": ""})
         backup.restore()
-    assert sorted(os.listdir(prefix)) == ["envs", "lib"]
+    assert sorted(os.listdir(prefix)) == [".willrun-taken-out", "envs", "lib"]
+    assert backup.moved == [f"{prefix}/sbin/new"]
 
 
 def test_a_change_that_leaves_a_file_unjudged_is_undone(scene):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.cli import willrun
 from tests.support.environments import install, make_venv, python_of
 from tests.support.tools import compile_native
-from willrun._model.numpy_abi import first_with_api_of
+from willrun._knowledge.numpy_abi import first_with_api_of
 
 ABI_TEST = "module compiled against ABI version 0x%x but this version of numpy is 0x%x"
 OLD_MACRO = "numpy.core.multiarray failed to import"

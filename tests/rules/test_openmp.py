@@ -1,5 +1,6 @@
 """Copies of real runtimes, renamed as in wheels. Each verdict is compared with a real run."""
 
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -89,6 +90,6 @@ def test_the_variable_is_read_as_the_runtime_reads_it(venv, value):
 def test_the_first_fix_works(venv):
     add(venv, "one", "llvm")
     add(venv, "two", "llvm")
-    name, _, value = judge(venv)[0]["fixes"][0]["command"].removeprefix("export ").partition("=")
+    name, _, value = shlex.split(judge(venv)[0]["fixes"][0]["command"])[1].partition("=")
     assert not aborts(venv, {name: value})
     assert judge(venv, {name: value}) == []

@@ -82,6 +82,7 @@ class Analysis:
                 cwd=self.target.working_folder or (current_folder() if self._options.root is None else "/"),
                 described=self.described,
                 whole=self.target.has_own_system,
+                named_toolkit=self._options.cuda is not None,
             )
         return self.searches[arch, loader]
 

@@ -74,8 +74,10 @@ class Report(_Answer):
 
 def report_from(document: dict[str, Any]) -> Report:
     """The report that a command's JSON describes."""
+    from willrun._report.as_json import well_formed
+
     groups = tuple(Group(**_answer(group), names=tuple(group["names"])) for group in document["groups"])
-    return Report(**_answer(document), groups=groups, _json=json.dumps(document))
+    return Report(**_answer(document), groups=groups, _json=json.dumps(well_formed(document)))
 
 
 def to_json(report: Report) -> dict[str, Any]:

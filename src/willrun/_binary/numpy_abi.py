@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
-from willrun._model.numpy_abi import API_RELEASES, NumpyBuild, first_with_api_of
+from willrun._knowledge.numpy_abi import API_RELEASES, NumpyBuild, first_with_api_of
 from willrun._model.versions import numbers
 
 _CHUNK, _OVERLAP = 4 << 20, 512

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 
 import click
 
-from willrun._cli.output import complain, progress, say, warn
+from willrun._cli.output import complain, progress, warn
 from willrun._fix.apply.applying import (
     Interrupted,
     apply_fix,
     declined,
     describe,
-    left_unfinished,
     require_changeable,
-    restore,
     unchanged,
 )
 from willrun._fix.apply.environment import LiveEnvironment
@@ -23,6 +21,7 @@ from willrun._model.fixing import FixReport
 from willrun._model.options import Options
 from willrun._model.steps import Shell, user_shell
 from willrun._report.page import printable
+from willrun._target.environment.unfinished import left_unfinished
 from willrun._verify.trials import require_runnable
 
 
@@ -40,12 +39,6 @@ def open_site(
     if apply:
         require_changeable(site)
     return site
-
-
-def restore_site(targets: Sequence[str], options: Options) -> int:
-    """`--restore`: undo an unfinished `--apply`."""
-    say(printable(restore(targets, options)))
-    return 0
 
 
 def warn_if_unfinished(result: FixReport) -> None:
@@ -67,9 +60,11 @@ def applied(result: FixReport, site: LiveEnvironment, shell: Shell | None, *, ye
     if (answer := declined(result, site, shell)) or result.plan is None:
         return answer or result
     with progress() as site.progress:
-        lines = describe(result.plan, site)
+        lines, edited = describe(result.plan, site)
     for line in (f"In {site.layout.prefix}:", *(f"  {line}" for line in lines)):
         warn(f"{printable(line)}\n")
+    for path in edited:
+        warn(f"Warning: {printable(path)} was edited after it was installed. It will be replaced, and a copy kept.\n")
     if not yes:
         if not (sys.stdin and sys.stdin.isatty()):
             raise WillrunError("there is no terminal to ask on, so nothing was changed; --yes applies without asking")
@@ -77,7 +72,7 @@ def applied(result: FixReport, site: LiveEnvironment, shell: Shell | None, *, ye
             return unchanged(result)
     try:
         with progress() as site.progress:
-            return apply_fix(result, result.plan, site, shell)
+            return apply_fix(result, result.plan, site, shell, edited)
     except Interrupted as interruption:
         complain(str(interruption))
         raise click.Abort from None

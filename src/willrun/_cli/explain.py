@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from willrun._cli.flags import machine_flags, output_flags, split_flags
+from willrun._cli.flags import machine_flags, output_flags, single_option, split_flags
 from willrun._cli.output import complain
 from willrun._model.errors import WillrunError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file", required=False, metavar="[FILE|-]")
 @click.option("--here", is_flag=True, help="It failed on this machine: look at it and at the environment too.")
-@click.option("--python", metavar="EXE", help="The environment of this interpreter. Implies --here.")
+@single_option("--python", metavar="EXE", help="The environment of this interpreter. Implies --here.")
 @click.option("--cause", metavar="ID", help="Print the page about a cause, such as driver-too-old.")
 @machine_flags
 @output_flags

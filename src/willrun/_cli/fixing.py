@@ -48,12 +48,14 @@ def fix(
     Exit status: 0 if nothing needs fixing or every error has a checked fix, else 1. With --apply: 0 if none is left.
     """
     from willrun._cli import changing
+    from willrun._fix.apply import applying
     from willrun._fix.search import find_fixes
-    from willrun._report.fixing import fixes_json, write_fixes
+    from willrun._report.fixing import fixes_json, restoration_json, write_fixes, write_restoration
 
     options, output = split_flags(flags)
     if restore:
-        return changing.restore_site(targets, options)
+        output.emit(applying.restore(targets, options), write_restoration, restoration_json)
+        return 0
     site = changing.open_site(targets, options, verify=verify, apply=apply, yes=yes)
     with progress() as step:
         result = find_fixes(targets, options, step, max_downloads=max_downloads, shell=shell)

@@ -23,27 +23,39 @@ def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comma
     return apply
 
 
-root_flag = click.option("--root", metavar="DIR", help="Resolve everything inside this root, as after chroot.")
+def _only_value(_: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(set(values)) > 1:
+        given = " and ".join(map(repr, dict.fromkeys(values)))
+        raise click.UsageError(f"{flag.opts[0]} takes one value, and was given {given}. Run willrun once for each.")
+    return values[0] if values else None
+
+
+def single_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that refuses a second value, where click would drop the first."""
+    return click.option(*names, multiple=True, callback=_only_value, **settings)
+
+
+root_flag = single_option("--root", metavar="DIR", help="Resolve everything inside this root, as after chroot.")
 target_flags = _all(
     click.argument("targets", nargs=-1, metavar="[TARGET]..."),
-    click.option("--python", metavar="EXE", help="The environment of this interpreter."),
+    single_option("--python", metavar="EXE", help="The environment of this interpreter."),
     click.option(
         "--import", "imports", metavar="MODULE", multiple=True, help="Only what importing it loads. Repeatable."
     ),
 )
 requirement_flags = _all(
     click.option("--requirements", "-r", metavar="FILE", multiple=True, help="A requirements file. Repeatable."),
-    click.option("--python-version", metavar="X.Y", help="The Python to resolve requirements and locks for."),
+    single_option("--python-version", metavar="X.Y", help="The Python to resolve requirements and locks for."),
 )
 machine_flags = _all(
-    click.option("--cpu", metavar="NAME", help='Another CPU: westmere, "Celeron N5105", kvm64, x86-64-v2.'),
+    single_option("--cpu", metavar="NAME", help='Another CPU: westmere, "Celeron N5105", kvm64, x86-64-v2.'),
     click.option(
         "--gpu", metavar="NAME", multiple=True, help='Another GPU: "GTX 1080 Ti", sm_61, gfx1030, none. Repeatable.'
     ),
-    click.option("--driver", metavar="VERSION", help="Another NVIDIA driver: 535.183, none."),
-    click.option("--cuda", metavar="VERSION", help="Another CUDA toolkit: 12.4, none."),
-    click.option("--os", metavar="NAME", help="Another system: macos-10.13, windows-10, linux."),
-    click.option("--glibc", metavar="VERSION", help="Another glibc: 2.17."),
+    single_option("--driver", metavar="VERSION", help="Another NVIDIA driver: 535.183, none."),
+    single_option("--cuda", metavar="VERSION", help="Another CUDA toolkit: 12.4, none."),
+    single_option("--os", metavar="NAME", help="Another system: macos-10.13, windows-10, linux."),
+    single_option("--glibc", metavar="VERSION", help="Another glibc: 2.17."),
     click.option(
         "--machine",
         metavar="FILE",
@@ -54,7 +66,7 @@ machine_flags = _all(
 )
 project_flags = _all(
     click.option("--strict", is_flag=True, help="Fail on warnings too."),
-    click.option("--config", metavar="FILE", help="Read [tool.willrun] here, not in the nearest pyproject.toml."),
+    single_option("--config", metavar="FILE", help="Read [tool.willrun] here, not in the nearest pyproject.toml."),
     click.option("--no-config", is_flag=True, help="Ignore [tool.willrun]: its promised machines and all else."),
 )
 output_flags = _all(
@@ -62,7 +74,7 @@ output_flags = _all(
         "--format",
         type=click.Choice(["text", "json", "markdown", "html"]),
         default="text",
-        help="The default is text. markdown is for a bug report, and leaves out user names.",
+        help="The default is text. markdown is for a bug report, and leaves out user names and credentials.",
     ),
     click.option("--json", is_flag=True, help="Short for --format json."),
     click.option("--output", metavar="FILE", help="Write the report to this file."),

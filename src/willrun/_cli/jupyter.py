@@ -2,9 +2,10 @@
 
 import click
 
+from willrun._cli.flags import single_option
 from willrun._cli.output import say
 
-_python = click.option("--python", metavar="EXE", help="The environment of this interpreter. Default: as for check.")
+_python = single_option("--python", metavar="EXE", help="The environment of this interpreter. Default: as for check.")
 _prefix = click.option("--prefix", metavar="DIR", help="Use DIR/share/jupyter instead of the user's Jupyter folder.")
 
 
@@ -16,7 +17,7 @@ def jupyter() -> None:
 @jupyter.command()
 @_python
 @click.option("--name", metavar="NAME", help="The kernel's name. The default is made from the environment's.")
-@click.option("--cpu", metavar="NAME", help="Run the kernel on this CPU, under qemu-user.")
+@single_option("--cpu", metavar="NAME", help="Run the kernel on this CPU, under qemu-user.")
 @_prefix
 def install(python: str | None, name: str | None, cpu: str | None, prefix: str | None) -> int:
     """Register a supervised kernel for an environment.
@@ -45,7 +46,7 @@ def remove(python: str | None, name: str | None, prefix: str | None) -> int:
 
 
 @jupyter.command(hidden=True, context_settings={"allow_interspersed_args": False})
-@click.option("--cpu")
+@single_option("--cpu")
 @click.argument("python")
 @click.argument("connection_file")
 @click.argument("arguments", nargs=-1)

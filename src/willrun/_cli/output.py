@@ -118,7 +118,9 @@ class Output:
         if self.format == "json":
             import json
 
-            text = json.dumps(as_json(result), indent=2) + "\n"
+            from willrun._report.as_json import well_formed
+
+            text = json.dumps(well_formed(as_json(result)), indent=2) + "\n"
         elif self.format == "markdown":
             from willrun._report.markdown import as_markdown
 

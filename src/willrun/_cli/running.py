@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
-from willrun._cli.flags import output_flags, split_flags
+from willrun._cli.flags import output_flags, single_option, split_flags
+from willrun._cli.output import complain
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option("--cpu", metavar="NAME", help="Run it on this CPU, under qemu-user.")
+@single_option("--cpu", metavar="NAME", help="Run it on this CPU, under qemu-user.")
 @click.option("--no-trace", is_flag=True, help="Do not use ptrace: for set-user-id programs and debuggers.")
 @output_flags
 def run(command: tuple[str, ...], no_trace: bool, **flags: Any) -> int:
@@ -25,6 +26,8 @@ def run(command: tuple[str, ...], no_trace: bool, **flags: Any) -> int:
 
     options, output = split_flags(flags)
     outcome = run(command, options, trace=not no_trace)
+    if outcome.lost_output:
+        complain(outcome.lost_output)
     if output.path or output.format != "text" or outcome.status or outcome.crashes or outcome.report.skipped:
         from willrun._report.outcome import has_news, outcome_json, write_outcome
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from willrun._analysis.cache import cached_reports
 from willrun._commands.fix_hint import pointing_to_fix
+from willrun._commands.unfinished import with_unfinished_changes
 from willrun._machine.resolve import resolve_machine
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report, combined
@@ -41,6 +42,7 @@ def check(
         ]
     only_images = all(target.has_own_system for target in targets)
     report = combined(reports[0].machine if reports and only_images else machine, reports)
+    report = with_unfinished_changes(report, targets)
     imported = tuple(name for part in reports for name in part.imported or ()) if revise else None
     findings = report.findings if only_images else pointing_to_fix(report.findings, specs, options)
     return replace(report, findings=findings, imported=imported)

@@ -10,6 +10,7 @@ from willrun._analysis.cache import cached_reports
 from willrun._analysis.survey import Survey, Surveyor, note_skipped
 from willrun._commands.groups import of_groups, worst_first
 from willrun._commands.placement import placement
+from willrun._commands.unfinished import with_unfinished_changes
 from willrun._machine.resolve import resolve_machine
 from willrun._model.findings import Group, Report, Skipped, combined
 from willrun._model.fleet import Fleet, Node
@@ -36,7 +37,8 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
             own_systems = bool(targets) and all(target.has_own_system for target in targets)
         for kind, *parts in zip(members, *judged, strict=True):
             # An image brings its own system, and the verdict rests on that.
-            reports[kind] = combined(parts[0].machine if own_systems else known[kind][0], parts)
+            report = combined(parts[0].machine if own_systems else known[kind][0], parts)
+            reports[kind] = with_unfinished_changes(report, targets)
     groups = [Group(names=tuple(node.name for node in nodes), report=reports[kind]) for kind, nodes in kinds.items()]
     return replace(
         of_groups(worst_first(groups)),

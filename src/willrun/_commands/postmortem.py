@@ -19,7 +19,7 @@ from willrun._model.machine import Machine
 from willrun._model.options import Options
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?(?i:\.exe)?")
-_SIGKILL = 9
+_SIGKILL, _SIGPIPE = 9, 13
 
 
 def conclude(
@@ -32,6 +32,11 @@ def conclude(
     machine = resolve_machine(options, gpus=failed)
     report = Report(machine=machine, skipped=tuple(_limits(ending, deaths, emulated=options.cpu is not None)))
     outcome = Outcome(status=ending.status, report=report, traced=not ending.untraced, interrupted=ending.interrupted)
+    if ending.lost_output:
+        # The command was not told, or was told by a closed pipe. Most would have ended with 1 on the real error.
+        status = 1 if ending.status in (0, 128 + _SIGPIPE) else ending.status
+        outcome = replace(outcome, status=status, lost_output=ending.lost_output)
+        outcome = replace(outcome, report=replace(report, conclusive=False))
     if not failed:
         return outcome
     crashes, findings = _judge_deaths(deaths, stack, machine, ending, options)
@@ -40,7 +45,7 @@ def conclude(
         options = replace(options, python=_python(command, ending, options))
         findings = _joined(findings, _from_output(output, machine, options), crashes, options)
     return replace(
-        outcome, crashes=crashes, report=replace(report, findings=ranked(findings), conclusive=not ending.status)
+        outcome, crashes=crashes, report=replace(report, findings=ranked(findings), conclusive=not outcome.status)
     )
 
 

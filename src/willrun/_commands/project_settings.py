@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,7 +23,8 @@ _ACCEPT_KEYS = ("cause", "package", "file", "machine", "reason")
 _MAX_SIZE = 4 << 20
 _MAX_ROWS = 1000
 _MAX_TEXT = 4096
-_OUR_TABLE = re.compile(r"""(?m)^[ \t\[]*(?:tool[ ."']+)?willrun["' ]*[\].]""")
+_OUR_NAME = r"(?i:wil{1,3}[-_ ]?r+un+s?)"
+_OUR_TABLE = re.compile(rf"""(?m)^[ \t\[]*(?i:tools?[ ."']+)?{_OUR_NAME}["' ]*[\].]""")
 
 
 @dataclass(frozen=True)
@@ -95,21 +96,34 @@ def _load(path: str, *, named: bool) -> Table | None:
     except UnreadableError as error:
         advice = "" if named else "; --no-config skips it"
         raise WillrunError(f"cannot read {path}: {error.reason}{advice}") from None
-    if not named and "willrun" not in text:
+    if not named and not re.search(_OUR_NAME, text):
         return None
     try:
-        tools = parse_toml(text).get("tool")
+        document = parse_toml(text)
     except ValueError as error:
         # Someone else's broken project file is no reason to refuse a check.
         if named or _OUR_TABLE.search(text):
             raise WillrunError(f"{path}: not valid TOML: {error}") from None
         return None
+    if misspelled := next(_misspelled_tables(document), None):
+        raise WillrunError(f"{path}: [{misspelled}] would be ignored: did you mean [tool.willrun]?")
+    tools = document.get("tool")
     if not isinstance(tools, dict) or "willrun" not in tools:
         return None
     try:
         return _table(tools["willrun"], path)
     except WillrunError as error:
         raise WillrunError(f"{path}: [tool.willrun]: {error}") from None
+
+
+def _misspelled_tables(document: dict[str, Any]) -> Iterator[str]:
+    """The names of tables that were surely meant to be ours."""
+    for outer, tables in document.items():
+        if isinstance(tables, dict) and re.fullmatch(rf"(?i:tools?\W?)?{_OUR_NAME}", outer):
+            yield outer
+        elif isinstance(tables, dict) and outer.lower() in ("tool", "tools"):
+            names = (f"{outer}.{inner}" for inner in tables if re.fullmatch(_OUR_NAME, inner))
+            yield from (name for name in names if name != "tool.willrun")
 
 
 def _table(table: Any, path: str) -> Table:

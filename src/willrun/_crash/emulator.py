@@ -16,6 +16,7 @@ from typing import Self
 
 from willrun._binary.store import Store
 from willrun._crash import procfs
+from willrun._crash.guest_root import fill_guest_root
 from willrun._knowledge.cpus.names import qemu_model
 from willrun._model.crashes import Death
 from willrun._model.errors import WillrunError
@@ -26,7 +27,7 @@ from willrun._tree.writing import scratch_folder
 _FAULT = re.compile(rb"--- SIG(ILL|SEGV|BUS|FPE) \{si_signo=\w+, si_code=([1-9]\d*), si_addr=(0x\w+|NULL)")
 _NUMBERS = {b"ILL": 4, b"BUS": 7, b"FPE": 8, b"SEGV": 11}
 _MAX_INTERPRETERS = 4
-_GUEST_ROOTS = ("", "/etc/qemu-binfmt/{}", "/usr/gnemul/qemu-{}", "/usr/qemu-{}")
+_GUEST_ROOTS = ("/etc/qemu-binfmt/{}", "/usr/gnemul/qemu-{}", "/usr/qemu-{}")
 """Where builds of qemu look for a guest's loader. From general knowledge."""
 
 
@@ -42,18 +43,27 @@ def require_qemu(cpu: Cpu) -> str:
     return qemu
 
 
-def emulator_command(cpu: Cpu, command: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """qemu's command line and the guest's. Raises WillrunError if qemu cannot run it, and OSError if nothing can."""
+def emulator_command(
+    cpu: Cpu, command: Sequence[str], variables: Mapping[str, str], folder: str
+) -> tuple[list[str], list[str]]:
+    """qemu's command line and the guest's. Raises WillrunError if qemu cannot run it, and OSError if nothing can.
+
+    `folder` is an empty one that lasts as long as the guest.
+    """
     if sys.platform != "linux":
         require_qemu(cpu)
     guest = _resolve_interpreters(list(command), variables)
-    _require_startable(guest[0], cpu, variables)
+    fill_guest_root(folder, cpu, _foreign_root(guest[0], cpu, variables))
     # Without `check=off`, qemu warns of each feature of the model that it does not emulate, most of them a kernel's.
-    return [require_qemu(cpu), "-cpu", qemu_model(cpu) + ("" if cpu.arch == "aarch64" else ",check=off")], guest
+    model = qemu_model(cpu) + ("" if cpu.arch == "aarch64" else ",check=off")
+    return [require_qemu(cpu), "-cpu", model, "-L", folder], guest
 
 
-def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> None:
-    """Raise WillrunError if qemu would refuse the program, since that would look like the command's own failure."""
+def _foreign_root(program: str, cpu: Cpu, variables: Mapping[str, str]) -> str:
+    """The folder in which qemu would look for the guest's files first; empty if there is none.
+
+    Raises WillrunError if qemu would refuse the program, since that would look like the command's own failure.
+    """
     with closing(Store(HostTree())) as store:
         file = store.find(os.path.abspath(program))
         if file is None or file.header.format != "elf":
@@ -64,11 +74,13 @@ def _require_startable(program: str, cpu: Cpu, variables: Mapping[str, str]) -> 
             f"{program} is built for {', '.join(archs) or 'another processor'}, "
             f"so it cannot be run on {cpu.name or 'that CPU'}, which is {cpu.arch}"
         )
-    roots = (variables.get("QEMU_LD_PREFIX", ""), *(root.format(cpu.arch) for root in _GUEST_ROOTS))
-    if loader and not any(os.path.exists(root + loader) for root in roots):
+    roots = [variables.get("QEMU_LD_PREFIX", ""), *(root.format(cpu.arch) for root in _GUEST_ROOTS)]
+    root = next((root for root in roots if os.path.isdir(root) and os.path.realpath(root) != "/"), "")
+    if loader and not os.path.exists(root + loader) and not os.path.exists(loader):
         raise WillrunError(
             f"{program} needs the loader {loader}, which is not here; set QEMU_LD_PREFIX to a root that has it"
         )
+    return root
 
 
 def _resolve_interpreters(argv: list[str], variables: Mapping[str, str]) -> list[str]:

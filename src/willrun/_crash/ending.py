@@ -21,3 +21,10 @@ class Ending:
     untraced: str | None = None
     """Why the command was not traced, if it was not."""
     interrupted: bool = False
+    lost_output: str | None = None
+    """Why some of what it wrote did not reach its destination, if so."""
+
+
+def lost_output(descriptor: int, error: OSError) -> str:
+    """The reason for `Ending.lost_output`."""
+    return f"cannot write the command's standard {'output' if descriptor == 1 else 'error'}: {error.strerror}"

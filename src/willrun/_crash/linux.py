@@ -52,8 +52,10 @@ def supervise(
         tracer = signals.tracer = Tracer(root, signals.follow_stop, _traces_itself) if trace else None
     except OSError as error:
         untraced = f"this system does not allow tracing ({error.strerror})"
-    if tracer and refine:
-        tracer.refine = refine
+    if tracer:
+        # A parent stops when its child ends, so the terminal is back in order before that parent sets its own modes.
+        tracer.on_event = relay.follow_modes
+        tracer.refine = refine or tracer.refine
     relay.start()
     signals.start()
     os.write(opener, b".")
@@ -75,6 +77,7 @@ def supervise(
         programs=tuple(tracer.programs) if tracer else (),
         untraced=untraced,
         interrupted=number == signal.SIGINT and signals.keyboard,
+        lost_output=relay.lost,
     )
 
 
@@ -177,6 +180,7 @@ class _SignalForwarder:
         """Stop with the command after Ctrl-Z, so that the shell sees the job stop."""
         if self._stopping.wait(_DELIVERY_WAIT):
             self._stopping.clear()
+            self._relay.follow_modes()
             os.kill(os.getpid(), signal.SIGSTOP)
             with suppress(ProcessLookupError):
                 os.kill(self._root, signal.SIGCONT)

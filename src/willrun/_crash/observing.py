@@ -74,13 +74,15 @@ def _emulate(
     command: Sequence[str], cpu: Cpu, variables: Mapping[str, str], listener: Listener, *, trace: bool
 ) -> Ending:
     from willrun._crash.emulator import FaultLog, emulator_command
+    from willrun._tree.writing import scratch_folder
 
-    try:
-        emulator, guest = emulator_command(cpu, command, variables)
-    except OSError as error:
-        raise WillrunError(f"{error.filename}: {error.strerror}") from error
-    from willrun._crash import linux
+    with scratch_folder() as folder:
+        try:
+            emulator, guest = emulator_command(cpu, command, variables, folder)
+        except OSError as error:
+            raise WillrunError(f"{error.filename}: {error.strerror}") from error
+        from willrun._crash import linux
 
-    with FaultLog() as log:
-        refine = partial(log.refine, guest=guest[0], arch=cpu.arch or "x86_64")
-        return linux.supervise([*emulator, *log.flags, *guest], variables, listener, trace=trace, refine=refine)
+        with FaultLog() as log:
+            refine = partial(log.refine, guest=guest[0], arch=cpu.arch or "x86_64")
+            return linux.supervise([*emulator, *log.flags, *guest], variables, listener, trace=trace, refine=refine)

@@ -6,9 +6,8 @@ import signal
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
-from willrun._crash.ending import Ending, Listener
+from willrun._crash.ending import Ending, Listener, lost_output
 from willrun._model.crashes import Death
 
 _WINDOWS_FAULTS = {0xC000001D: signal.SIGILL, 0xC0000005: signal.SIGSEGV, 0xC0000409: signal.SIGABRT}
@@ -22,13 +21,18 @@ def supervise(command: Sequence[str], variables: Mapping[str, str], listener: Li
     # Windows would look beside this Python before it looks on PATH, and would not find a batch file.
     command = [shutil.which(command[0], path=variables.get("PATH")) or command[0], *command[1:]]
     process = subprocess.Popen(command, env=dict(variables), stderr=subprocess.PIPE, bufsize=0, close_fds=False)
+    lost: list[str] = []
 
     def copy() -> None:
         while process.stderr and (data := process.stderr.read(1 << 16)):
             listener(2, data)
-            with suppress(OSError):
+            try:
                 while data:
                     data = data[os.write(2, data) :]
+            except ConnectionError:
+                pass
+            except OSError as error:
+                lost[:] = [lost_output(2, error)]
 
     copier = threading.Thread(target=copy, daemon=True)
     copier.start()
@@ -47,4 +51,5 @@ def supervise(command: Sequence[str], variables: Mapping[str, str], listener: Li
         status=128 - status if status < 0 else status,
         deaths=(Death(signal=number),) if number and fatal else (),
         untraced="this system has no ptrace",
+        lost_output=next(iter(lost), None),
     )

@@ -6,8 +6,10 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import timedelta
 from email.message import Message
 from email.parser import HeaderParser
+from email.utils import parsedate_to_datetime
 
 from packaging.version import Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
@@ -27,10 +29,18 @@ from willrun._tree.archive import ZipTree
 Progress = Callable[[str], None]
 _MAX_WHOLE_DOWNLOAD = 1 << 20
 """Up to this size, one download costs less than reading a wheel in pieces."""
+_SETTLED = timedelta(seconds=2)
 
 
-def _key(wheel: Wheel) -> str:
-    return wheel.sha256 or hashlib.sha256(wheel.url.encode()).hexdigest()
+def _edition(headers: Mapping[str, str]) -> str:
+    """What tells this content of an address from its others. It is random if the server says too little for that."""
+    with suppress(KeyError, ValueError, TypeError):
+        # Many servers make the tag from the time too, and a file can be written twice within the second.
+        if parsedate_to_datetime(headers["Date"]) - parsedate_to_datetime(headers["Last-Modified"]) < _SETTLED:
+            return os.urandom(16).hex()
+    if "ETag" not in headers and not ("Date" in headers and "Last-Modified" in headers):
+        return os.urandom(16).hex()
+    return " ".join(headers.get(name, "") for name in ("ETag", "Last-Modified", "Content-Length"))
 
 
 class Index:
@@ -43,6 +53,7 @@ class Index:
         self._releases: dict[str, list[Release]] = {}
         self._flat: dict[str, list[Link]] = {}
         self._headers: dict[Wheel, Message] = {}
+        self._editions: dict[str, str] = {}
         self._locks: dict[str, threading.Lock] = {}
 
     @classmethod
@@ -60,6 +71,17 @@ class Index:
 
     def _lock(self, key: str) -> threading.Lock:
         return self._locks.setdefault(key, threading.Lock())
+
+    def _key(self, wheel: Wheel) -> str:
+        """The wheel's place in the cache. Without a hash, the server is asked once what the address holds now."""
+        if wheel.sha256:
+            return wheel.sha256
+        with self._lock(wheel.url):
+            if wheel.url not in self._editions:
+                with self._network.get(wheel.url, {"Accept-Encoding": "identity"}) as response:
+                    is_reusable = self.settings.reuse_unhashed and response.status_code == 200
+                    self._editions[wheel.url] = _edition(response.headers if is_reusable else {})
+        return hashlib.sha256(f"{wheel.url} {self._editions[wheel.url]}".encode()).hexdigest()
 
     def releases(self, name: str) -> list[Release]:
         """Newest first, with yanked ones and pre-releases. Empty if no index has the project."""
@@ -108,13 +130,13 @@ class Index:
         if wheel not in self._headers:
             keep = wheel.sha256 is not None and wheel.path is None
             data = None
-            if keep and (cached := self._cache.find(_key(wheel), "METADATA")):
+            if keep and (cached := self._cache.find(self._key(wheel), "METADATA")):
                 with suppress(OSError):
                     data = cached.read_bytes()
             if not data:
                 data = (self._served_metadata(wheel) or self._packed_metadata(wheel)).partition(b"\n\n")[0]
                 if keep:
-                    with suppress(OSError), self._cache.writing(_key(wheel), "METADATA") as file:
+                    with suppress(OSError), self._cache.writing(self._key(wheel), "METADATA") as file:
                         file.write(data)
             self._headers[wheel] = HeaderParser().parsestr(data.decode("utf-8", "replace"))
         return self._headers[wheel]
@@ -144,7 +166,7 @@ class Index:
         """The wheel's path, if `fetch` would download nothing."""
         if wheel.path is not None:
             return wheel.path
-        path = self._cache.find(_key(wheel), wheel.filename)
+        path = self._cache.find(self._key(wheel), wheel.filename)
         with suppress(OSError):
             if path and wheel.size in (None, path.stat().st_size) and _ends_like_zip(str(path)):
                 return str(path)
@@ -165,18 +187,18 @@ class Index:
                 if wheel.sha256:
                     _verify(wheel, sha256_of(wheel.path))
                 return wheel.path
-            with self._lock(_key(wheel)):
+            with self._lock(self._key(wheel)):
                 if path := self.cached(wheel):
                     return path
                 self._download(wheel, progress)
         except OSError as error:
             raise IndexProblem(f"{wheel.filename} could not be read or saved: {error.strerror}") from None
         self._cache.trim()
-        return str(self._cache.find(_key(wheel), wheel.filename))
+        return str(self._cache.find(self._key(wheel), wheel.filename))
 
     def _download(self, wheel: Wheel, progress: Progress) -> None:
         with (
-            self._cache.writing(_key(wheel), wheel.filename) as file,
+            self._cache.writing(self._key(wheel), wheel.filename) as file,
             self._network.get(wheel.url, {"Accept-Encoding": "identity"}) as response,
         ):
             if response.status_code != 200:

@@ -1,17 +1,7 @@
 """What can go wrong with an index, in words that hold no credentials."""
 
-import re
-
+from willrun._model.credentials import redact
 from willrun._model.errors import WillrunError
-
-_USER = re.compile(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@")
-"""After a colon even a slash may be part of the password. Without one, `host/repository@tag` names no user."""
-_QUERY = re.compile(r"(://[^\s?]*)\?\S*[^\s:,;)]")
-
-
-def redact(text: str) -> str:
-    """Take the user, password and query out of every address in a text."""
-    return _QUERY.sub(r"\1", _USER.sub("", text))
 
 
 class IndexProblem(WillrunError):

@@ -39,6 +39,8 @@ class Settings:
     trusted_hosts: tuple[str, ...] = ()
     timeout: float = 30
     retries: int = 2
+    reuse_unhashed: bool = True
+    """Whether a download without a hash may be used again, if its server says that it has not changed."""
     variables: Mapping[str, str] = field(default_factory=dict)
 
 

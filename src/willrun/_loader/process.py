@@ -117,6 +117,8 @@ class Process(LinkMap):
         if is_driver_library(name) and driver and driver.state in ("working", "hung"):
             # A machine that was named has its driver's libraries, and a container is given its host's.
             return self._assume(name, requester)
+        if search.in_named_toolkit(name):
+            return self._assume(name, requester)
         if search.described:
             libraries = search.described_libraries
             part_of_libc = is_loader or (not search.musl and GLIBC_PARTS.fullmatch(name))

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cpus.names import level_of
+from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
 from willrun._loader import ldcache
 from willrun._loader.platform import GLIBC_PARTS, Platform, is_system_path
 from willrun._model.errors import UnreadableError
@@ -17,6 +18,7 @@ from willrun._model.usage import FileRef
 from willrun._model.versions import numbers
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
+_TOOLKIT_FOLDER = re.compile(r"(?i)/cuda[\d.-]*/")
 _FIRST_WITH_HWCAPS = (2, 33)
 # What manylinux lets a wheel expect besides glibc, less the desktop libraries that servers and containers lack.
 _ALWAYS_INSTALLED = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libatomic.so.1", "libnsl.so.1", "libexpat.so.1")
@@ -58,14 +60,16 @@ class Search:
         cwd: str = "/",
         described: bool = False,
         whole: bool = False,
+        named_toolkit: bool = False,
     ) -> None:
         """`described` says that the system's libraries are those of `machine`, not those in the tree.
 
         `whole` says that the tree is all there will be, as in an image, even if it has no C library.
+        `named_toolkit` says that the CUDA toolkit is the one of `machine`, whatever the tree has.
         """
         self.platform, self.machine, self.variables, self.ref = platform, machine, variables, ref
         self.store, self.tree = platform.store, platform.store.tree
-        self._cwd, self._whole = cwd, whole
+        self._cwd, self._whole, self._named_toolkit = cwd, whole, named_toolkit
         self.chose_by_cpu = self.wanted_driver = False
         self.has_own_files = not described and Platform(platform.store, platform.arch).present
         self.described = described or not platform.present
@@ -98,6 +102,20 @@ class Search:
     def is_replaced(self, ref: FileRef) -> bool:
         """Whether the system in question would have its own build of a file, since it has another glibc."""
         return self.replaced_glibc and ref.package is None and is_system_path(ref.path)
+
+    def is_other_toolkit(self, path: str) -> bool:
+        """Whether a file is part of a CUDA toolkit that the machine in question does not have."""
+        if not self._named_toolkit or not toolkit_part(name := posixpath.basename(path)):
+            return False
+        if self.ref(path).package or not (is_system_path(path) or _TOOLKIT_FOLDER.search(path)):
+            return False
+        return not self.machine.toolkits or bool(cuda_release_of(name) and not self.in_named_toolkit(name))
+
+    def in_named_toolkit(self, name: str) -> bool:
+        """Whether a library's name shows that it comes with the toolkit that was named."""
+        release = numbers(cuda_release_of(name) or "") if self._named_toolkit else ()
+        versions = (numbers(toolkit.version) for toolkit in self.machine.toolkits or ())
+        return bool(release) and any(version[: len(release)] == release for version in versions)
 
     def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
         """The fault for a file that could not be read."""
@@ -186,7 +204,7 @@ class Search:
             paths = [f"{look.folder}/glibc-hwcaps/{level}/{name}" for level in levels]
             if name in listing or not listing:
                 paths.append(posixpath.join(look.folder, name))
-        return [path for path in paths if self.tree.stat(path) is not None]
+        return [path for path in paths if self.tree.stat(path) is not None and not self.is_other_toolkit(path)]
 
     def _suits_cpu(self, path: str) -> bool:
         _, special, rest = path.partition("/glibc-hwcaps/")

@@ -6,15 +6,16 @@ and a new field is not saved by accident.
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from willrun._knowledge.cpus.features import feature_named
 from willrun._model.documents import parse_json
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.gpu import Capability, Driver, DriverState, Gpu, Toolkit
-from willrun._model.machine import Cpu, Machine, System
+from willrun._model.machine import Cpu, Machine, System, arch_named
 from willrun._model.versions import dotted
 from willrun._tree.inputs import STANDARD_INPUT, read_input
 
@@ -25,6 +26,11 @@ _MAX_ITEMS = 1024
 """GPUs or toolkits of one machine."""
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 """Characters that break a line, control a terminal, reverse the text or cannot be encoded."""
+_SYSTEMS = {"darwin": "macos", "osx": "macos", "mac": "macos", "win32": "windows", "win": "windows"}
+_KNOWN_ARCH = re.compile(
+    r"x86|x86_64|aarch64|(?:arm|ppc|powerpc|s390|riscv|loong|mips|sparc|ia64|alpha|parisc|m68k)\w*"
+)
+"""What `uname -m` may print."""
 
 
 class _Codec(NamedTuple):
@@ -54,6 +60,42 @@ def _load_names(value: object, place: str, load: Callable[[object, str], str] = 
     if not isinstance(value, list):
         raise WillrunError(f"{place} must be a list of names")
     return frozenset(load(item, f"each item of {place}") for item in value)
+
+
+def _load_arch(value: object, place: str) -> str:
+    arch = arch_named(_load_word(value, place))
+    if not _KNOWN_ARCH.fullmatch(arch):
+        raise WillrunError(f"{place} is {arch!r}, which is no architecture: write one such as x86_64 or aarch64")
+    return arch
+
+
+def _spelled(*names: str, **others: str) -> _Codec:
+    """One of these names, in any case or in another of its usual spellings."""
+
+    def load(value: object, place: str) -> object:
+        word = _load_word(value, place)
+        return _one_of(*names).load(others.get(word, word), place)
+
+    return _Codec(str, load)
+
+
+def _cpu(**fields: Any) -> Cpu:
+    """A CPU whose x86 features may be spelled as Linux, GCC or macOS do it."""
+    cpu = Cpu(**fields)
+    if cpu.arch not in ("x86_64", "x86", None):
+        return cpu
+    features = cpu.features and frozenset(feature_named(name) or name for name in cpu.features)
+    return replace(cpu, features=features, unsure=frozenset(feature_named(name) or name for name in cpu.unsure))
+
+
+def _refuse_misspelled(keys: Iterable[str], known: Collection[str], place: str) -> None:
+    """A key that is nothing like ours may come from a later version. One that nearly is was meant to be read."""
+    for key in keys:
+        if key not in known:
+            from difflib import get_close_matches
+
+            if close := get_close_matches(key[:100].lower(), known, 1, cutoff=0.8):
+                raise WillrunError(f"{place or 'the profile'} has no key {key!r}: did you mean {close[0]!r}?")
 
 
 def _load_libraries(value: object, place: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
@@ -115,6 +157,7 @@ def _record(build: Callable[..., object], required: tuple[str, ...] = (), /, **f
     def load(data: object, place: str) -> object:
         if not isinstance(data, dict):
             raise WillrunError(f"{place} must be an object")
+        _refuse_misspelled(data, fields, place)
         for key in required:
             if data.get(key) is None:
                 raise WillrunError(f"{place}.{key} must be given")
@@ -128,21 +171,37 @@ _TEXT = _Codec(str, load_text)
 _WORD = _Codec(str, _load_word)
 _FLAG = _Codec(bool, _load_flag)
 _VERSION = _Codec(str, _load_version)
+_ARCH = _Codec(str, _load_arch)
+_LIBC = _spelled("glibc", "musl", gnu="glibc")
+_OS = _Codec(str, lambda value, place: _SYSTEMS.get(word := _load_word(value, place), word))
 _NAMES = _Codec(sorted, _load_names)
 _LIBRARIES = _Codec(lambda libraries: {name: list(versions) for name, versions in libraries}, _load_libraries)
 
 # A new section is one line here. Older versions ignore it, so it needs no new schema number.
 _SECTIONS = {
     "cpu": _record(
-        Cpu, arch=_WORD, name=_TEXT, generation=_TEXT, march=_TEXT, hypervisor=_TEXT, features=_NAMES, unsure=_NAMES
+        _cpu,
+        arch=_Codec(str, _load_arch),
+        name=_TEXT,
+        generation=_TEXT,
+        march=_TEXT,
+        hypervisor=_TEXT,
+        features=_NAMES,
+        unsure=_NAMES,
     ),
     "system": _record(
-        System, os=_WORD, distribution=_TEXT, version=_TEXT, libc=_WORD, libc_version=_TEXT, libraries=_LIBRARIES
+        System,
+        os=_OS,
+        distribution=_TEXT,
+        version=_TEXT,
+        libc=_LIBC,
+        libc_version=_TEXT,
+        libraries=_LIBRARIES,
     ),
     "gpus": _list_of(
         _record(
             Gpu,
-            vendor=_one_of("nvidia", "amd"),
+            vendor=_spelled("nvidia", "amd"),
             name=_TEXT,
             capabilities=_list_of(_Codec(dotted, _load_capability)),
             gfx=_WORD,

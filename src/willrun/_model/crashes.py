@@ -69,6 +69,8 @@ class Outcome:
     traced: bool = False
     interrupted: bool = False
     """Whether Ctrl-C at the terminal ended it."""
+    lost_output: str | None = None
+    """Why some of its output could not be written, if so. The status is then not 0."""
 
 
 def signal_name(number: int) -> str:

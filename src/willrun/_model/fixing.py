@@ -50,3 +50,14 @@ class FixReport:
     def solved(self) -> bool:
         """Whether nothing needs fixing, or every error has a fix that was checked. "Could not tell" is neither."""
         return not self.unsolved and self.report.verdict != "unknown"
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """What `fix --restore` did."""
+
+    prefix: str
+    restored: bool
+    """False if there was no backup."""
+    taken_out: str | None = None
+    """The folder with what had been added or replaced since the backup, if anything was."""

@@ -4,6 +4,12 @@ from dataclasses import dataclass, field
 
 from willrun._model.gpu import Driver, Gpu, Toolkit
 
+_ARCH_SPELLINGS = {
+    **dict.fromkeys(("amd64", "x64"), "x86_64"),
+    **dict.fromkeys(("arm64", "arm64/v8", "armv8"), "aarch64"),
+    **dict.fromkeys(("386", "i386", "i486", "i586", "i686"), "x86"),
+}
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -64,3 +70,9 @@ class Machine:
 def runs_on(program: str, cpu: str) -> bool:
     """Whether a processor of one architecture runs programs for another."""
     return program == cpu or (program, cpu) in (("x86", "x86_64"), ("arm", "aarch64"))
+
+
+def arch_named(spelling: str) -> str:
+    """willrun's name for an architecture that a system, Docker or a person spells otherwise."""
+    name = spelling.lower().replace("-", "_").removeprefix("linux/")
+    return _ARCH_SPELLINGS.get(name, name)

@@ -3,6 +3,7 @@
 Fields are spelled out, so that a change to an internal type cannot change a format.
 """
 
+import re
 from typing import Any
 
 from willrun._machine.profile import to_profile
@@ -14,6 +15,20 @@ from willrun._report.evidence import evidence_lines
 from willrun._report.placement import placement_text
 
 SCHEMA = 1
+_NO_BYTE = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
+"""The surrogates that do not stand for a byte of a file name."""
+
+
+def well_formed(value: Any) -> Any:
+    """A JSON value without lone surrogates, which strict parsers reject. A name that is not UTF-8 shows its bytes."""
+    if isinstance(value, str):
+        if value.isascii():
+            return value
+        raw = _NO_BYTE.sub("\N{REPLACEMENT CHARACTER}", value).encode(errors="surrogateescape")
+        return raw.decode(errors="backslashreplace")
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return list(map(well_formed, value)) if isinstance(value, list | tuple) else value
 
 
 def report_json(report: Report) -> dict[str, Any]:

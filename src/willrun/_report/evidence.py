@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from willrun._model.credentials import hide_credentials
 from willrun._model.findings import Finding
 from willrun._rules.wording import counted, listing
 
@@ -50,6 +51,7 @@ def _quoted_lines(quotes: Sequence["Quote"]) -> list[str]:
 
 
 def _excerpt(line: str, match: str) -> str:
+    line = hide_credentials(line)  # Once it is cut, a password may no longer look like one.
     if len(line) <= _MAX_QUOTE_LENGTH:
         return line
     start = max(line.find(match[:40]) - _LEAD, 0)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from willrun._model.findings import Finding, Fix
-from willrun._model.fixing import FixReport
-from willrun._report.as_json import fix_json, report_json
+from willrun._model.fixing import FixReport, Restoration
+from willrun._report.as_json import SCHEMA, fix_json, report_json
 from willrun._report.commands import command_of
 from willrun._report.evidence import evidence_lines
 from willrun._report.findings import write_report, write_skipped
@@ -87,3 +87,17 @@ def fixes_json(result: FixReport) -> dict[str, Any]:
         "outcome": _outcome(result),
         "applied": result.applied,
     }
+
+
+def write_restoration(page: Page, result: Restoration, *, verbose: bool) -> None:
+    """The answer of `fix --restore` as text."""
+    page.line(
+        "The environment is back as it was." if result.restored else f"There is nothing to restore in {result.prefix}."
+    )
+    if result.taken_out:
+        page.line(f"What had been added or replaced since is in {result.taken_out}.")
+
+
+def restoration_json(result: Restoration) -> dict[str, Any]:
+    """The JSON of `fix --restore`."""
+    return {"schema": SCHEMA, "environment": result.prefix, "restored": result.restored, "taken_out": result.taken_out}

@@ -31,11 +31,11 @@ def _features(names: Iterable[str], arch: str | None) -> str:
 
 def write_needs(page: Page, needs: Needs, *, verbose: bool) -> None:
     """What each package, or each of its files, asks of a machine."""
-    packages: dict[str | None, list[BinaryNeeds]] = {}
+    packages: dict[tuple[str | None, str | None], list[BinaryNeeds]] = {}
     for binary in needs.binaries:
-        packages.setdefault(binary.package, []).append(binary)
-    for package, binaries in packages.items():
-        name = f"{package} {binaries[0].version or ''}".strip()
+        packages.setdefault((binary.package, binary.version), []).append(binary)
+    for (package, version), binaries in packages.items():
+        name = f"{package} {version or ''}".strip()
         if package is None or verbose or len(binaries) <= _FILES_LISTED:
             for binary in binaries:
                 _write_group(page, f"{binary.file} ({name})" if package else binary.file, [binary])

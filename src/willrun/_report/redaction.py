@@ -1,10 +1,12 @@
-"""Takes home folders and user names out of text that is meant for the public."""
+"""Takes credentials, home folders and user names out of text that is meant for the public."""
 
 import getpass
 import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
+
+from willrun._model.credentials import hide_credentials
 
 _LETTER = r"""[^\s/\\:;,'"`<>|*?()\[\]]"""
 _NAME = rf"{_LETTER}+(?:'{_LETTER}+(?=[/\\]))?(?<!\.)"
@@ -25,7 +27,7 @@ _MIN_WORD = 5
 
 
 class Redactor:
-    """Replaces home folders with `~`, and user names with `USER`."""
+    """Hides credentials, and replaces home folders with `~`, and user names with `USER`."""
 
     def __init__(self, everything: str, keep: Collection[str] = ()) -> None:
         """Names that `everything` has in a home folder go wherever they stand, except for the words in `keep`."""
@@ -42,7 +44,7 @@ class Redactor:
         self._names = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
     def __call__(self, text: str) -> str:
-        return self._names.sub("USER", _HOMES.sub(_without_name, self._home.sub("~", text)))
+        return self._names.sub("USER", _HOMES.sub(_without_name, self._home.sub("~", hide_credentials(text))))
 
 
 def _without_name(found: re.Match[str]) -> str:

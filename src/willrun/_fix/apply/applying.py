@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from willrun._fix.apply.backup import Backup, restore_command, unfinished
+from willrun._fix.apply.backup import Backup
 from willrun._fix.apply.environment import LiveEnvironment
+from willrun._fix.apply.footprint import Footprint
 from willrun._fix.apply.stopping import stopping_once
 from willrun._fix.installers import wheels
 from willrun._fix.installers.conda import Conda
@@ -15,28 +16,23 @@ from willrun._fix.installers.secrets import hide_secrets
 from willrun._fix.search.evaluator import key_of
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Fix
-from willrun._model.fixing import FixReport, new_doubts
+from willrun._model.fixing import FixReport, Restoration, new_doubts
 from willrun._model.options import Options
 from willrun._model.steps import Plan, SetVariable, Shell, with_changes
 from willrun._rules.judging import judge_specs
-from willrun._rules.wording import counted
+from willrun._rules.wording import counted, listing
+from willrun._target.environment.unfinished import left_unfinished, unfinished
 from willrun._target.system import is_below
 from willrun._tree.writing import scratch_folder
 from willrun._verify.trials import require_runnable
 
 _SYSTEM_PREFIXES = ("/", "/usr")
 _SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk", "debian")
+_MAX_NAMED = 5
 
 
 class Interrupted(Exception):
     """The user stopped the change, and it was undone."""
-
-
-def left_unfinished(prefix: str | None) -> str | None:
-    """What to tell the user if an earlier `--apply` was killed."""
-    if prefix and (folder := unfinished(prefix := os.path.realpath(prefix))):
-        return f"an --apply did not finish; `{restore_command(prefix)}` puts back the former state from {folder}"
-    return None
 
 
 def require_changeable(site: LiveEnvironment) -> None:
@@ -51,19 +47,17 @@ def require_changeable(site: LiveEnvironment) -> None:
             raise WillrunError(f"--apply cannot write to {folder}")
 
 
-def restore(specs: Sequence[str], options: Options) -> str:
-    """Undo an `--apply` that was killed, and say how that went."""
+def restore(specs: Sequence[str], options: Options) -> Restoration:
+    """Undo an `--apply` that was killed."""
     # The change may have got as far as removing the interpreter, so a folder with a backup is not opened as a target.
     named = [os.path.realpath(spec) for spec in specs if unfinished(spec)] if options.root is None else []
     prefix = named[0] if named else LiveEnvironment(specs, options, lambda _: None).layout.prefix
     if not unfinished(prefix):
-        return f"There is nothing to restore in {prefix}."
+        return Restoration(prefix, restored=False)
     with Backup(prefix) as backup, stopping_once() as disarm:
         disarm()
-        backup.restore(keep_newer=True)
-    if backup.taken_out is None:
-        return "The environment is back as it was."
-    return f"The environment is back as it was. What had been added or replaced since is in {backup.taken_out}."
+        backup.restore()
+    return Restoration(prefix, restored=True, taken_out=backup.taken_out)
 
 
 def unchanged(result: FixReport, sentence: str = "Nothing was changed.") -> FixReport:
@@ -92,23 +86,32 @@ def _left_to_shell(start: str, plan: Plan, shell: Shell) -> Fix | None:
     return Fix(f"{start}, which only your shell can make", steps, dialect=shell) if steps else None
 
 
-def describe(plan: Plan, site: LiveEnvironment) -> list[str]:
-    """The plan, a line for each package."""
+def describe(plan: Plan, site: LiveEnvironment) -> tuple[list[str], list[str]]:
+    """The plan, a line for each package, and the files edited by hand that it would replace."""
     if plan.borrowed:
-        return [f"+ {plan.install[0]}, in opt/", *(f"+ lib/{name}" for name in plan.borrowed)]
+        return [f"+ {plan.install[0]}, in opt/", *(f"+ lib/{name}" for name in plan.borrowed)], []
     if plan.conda:
         site.progress("the solver's answer")
         solution = Conda(site.layout).solve(plan)
         changes = [*(("-", record) for record in solution.unlink), *(("+", record) for record in solution.link)]
         changes.sort(key=lambda change: change[1]["name"])
-        return [f"{sign} {record['name']} {record['version']}" for sign, record in changes]
-    removed = [f"- {package.name}=={package.version}" for package in site.replaced(plan)]
-    return [*removed, *(f"+ {pin}" for pin in plan.install)]
+        lines = [f"{sign} {record['name']} {record['version']}" for sign, record in changes]
+        replaced = list(filter(None, (site.context.package(record["name"]) for record in solution.unlink)))
+    else:
+        replaced = site.replaced(plan)
+        lines = [*(f"- {package.name}=={package.version}" for package in replaced), *(f"+ {p}" for p in plan.install)]
+    site.progress("the files to replace, for changes made by hand")
+    return lines, site.edited_files(replaced)
 
 
-def apply_fix(result: FixReport, plan: Plan, site: LiveEnvironment, shell: Shell) -> FixReport:
-    """Carry out a plan, or undo it. Raises Interrupted after undoing, and InstallError if even undoing fails."""
-    layout, started = site.layout, False
+def apply_fix(
+    result: FixReport, plan: Plan, site: LiveEnvironment, shell: Shell, edited: Sequence[str] = ()
+) -> FixReport:
+    """Carry out a plan, or undo it. Raises Interrupted after undoing, and InstallError if even undoing fails.
+
+    A copy of each `edited` file is kept.
+    """
+    layout, started = site.layout, None
     with (
         Backup(layout.prefix) as backup,
         stopping_once() as disarm,
@@ -118,39 +121,62 @@ def apply_fix(result: FixReport, plan: Plan, site: LiveEnvironment, shell: Shell
         try:
             try:
                 files = site.wheels(plan, folder)
+                footprint = Footprint(layout, files)
                 site.progress("the environment, to back it up")
-                _back_up(backup, plan, site, files)
-                started = True
-                if plan.conda:
-                    Conda(layout).carry_out(plan)
-                else:
-                    wheels.install(layout, files, plan.uninstall)
+                _back_up(backup, plan, site, footprint.written)
+                started = footprint
+                _install(plan, site, files, footprint)
                 sentences = _check_again(result, plan, site)
             finally:
                 disarm()
+            backup.keep(edited)
         except BaseException as problem:
             if started:
-                backup.restore()
+                backup.restore(started)
             backup.discard()
-            state = "The environment is back as it was" if started else "Nothing was changed"
+            state = _restored_state(backup, layout.prefix) if started else "Nothing was changed."
             if isinstance(problem, KeyboardInterrupt):
-                raise Interrupted(f"Stopped. {state}.") from None
+                raise Interrupted(f"Stopped. {state}") from None
             if not isinstance(problem, WillrunError | OSError):
                 raise
             why = hide_secrets(str(problem), layout.variables).rstrip(".")
-            return unchanged(result, f"The fix failed: {why}. {state}.")
+            return unchanged(result, f"The fix failed: {why}. {state}")
         backup.discard()
+    if backup.taken_out:
+        sentences.append(f"Your version of {_names(edited, layout.prefix)} is kept in {backup.taken_out}.")
     left = _left_to_shell("It also needs this setting", plan, shell)
     return replace(result, applied=True, outcome=(*result.outcome, *sentences), left_to_shell=left)
 
 
-def _back_up(backup: Backup, plan: Plan, site: LiveEnvironment, files: Sequence[str]) -> None:
+def _install(plan: Plan, site: LiveEnvironment, files: Sequence[str], footprint: Footprint) -> None:
+    try:
+        if plan.conda:
+            Conda(site.layout).carry_out(plan)
+        else:
+            wheels.install(site.layout, files, plan.uninstall)
+    finally:
+        footprint.finish()
+
+
+def _names(paths: Sequence[str], prefix: str) -> str:
+    return listing([path.removeprefix(f"{prefix}/") for path in paths], limit=_MAX_NAMED)
+
+
+def _restored_state(backup: Backup, prefix: str) -> str:
+    state = "The environment is back as it was"
+    if backup.left_edited:
+        state += f", except for what was edited meanwhile: {_names(backup.left_edited, prefix)}"
+    if backup.moved:
+        state += f". What was saved or installed meanwhile is in {backup.taken_out}: {_names(backup.moved, prefix)}"
+    return f"{state}."
+
+
+def _back_up(backup: Backup, plan: Plan, site: LiveEnvironment, written: set[str]) -> None:
     """All that the installer might change, not only what it should."""
     layout = site.layout
     if plan.conda:
         backup.take([os.path.join(layout.prefix, name) for name in layout.parts()], others=layout.others())
         return
-    written = {path for file in files for path in layout.destinations(file)}
     # In a venv, installers leave what is installed behind it.
     homes = {p: os.path.realpath(os.path.dirname(p.metadata)) for p in site.replaced(plan) if p.metadata}
     homes = {p: home for p, home in homes.items() if not layout.is_virtual or is_below(home, layout.prefix)}

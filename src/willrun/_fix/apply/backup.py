@@ -6,17 +6,18 @@ without one guards nothing.
 
 import json
 import os
-import shlex
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from willrun._fix.apply.footprint import Footprint
 from willrun._fix.installers.cloning import clone, is_edited_in_place, remove, walk
-from willrun._fix.installers.layout import BACKUP, TAKEN_OUT, outermost
+from willrun._fix.installers.layout import TAKEN_OUT, outermost
 from willrun._fix.installers.programs import InstallError
+from willrun._target.environment.unfinished import BACKUP, MANIFEST, restore_command
 from willrun._target.system import is_below
 from willrun._tree.writing import replacing
 
@@ -32,17 +33,6 @@ class _Entry(NamedTuple):
     link: str | None
 
 
-def unfinished(prefix: str) -> str | None:
-    """The folder of a backup whose change neither ended well nor was undone."""
-    folder = os.path.join(prefix, BACKUP)
-    return folder if os.path.isfile(os.path.join(folder, "manifest.json")) else None
-
-
-def restore_command(prefix: str) -> str:
-    """The command that undoes an unfinished change."""
-    return shlex.join(["willrun", "fix", "--restore", prefix])
-
-
 def _first_absent(path: str) -> str:
     """An installer makes the missing folders above a new file, and they have to go with it."""
     while not os.path.lexists(parent := os.path.dirname(path)):
@@ -56,9 +46,14 @@ class Backup:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self.folder = os.path.join(prefix, BACKUP)
-        self._manifest = os.path.join(self.folder, "manifest.json")
+        self._manifest = os.path.join(self.folder, MANIFEST)
         self.taken_out: str | None = None
-        """The folder to which `restore` moved files, if it did."""
+        """The folder to which files were moved, if any were."""
+        self.moved: list[str] = []
+        """The paths from which they came."""
+        self.left_edited: list[str] = []
+        """The files that were edited in place meanwhile. The backup's links changed with them, so they stay."""
+        self._numbers: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         import fcntl
@@ -101,6 +96,7 @@ class Backup:
                     clone(path, self._kept(len(entries)), copy=edited or path in overwritten)
                 link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else None
                 entries.append(_Entry(path, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino, link))
+            self._numbers = {entry.path: number for number, entry in enumerate(entries)}
             manifest = {"prefix": self._prefix, "roots": tops, "others": others, "entries": entries}
             with replacing(self._manifest) as file:
                 file.write(json.dumps(manifest).encode())
@@ -113,12 +109,17 @@ class Backup:
         with suppress(FileNotFoundError):
             os.unlink(self._manifest)
 
-    def restore(self, *, keep_newer: bool = False) -> None:
+    def keep(self, paths: Iterable[str]) -> None:
+        """Save the former content of these files in `taken_out`, where it outlasts the backup."""
+        for path in paths:
+            if path in self._numbers:
+                clone(self._kept(self._numbers[path]), self._place_aside(path), copy=True)
+
+    def restore(self, own: Footprint | None = None) -> None:
         """Put everything back, then drop the backup. It can be repeated, since it takes nothing out of the backup.
 
-        With `keep_newer`, what is in the way is moved aside and not deleted: some of it may be the user's later work.
+        What is in the way may be the user's later work, so it is moved aside. Only the files in `own` are deleted.
         """
-        clear = self._move_aside if keep_newer else remove
         try:
             with open(self._manifest, encoding="ascii") as file:
                 manifest = json.load(file)
@@ -128,7 +129,7 @@ class Backup:
             if manifest["others"] is not None:
                 names = set(os.listdir(self._prefix)) - {BACKUP, TAKEN_OUT, *manifest["others"]}
                 roots = outermost([*roots, *(os.path.join(self._prefix, name) for name in names)])
-            problems = self._undo(roots, entries, clear)
+            problems = self._undo(roots, entries, own)
         except (OSError, ValueError, KeyError, TypeError) as error:
             problems = [str(error)]
         if problems:
@@ -142,39 +143,45 @@ class Backup:
     def _kept(self, number: int) -> str:
         return os.path.join(self.folder, "files", str(number))
 
-    def _move_aside(self, path: str) -> None:
-        if not os.path.lexists(path):
-            return
+    def _place_aside(self, path: str) -> str:
         if self.taken_out is None:
             os.makedirs(home := os.path.join(self._prefix, TAKEN_OUT), exist_ok=True)
             self.taken_out = tempfile.mkdtemp(prefix="", dir=home)
         aside = os.path.join(self.taken_out, path.removeprefix(self._prefix + "/").lstrip("/"))
         os.makedirs(os.path.dirname(aside), exist_ok=True)
-        shutil.move(path, aside)
+        return aside
 
-    def _undo(self, roots: list[str], entries: list[_Entry], clear: Callable[[str], None]) -> list[str]:
+    def _clear(self, top: str, own: Footprint | None) -> None:
+        """Take a file or a folder out of the environment."""
+        for path, status in list(walk(top)):
+            if not stat.S_ISDIR(status.st_mode) and (own is None or path not in own):
+                shutil.move(path, self._place_aside(path))
+                self.moved.append(path)
+        remove(top)
+
+    def _undo(self, roots: list[str], entries: list[_Entry], own: Footprint | None) -> list[str]:
         """Removing comes first, which makes room on a full disk. One bad file does not stop the rest."""
         problems = []
         kinds = {entry.path: stat.S_IFMT(entry.mode) for entry in entries}
         for path, status in [found for root in roots for found in walk(root)]:
             try:
                 if kinds.get(path) != stat.S_IFMT(status.st_mode):
-                    clear(path)
+                    self._clear(path, own)
             except OSError as error:
                 problems.append(f"{path}: {error.strerror}")
         for number, entry in enumerate(entries):
             try:
-                self._put_back(entry, self._kept(number), clear)
+                self._put_back(entry, self._kept(number), own)
             except OSError as error:
                 problems.append(f"{entry.path}: {error.strerror or error}")
         return problems
 
-    def _put_back(self, entry: _Entry, kept: str, clear: Callable[[str], None]) -> None:
+    def _put_back(self, entry: _Entry, kept: str, own: Footprint | None) -> None:
         path = entry.path
         now = os.lstat(path) if os.path.lexists(path) else None
         if entry.link is not None:
             if now is None or os.readlink(path) != entry.link:
-                clear(path)
+                self._clear(path, own)
                 os.symlink(entry.link, path)
             return
         if stat.S_ISDIR(entry.mode):
@@ -184,8 +191,11 @@ class Backup:
         elif now is None or (now.st_ino, now.st_size, now.st_mtime_ns) != (entry.inode, entry.size, entry.modified):
             saved = os.stat(kept)
             if saved.st_size != entry.size or (saved.st_ino == entry.inode and saved.st_mtime_ns != entry.modified):
+                if own is not None and now is not None and now.st_ino == entry.inode and path not in own:
+                    self.left_edited.append(path)
+                    return
                 raise OSError("it was rewritten in place, which changed the backup's link to it as well")
-            clear(path)
+            self._clear(path, own)
             clone(kept, path)
         if os.stat(path).st_mode != entry.mode:
             os.chmod(path, stat.S_IMODE(entry.mode))

@@ -9,8 +9,9 @@ from willrun._analysis.analysis import open_analyses
 from willrun._fix.installers.layout import Layout
 from willrun._fix.installers.wheels import gather, pinned_name
 from willrun._fix.search.finder import platform_of
+from willrun._index.client import sha256_of
 from willrun._machine.resolve import resolve_machine
-from willrun._model.environment import Package, canonical
+from willrun._model.environment import Package, RecordedFile, canonical
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding, Report
 from willrun._model.machine import Cpu
@@ -28,6 +29,11 @@ def _main_modules(package: Package) -> list[str]:
     public = [module for module in package.modules if not module.startswith(("_", "test"))]
     named = [module for module in public if f"{canonical(package.name)}-".startswith(f"{canonical(module)}-")]
     return named or public or list(package.modules)
+
+
+def _in_real_folders(paths: Sequence[str]) -> list[str]:
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+    return [os.path.join(folders[os.path.dirname(path)], os.path.basename(path)) for path in paths]
 
 
 @dataclass
@@ -70,11 +76,18 @@ class LiveEnvironment:
 
     def files(self, packages: Sequence[Package]) -> list[str]:
         """What removing them would delete, with the links in their folders resolved."""
+        paths = [file.path for file in self._recorded(packages)]
+        return _in_real_folders([*paths, *filter(None, (package.metadata for package in packages))])
+
+    def edited_files(self, packages: Sequence[Package]) -> list[str]:
+        """Those of their files that no longer match the hash in their record."""
+        files = [file for file in self._recorded(packages) if file.sha256 and os.path.isfile(file.path)]
+        readable = [file for file in files if os.access(file.path, os.R_OK)]
+        return _in_real_folders([file.path for file in readable if sha256_of(file.path) != file.sha256])
+
+    def _recorded(self, packages: Sequence[Package]) -> list[RecordedFile]:
         with open_analyses(self.specs, self.options, self.machine) as analyses:
-            paths = [file.path for package in packages for file in analyses[0].records.files(package)]
-        paths += filter(None, (package.metadata for package in packages))
-        folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
-        return [os.path.join(folders[os.path.dirname(path)], os.path.basename(path)) for path in paths]
+            return [file for package in packages for file in analyses[0].records.files(package)]
 
     def wheels(self, plan: Plan, folder: str) -> list[str]:
         if plan.conda or not plan.install:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from willrun._fix.installers.programs import InstallError
 from willrun._model.environment import Interpreter, Manager
+from willrun._target.environment.unfinished import BACKUP
 from willrun._target.system import is_below
 
-BACKUP = ".willrun-backup"
 TAKEN_OUT = ".willrun-taken-out"
 _NOT_THE_ENVIRONMENT = ("envs", "pkgs", BACKUP, TAKEN_OUT)
 """A conda installation's other environments and its cache, and willrun's own folders."""

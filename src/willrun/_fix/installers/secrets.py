@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from willrun._index.problems import redact
+from willrun._model.credentials import hide_credentials
 
 _SECRET_NAME = re.compile(r"(?:PASSWORD|TOKEN|SECRET)S?(?![A-Z])")
 _MIN_SECRET_LENGTH = 4
@@ -15,7 +15,7 @@ def hide_secrets(text: str, variables: Mapping[str, str]) -> str:
     secrets = {value for name, value in variables.items() if _SECRET_NAME.search(name)}
     for login in re.findall(r"://([^\s/]+)@", " ".join(variables.values())):
         secrets |= {login.rpartition(":")[2], unquote(login.rpartition(":")[2])}
-    text = re.sub(r"(?<=/t/)[\w-]+(?=/)", "***", redact(text))  # conda's form of a token
+    text = hide_credentials(text)
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "***")

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -14,6 +15,7 @@ from willrun._index import Index, IndexUnreachable, WheelPlatform
 from willrun._index.settings import Settings
 from willrun._model.environment import canonical
 from willrun._model.steps import Plan
+from willrun._tree.writing import scratch_folder
 
 _MIN_PIP_VERSION = (20, 3)
 """Older ones refuse today's manylinux tags."""
@@ -108,7 +110,13 @@ def install(layout: Layout, wheels: Sequence[str], uninstall: Sequence[str] = ()
         name, remove, add = "pip", [*pip, "uninstall", "--yes"], [*pip, "install", "--force-reinstall"]
     if uninstall:
         run_checked(f"{name} could not uninstall", [*remove, "--", *uninstall], _installer_variables(layout))
-    if wheels:
-        run_checked(
-            f"{name} could not install", [*add, "--no-index", "--no-deps", "--", *wheels], _installer_variables(layout)
-        )
+    if not wheels:
+        return
+    # A wheel that is installed by its path is recorded as such, and `pip freeze` would then print that path.
+    with scratch_folder() as folder:
+        pins = []
+        for wheel in wheels:
+            os.symlink(os.path.abspath(wheel), os.path.join(folder, filename := os.path.basename(wheel)))
+            pins.append("==".join(filename.split("-")[:2]))
+        words = [*add, "--no-index", "--no-deps", "--find-links", Path(folder).as_uri(), "--", *pins]
+        run_checked(f"{name} could not install", words, _installer_variables(layout))

@@ -10,12 +10,12 @@ from willrun._fix.search.nearest import ProbeResult
 from willrun._fix.search.plan_steps import plan_steps
 from willrun._fix.search.requirements import is_met
 from willrun._index import IndexProblem
-from willrun._index.problems import redact
 from willrun._index.torch import torch_indexes
 from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.other_builds import TORCH_PACKAGES, Reason, other_builds, torch_backends
 from willrun._model import causes
 from willrun._model.causes import Cause, Remedy
+from willrun._model.credentials import redact
 from willrun._model.environment import canonical
 from willrun._model.findings import Fix
 from willrun._model.machine import Machine

@@ -58,7 +58,9 @@ ARM_FEATURES = {
 }
 _CRYPTO = frozenset({"aes", "pmull", "sha1", "sha2"})
 _LEVELS = ("armv8-a", "armv8.1-a", "armv8.3-a", "armv8.4-a", "armv8.5-a", "armv8.6-a", "armv9-a")
-_MAKERS = r"\b(apple|nvidia|aws|amazon|ampere|fujitsu|google|azure|qualcomm|rockchip|broadcom|developer kit|rev .*)\b"
+_MAKERS = (
+    r"\b(apple|nvidia|aws|amazon|ampere|fujitsu|google|azure|qualcomm|rockchip|broadcom|developer kit|rev \d[\d.]*)\b"
+)
 # Each family's members in order of age, for advice.
 _PRODUCT_LINES = (
     ("raspberry-pi-3", "raspberry-pi-4", "raspberry-pi-5"),
@@ -124,11 +126,18 @@ def lookup_arm(text: str) -> Cpu | None:
     for modifier in modifiers:
         flag, _, value = modifier.lower().partition("=")
         named = _features_named(flag.lstrip("+-").removeprefix("no"))
-        if flag.startswith(("-", "+no")) or value in ("off", "no", "false"):
+        if not is_switched_on(modifier, value) or flag.startswith(("-", "+no")):
             features -= named | ({"sve2"} if "sve" in named else set())
         else:
             features |= named | ({"sve"} if "sve2" in named else set())
     return arm_cpu(features, text if modifiers else row.label, None if row.id.startswith("armv") else row.core)
+
+
+def is_switched_on(modifier: str, value: str) -> bool:
+    """Whether the value in QEMU's `feature=value` turns it on. An empty one does."""
+    if value not in ("", "on", "yes", "true", "1", "off", "no", "false", "0"):
+        raise WillrunError(f"the CPU feature {modifier!r} must be set to on or off")
+    return value not in ("off", "no", "false", "0")
 
 
 def _features_named(flag: str) -> frozenset[str]:

@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_qemu_model, arm_rows, lookup_arm, oldest_arm_with
+from willrun._knowledge.cpus.arm import (
+    ARM_FEATURES,
+    arm_qemu_model,
+    arm_rows,
+    is_switched_on,
+    lookup_arm,
+    oldest_arm_with,
+)
 from willrun._knowledge.cpus.features import X86_FEATURES, feature_label, feature_named, without
 from willrun._knowledge.cpus.retail import retail_recipe
 from willrun._knowledge.cpus.tables import Generation, QemuModel, families, features_of_recipe, generations, qemu_models
@@ -23,7 +30,7 @@ _INTEL_LINE = """nocona conroe penryn nehalem westmere sandybridge ivybridge has
 _AMD_LINE = "k8-sse3 k8-rev-f k10 bulldozer piledriver excavator zen zen3 zen4 zen5 zen6".split()  # noqa: SIM905
 # Flags that often follow a QEMU model and change no instruction that willrun tracks.
 _OTHER_QEMU_FLAGS = (
-    r"(hv|kvm|vmx|svm|amd|virt|xsave|pdpe|spec|md|arch|tsc|l3|host)[-_\w]*|check|enforce|migratable|hidden|hypervisor"
+    r"(hv|kvm|vmx|svm|amd|virt|xsave|pdpe|spec|md|arch|tsc|l3|host)(?!\d\d$)[-_\w]*|check|enforce|migratable|hidden|hypervisor"
     r"|pcid|invpcid|ssbd|ibpb|ibrs|stibp|sep|nx|hle|rtm|invtsc|topoext|x2apic|rdtscp|fsgsbase|erms|smep|smap|monitor"
     r"|pku|mpx|umip|clwb|clflushopt|3dnowprefetch|3dnowext|vendor|level|family|model|stepping|pmu|phys-bits"
 )
@@ -92,7 +99,7 @@ def _cpu(name: str, features: frozenset[str], row: Generation | None) -> Cpu:
 
 
 def _qemu_named(name: str) -> QemuModel | None:
-    key = re.sub(r" (no ?tsx|ibrs( update)?|(with )?ibpb|no mpx|version \d.*)", "", _key(name))
+    key = re.sub(r" (no ?tsx|ibrs( update)?|(with )?ibpb|no mpx|version \d+(?: \d+)*\+?)", "", _key(name))
     unversioned = re.sub(r" v\d+(?= processor$|$)", "", key)
     for wanted in (key, unversioned):
         for model in qemu_models():
@@ -124,12 +131,11 @@ def _apply_modifiers(features: frozenset[str], modifiers: list[str]) -> frozense
     removed: set[str] = set()
     for modifier in modifiers:
         flag, _, value = modifier.lower().removeprefix("flags=").partition("=")
-        off = flag.startswith("-") or value in ("off", "no", "false")
-        flag = flag.lstrip("+-")
-        # Without XSAVE the operating system cannot enable the AVX registers.
-        feature = "avx" if flag == "xsave" and off else feature_named(flag)
-        if feature:
-            (removed if off else added).add(feature)
+        minus, flag = flag.startswith("-"), flag.lstrip("+-")
+        if feature := feature_named(flag):
+            (added if is_switched_on(modifier, value) and not minus else removed).add(feature)
+        elif flag == "xsave" and (minus or not is_switched_on(modifier, value)):
+            removed.add("avx")  # Without XSAVE the operating system cannot enable the AVX registers.
         elif not re.fullmatch(_OTHER_QEMU_FLAGS, flag):
             raise WillrunError(f"unknown CPU feature {flag!r}: write features like ',+avx,-avx2,+sse4.1,+avx512f'")
     return without(features | added, removed)

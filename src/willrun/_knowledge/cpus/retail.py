@@ -6,7 +6,12 @@ from willrun._knowledge.cpus.tables import Family, families
 from willrun._model.errors import WillrunError
 
 _NOISE = (
-    r"\((r|tm)\)|[®™]|(@|\bwith\b|\bw/|\bradeon\b|\br\d,).*|[\d.]+ ?[gm]hz"
+    r"\((r|tm)\)|[®™]|[\d.]+ ?[gm]hz|@ ?\d\.\d+(?![\d.]| ?[gm]hz)"
+    # The graphics that AMD's brand strings end with.
+    r"|(\bwith\b|\bw/)? ?(\b(amd )?radeon\b|\br\d,)"
+    r"( ?(\((r|tm)\)|[,+-]"
+    r"|(hd|rx|vega|graphics|gfx|mobile|mobi|series|compute|cores|gpu|r\d[a-z]?|\d{1,4}[a-z]{0,2})\b))*"
+    r"|\bwith (intel )?(uhd|hd|iris( xe)?|integrated) graphics"
     r"|\b(\d+-|(dual|triple|quad|six|eight|twelve|sixteen)[- ])cores?\b|\b\d+(st|nd|rd|th) gen(eration)?\b"
     r"|\b(intel|amd|genuine|cpu|apu|soc|processor|pro|mobile|emb|(black|extreme|creator) edition|desktop kit)\b"
 )

@@ -172,7 +172,7 @@ def parse_driver(text: str) -> str:
 def _cuda_version(text: str) -> Version | None:
     found = re.fullmatch(
         r"\+?(?P<label>(?:(?:nvidia|cuda|cu|toolkit|version|release|v)[-_ :=]*){0,5})"
-        r"(?P<major>[0-9]{1,5})(?:[-._](?P<minor>[0-9]{1,2})(?:[-._][0-9]{1,4}){0,2}|\.?x|\.\*)?"
+        r"(?P<major>[0-9]{1,5})(?:[-._](?P<minor>[0-9]{1,2})(?:[._][0-9]{1,3}){0,2}(?:-[0-9])?|\.?x|\.\*)?"
         r"(?:, v[0-9.]+| update [0-9]| ga[12])?",
         text.strip().lower(),
     )
@@ -197,7 +197,8 @@ def _driver_version(text: str) -> str | None:
         return f"{digits[:3]}.{digits[3:]}"
     found = re.fullmatch(
         r"(?:(?:nvidia|linux|x86_64|cuda-drivers|drivers?|version|dkms|headless|utils|open|branch|r|v)[-_ :=]*){0,5}"
-        r"([0-9]{1,3}(?:\.[0-9]{1,3}){0,2})(?:\.?xx?|\.\*|\.run|-(?:server|open|dkms|[0-9])[-+~.a-z0-9]*)?",
+        r"([0-9]{1,3}(?:\.[0-9]{1,3}){0,2})(?:\.?xx?|\.\*|\.run|(?:-(?:server|open|dkms))*"
+        r"(?:-[0-9]{1,2}(?:[+~.a-z][+~.a-z0-9]*)?)?)?",
         text,
     )
     return found[1] if found else None

@@ -14,7 +14,7 @@ NVIDIA_WORDS = frozenset({"nvidia", "geforce", "quadro", "tesla", "gtx", "rtx", 
 AMD_WORDS = frozenset({"amd", "ati", "radeon", "instinct", "rx"})
 
 # Words that never tell one chip from another.
-_FILLER = frozenset(
+FILLER = frozenset(
     """nvidia amd ati corporation gpu gpus graphics card laptop notebook mobile embedded maxq with design edition
     generation workstation blackwell oem mac refresh green lhr lite hash rate pcie fhhl dgxs nvl nvl16 cnx ac hgx sff
     series""".split()  # noqa: SIM905
@@ -22,7 +22,7 @@ _FILLER = frozenset(
 _DETAIL = r"\((?:r|tm)\)|\b(?:[0-9]{1,3} ?gi?b|[0-9]{1,2}g|max.q|rev\.? ?\w|v[23]|sxm[0-9]?|(?:hbm|g?ddr)[0-9][ex]?)\b"
 _JOINED = r"\b(nvidia|geforce|quadro|tesla|radeon|gtx|rtx|rx|gts?(?=[0-9]{2}0))(?=\w)|(?<=[0-9])(ti|super|xtx?|ada)"
 _HINT = "a compute capability such as sm_86, or an AMD target such as gfx1030, always works"
-_MAX_TEXT = 300
+MAX_NAME_LENGTH = 300
 _MAX_WORDS = 6
 _OTHER_VENDORS = frozenset({"intel", "arc", "apple", "qualcomm", "adreno", "mali"})
 # The numbers that the next products would take. A name in the tables never gets this far.
@@ -35,13 +35,13 @@ _NEWER = {
 def lookup_gpu(text: str) -> Gpu:
     """The GPU that a name, a target, a generation or a PCI id stands for."""
     text = " ".join(text.split())
-    if len(text) > _MAX_TEXT:
+    if len(text) > MAX_NAME_LENGTH:
         raise WillrunError(f"{text[:40]!r}... is too long for the name of a GPU")
     name = words(text)
     gpu = (
-        product_named(name)
-        or _by_number(text)
-        or _by_generation(name)
+        gpu_by_number(text)
+        or product_named(name)
+        or gpu_by_generation(name)
         or future_product(name, text)
         or _product_within(name)
     )
@@ -60,7 +60,7 @@ def words(text: str) -> list[str]:
 
 def key_of(name: list[str]) -> str:
     """The key for a name's words. A brand stays only before a bare number: a Quadro 410 is not a GeForce 410."""
-    kept = [word for word in name if word not in _FILLER]
+    kept = [word for word in name if word not in FILLER]
     while len(kept) > 1 and kept[0] in BRANDS and not kept[1][0].isdigit():
         del kept[0]
     if len(kept) > 2 and kept[0] == "rtx" and kept[2] == "pro":
@@ -76,7 +76,8 @@ def without_series(key: str) -> str:
     return key
 
 
-def _vendors(name: list[str]) -> tuple[str, ...]:
+def vendors_of(name: list[str]) -> tuple[str, ...]:
+    """The vendors whose product these words can name."""
     if not NVIDIA_WORDS.isdisjoint(name):
         return ("nvidia",)
     if not AMD_WORDS.isdisjoint(name):
@@ -87,7 +88,7 @@ def _vendors(name: list[str]) -> tuple[str, ...]:
 def product_named(name: list[str], *, short: bool = True, vendors: tuple[str, ...] | None = None) -> Gpu | None:
     """The product that these words name, with none left over. `short` allows a missing or mistaken series."""
     key = key_of(name)
-    vendors = _vendors(name) if vendors is None else vendors
+    vendors = vendors_of(name) if vendors is None else vendors
     labels = [f"{vendor}:{key}" for vendor in vendors]
     if short:
         bare = without_series(key)
@@ -112,13 +113,14 @@ def product_named(name: list[str], *, short: bool = True, vendors: tuple[str, ..
 
 def future_product(name: list[str], text: str) -> Gpu | None:
     """A GPU of unknown capability, for a name that continues a numbering past the tables."""
-    for vendor in _vendors(name):
+    for vendor in vendors_of(name):
         if re.fullmatch(_NEWER[vendor], key_of(name)):
             return Gpu(vendor="amd" if vendor == "amd" else "nvidia", name=text)
     return None
 
 
-def _by_number(text: str) -> Gpu | None:
+def gpu_by_number(text: str) -> Gpu | None:
+    """The GPU for a compute capability, an AMD target, or a text with a PCI id."""
     text = text.lower()
     if found := re.fullmatch(
         r"(?:sm|compute)[_ -]?([0-9]{1,2})([0-9])[af]?"
@@ -148,9 +150,10 @@ def _generations(name: list[str]) -> list[str]:
     return [word for word in name if word in known]
 
 
-def _by_generation(name: list[str]) -> Gpu | None:
+def gpu_by_generation(name: list[str]) -> Gpu | None:
+    """The GPU that stands for a whole generation, if that is all these words name."""
     generations = _generations(name)
-    if len(generations) != 1 or set(name) - _FILLER - {*generations, "lovelace", "vera", "architecture"}:
+    if len(generations) != 1 or set(name) - FILLER - {*generations, "lovelace", "vera", "architecture"}:
         return None
     known = known_limits()
     members = [found for found in _of_generation(tuple(known), generations[0]) if not known[found].tegra]
@@ -158,14 +161,18 @@ def _by_generation(name: list[str]) -> Gpu | None:
     return Gpu(name=generations[0].title(), capabilities=tuple(with_chips or members))
 
 
+def is_well_known_model(name: list[str]) -> bool:
+    """Whether these words name a card even among others, where a number alone is too often something else."""
+    return re.fullmatch(r"(?:[gr]tx)?(?:[1-5]0|16)[5-9]0(?:ti|super)*", key_of(name)) is not None
+
+
 def _product_within(name: list[str]) -> Gpu | None:
     """The longest run of words that names a product, as in a line of lspci or a board maker's name for a card."""
-    vendors = _vendors(name)
+    vendors = vendors_of(name)
     runs = [name[at : at + size] for size in range(_MAX_WORDS, 0, -1) for at in range(len(name) - size + 1)]
     runs.sort(key=lambda run: -len(key_of(run)))
     gpu = next(filter(None, (product_named(run, short=False, vendors=vendors) for run in runs)), None)
-    # Among other words, a number without its series is too often something else.
-    models = (run for run in runs if re.fullmatch(r"(?:[gr]tx)?(?:[1-5]0|16)[5-9]0(?:ti|super)*", key_of(run)))
+    models = filter(is_well_known_model, runs)
     gpu = gpu or next(filter(None, (product_named(run, vendors=vendors) for run in models)), None)
     if gpu and gpu.vendor == "amd":
         return gpu
@@ -182,7 +189,7 @@ def _product_within(name: list[str]) -> Gpu | None:
 def _suggestions(name: list[str]) -> str:
     from difflib import get_close_matches
 
-    vendors = _vendors(name)
+    vendors = vendors_of(name)
     rows = read_table("gpu_names.tsv")
     known = {label.replace("~", ":").split(":")[1]: shown for label, *_, shown in rows if label.startswith(vendors)}
     close = dict.fromkeys(known[key] for key in get_close_matches(key_of(name), known, cutoff=0.7))

@@ -1,7 +1,9 @@
 """Many machines from files: profiles, folders of them, what `machine --slurm` saves, and Kubernetes node lists."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from willrun._model.machine import Machine
 
 MAX_NODES = 100_000
 _MAX_LIST = 512 << 20
+_MAX_OTHER_FILE = 4 << 20
+_BACKUP = re.compile(r"(?i)^[.#]|(?:~|\.bak|\.orig|\.old)$")
 _PREFIX_LENGTH = 4096
 """Characters at the start of a profile, which hold its hardware. The rest lists libraries."""
 _ProfileCache = dict[tuple[int, str], dict[str, Machine]]
@@ -36,7 +40,7 @@ def read_fleet(paths: Sequence[str]) -> Fleet | None:
     plain = len(paths) == 1 and not os.path.isdir(paths[0])
     for path in paths:
         folder = os.path.isdir(path)
-        files = sorted(map(str, Path(path).glob("*.json"))) if folder else [path]
+        files = _profiles_in(path) if folder else [path]
         if not files and not os.access(path, os.R_OK | os.X_OK):
             raise WillrunError(f"{path}: permission denied")
         if not files:
@@ -55,6 +59,19 @@ def read_fleet(paths: Sequence[str]) -> Fleet | None:
     if not nodes:
         raise WillrunError(f"{paths[0]}: it lists no machines")
     return None if plain else Fleet(nodes=tuple(nodes), scheduler="kubernetes" if nodes[0].hostname else "slurm")
+
+
+def _profiles_in(folder: str) -> list[str]:
+    """Its JSON files, and any other file that holds a profile, unless that is hidden or an editor's backup."""
+    files = []
+    for path in sorted(map(str, Path(folder).glob("*"))):
+        if path.lower().endswith(".json"):
+            files.append(path)
+        elif not _BACKUP.search(os.path.basename(path)):
+            with suppress(WillrunError):
+                from_profile(parse_profile(read_profile(path, _MAX_OTHER_FILE, pipes=False)))
+                files.append(path)
+    return files
 
 
 def _check_node_count(nodes: int, where: str = "") -> None:

@@ -7,9 +7,8 @@ from willrun._knowledge.cpus.arm import ARM_FEATURES, arm_cpu
 from willrun._machine.cpu import cpuid
 from willrun._machine.cpu.os_lists import cores_listed, cpu_from_cpuinfo, cpu_from_sysctl
 from willrun._machine.os import macos
-from willrun._model.machine import Cpu
+from willrun._model.machine import Cpu, arch_named
 
-_ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i486": "x86", "i586": "x86", "i686": "x86"}
 _AT_HWCAP, _AT_HWCAP2 = 16, 26
 
 
@@ -55,4 +54,4 @@ def _arch() -> str | None:
         machine = sysconfig.get_platform().removeprefix("win-").replace("win32", "x86")
     else:
         machine = platform.machine()
-    return _ARCHES.get(machine, machine) or None
+    return arch_named(machine) or None

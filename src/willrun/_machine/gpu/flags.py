@@ -7,7 +7,7 @@ from typing import Literal
 
 from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
 from willrun._knowledge.gpus.limits import limits
-from willrun._knowledge.gpus.names import lookup_gpu
+from willrun._knowledge.gpus.typed import gpus_named
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
 from willrun._model.machine import Machine
@@ -22,8 +22,8 @@ def _is_none(text: str) -> bool:
 
 def named_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
     """The GPUs that `--gpu` names; empty for `none`."""
-    gpus = tuple(lookup_gpu(name) for name in names if not _is_none(name))
-    if gpus and len(gpus) < len(names):
+    gpus = tuple(gpu for name in names if not _is_none(name) for gpu in gpus_named(name))
+    if gpus and any(map(_is_none, names)):
         raise WillrunError("--gpu none cannot be given together with a GPU")
     return gpus
 

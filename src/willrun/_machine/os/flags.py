@@ -6,8 +6,11 @@ from dataclasses import replace
 from willrun._model.errors import WillrunError
 from willrun._model.machine import System
 from willrun._model.options import Options
+from willrun._model.versions import dotted, numbers
 
 _NAME = r"(?P<macos>macosx?|osx|mac|darwin)|(?P<windows>win(?:dows)?(?:server)?)|(?P<linux>linux)"
+_LAST_BEFORE_YEARS = 15
+"""The macOS before 26."""
 
 
 def named_system(system: System, options: Options) -> System:
@@ -15,6 +18,8 @@ def named_system(system: System, options: Options) -> System:
     if options.os is not None:
         system = _with_os(system, options.os)
     if options.glibc is not None:
+        if options.os is not None and system.os != "linux":
+            raise WillrunError(f"--os {options.os!r} has no glibc, so --glibc cannot be given with it")
         system = with_glibc(system, options.glibc)
     return system
 
@@ -33,15 +38,36 @@ def _with_os(system: System, text: str) -> System:
     if name and not rest:
         return system if system.os == name else System(os=name)
     if name in ("macos", "windows") and re.fullmatch(r"\d{1,5}(?:\.\d{1,5}){0,2}", rest):
+        if name == "macos":
+            return System(os=name, version=_macos_version(text, numbers(rest), darwin=spelling.startswith("darwin")))
         return System(os=name, version=None if rest in ("32", "64") else rest)
     raise WillrunError(
         f"--os {text!r} is not a system that willrun knows: give one such as macos-10.13, windows-10 or linux"
     )
 
 
+def _macos_version(text: str, version: tuple[int, ...], *, darwin: bool) -> str:
+    """The macOS version for one that was typed, which after `darwin` may be the kernel's, as `uname -r` prints it."""
+    major, minor = (*version, 0)[:2]
+    if darwin and major > _LAST_BEFORE_YEARS:
+        if major < 20:
+            return f"10.{major - 4}"
+        release = major - 9 if major < 25 else major + 1
+        minor = max(minor - 1, 0) if major < 23 else minor  # Until macOS 14, the kernel's minor number was one ahead.
+        return dotted((release, minor) if len(version) > 1 else (release,))
+    if darwin and major > 10:
+        raise WillrunError(f"--os {text!r} could be macOS {major} or 10.{major - 4}: write macos-NUMBER")
+    if major < 10 or _LAST_BEFORE_YEARS + 1 < major < 26:  # macOS 26 calls itself 16 to older programs.
+        raise WillrunError(f"--os {text!r}: there is no macOS {major}; for a kernel's version, write darwin-NUMBER")
+    return dotted(version)
+
+
 def with_glibc(system: System, text: str) -> System:
     """The system with the glibc version that `--glibc` names."""
-    found = re.fullmatch(r"(?:glibc|manylinux)?[ _-]?(2)[._](\d{1,3})(?:[.-][\w.+-]*)?", text.strip(), re.IGNORECASE)
+    # A distribution's own revision may follow, but not a second version.
+    revision = r"(?:\.\d+)?(?:[-+](?!2\.\d\d\b)r?\d{1,3}(?:[.+~a-z][\w.+~]*)?)?"
+    pattern = rf"(?:glibc|manylinux)?[ _-]?(2)[._](\d{{1,3}}){revision}"
+    found = re.fullmatch(pattern, text.strip(), re.IGNORECASE)
     if found is None:
         raise WillrunError(f"--glibc {text!r} is not a glibc version: give one such as 2.17, as `ldd --version` prints")
     return replace(system, os="linux", libc="glibc", libc_version=f"{found[1]}.{int(found[2])}")

@@ -90,7 +90,7 @@ class _LibraryIndex:
     def with_near_misses(self, fault: MissingLibrary) -> MissingLibrary:
         """The fault with the copies that the loader does not see, and the library's other versions."""
         analysis, stem = self._analysis, library_stem(fault.name)
-        paths = self._candidates(fault, stem)
+        paths = [path for path in self._candidates(fault, stem) if not analysis.search(None).is_other_toolkit(path)]
         passed_over = {ref.path for ref, _ in fault.foreign}
         same: dict[object, FileRef] = {}
         other: dict[object, FileRef] = {}

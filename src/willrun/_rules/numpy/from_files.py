@@ -7,11 +7,11 @@ from dataclasses import replace
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._binary.numpy_abi import calls_python, numpy_build, oldest_numpy
+from willrun._knowledge.numpy_abi import NumpyBuild
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding, Skipped
 from willrun._model.loads import Reach
-from willrun._model.numpy_abi import NumpyBuild
 from willrun._model.usage import Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.numpy.rule import BrokenPin, build_mismatch, judge_build, judge_pin

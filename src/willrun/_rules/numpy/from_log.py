@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from willrun._knowledge.numpy_abi import NumpyBuild
 from willrun._logs.parsed import ParsedLog, Readers, first_value
 from willrun._logs.symptoms import Symptom
 from willrun._model.findings import Finding
-from willrun._model.numpy_abi import NumpyBuild
 from willrun._model.usage import Use
 from willrun._model.versions import numbers
 from willrun._rules.installing import ask_fix

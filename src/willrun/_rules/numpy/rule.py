@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from willrun._knowledge.numpy_abi import NumpyBuild
 from willrun._model.causes import NUMPY_ABI_MISMATCH
 from willrun._model.environment import Package
 from willrun._model.findings import Confidence, Finding, Fix, Severity, Subjects
-from willrun._model.numpy_abi import NumpyBuild
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.installing import install_fix

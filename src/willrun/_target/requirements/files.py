@@ -15,8 +15,8 @@ from packaging.specifiers import SpecifierSet
 
 from willrun._index import IndexProblem, NoSolution, WheelPlatform
 from willrun._index.files import Link, admits, as_url, local_path
-from willrun._index.problems import redact
 from willrun._index.settings import Settings, uv_index_url, with_uv
+from willrun._model.credentials import redact
 from willrun._model.documents import parse_toml, within_limits
 from willrun._model.environment import canonical
 from willrun._model.errors import UnreadableError

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from willrun._index import Index, IndexProblem, NoSolution, Resolution, Wheel, WheelPlatform, resolve
 from willrun._index.client import sha256_of
-from willrun._index.problems import NoSuchPackage, redact
+from willrun._index.problems import NoSuchPackage
 from willrun._index.remote import RemoteBlob
 from willrun._index.settings import read_settings
+from willrun._model.credentials import redact
 from willrun._model.environment import Interpreter, canonical, required_names
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.options import Options
@@ -40,7 +41,7 @@ def open_requirements(specs: Sequence[str], request: Request) -> Iterator[Target
         (base,) = open_paths([], request)
         request.stack.callback(base.tree.close)
     platform = WheelPlatform.of(request.machine, _python_version(options, base))
-    settings = read_settings(options.variables)
+    settings = replace(read_settings(options.variables), reuse_unhashed=options.cache)
 
     def lay_out(resolution: Resolution, index: Index, label: str) -> Target:
         target = planned_target(
