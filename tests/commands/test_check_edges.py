@@ -29,11 +29,11 @@ def test_an_import_that_needs_an_absent_module_is_not_passed(tmp_path):
     files = {"needy.py": "\nimport absent", "careful.py": "try:\n import absent\nexcept ImportError:\n pass"}
     install(make_venv(tmp_path / "env"), "demo", "1", files)
     python = python_of(tmp_path / "env")
-    for module, status in (("careful", 0), ("needy", 3)):
+    for module, status in (("careful", 0), ("needy", 1)):
         result = willrun("check", "--python", python, "--import", module)
         works = subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode == 0
         assert (result.status, works) == (status, status == 0)
-    assert "needy.py: line 2 imports absent" in result.stdout
+    assert "needy.py:2, which imports absent" in result.stdout
 
 
 def test_a_link_loop_is_not_blamed_on_a_record_that_does_not_exist(tmp_path):

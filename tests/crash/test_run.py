@@ -315,10 +315,11 @@ def test_errors_that_cannot_be_written_fail_the_run_and_do_not_stop_the_job():
 def test_the_guest_reads_the_named_cpu_in_cpuinfo(cpu):
     tool("qemu-x86_64")
     code = """if True:
-        import os, archspec.cpu.detect as detect
+        import os, subprocess, archspec.cpu.detect as detect
         flags = detect.detected_info().features
         print(detect.detected_info().vendor, "avx2" in flags, "sse4_2" in flags)
-        print("usr" in os.listdir("/"), "self" in os.listdir("/proc"), os.path.realpath("/usr"))
+        pids = {str(os.getpid()), str(subprocess.Popen(["true"]).pid)}
+        print("usr" in os.listdir("/"), pids <= set(os.listdir("/proc")), os.path.realpath("/usr"))
     """
     said = willrun("run", "--cpu", cpu, "--", sys.executable, "-c", code).stdout.split()
     vendor = "AuthenticAMD" if cpu == "zen2" else "GenuineIntel"

@@ -178,11 +178,13 @@ def test_check_does_not_pass_an_unfinished_change_and_restore_speaks_json(tmp_pa
     assert willrun("check", env, env=cache).status == 0
     with Backup(str(env)) as backup:
         backup.take([str(env / "lib")])
+    with next(env.rglob("plain.py")).open("a") as file:
+        file.write("# edited in place")
     result = willrun("check", env, "--json", env=cache)
     assert (result.status, "willrun fix --restore" in result.json["skipped"][0]["reason"]) == (3, True)
     for restored in (True, False):
         answer = willrun("fix", "--restore", env, "--json").json
-        assert (answer["restored"], violations(answer, "restore")) == (restored, [])
+        assert (answer["restored"], len(answer["edited"]), violations(answer, "restore")) == (restored, restored, [])
     assert willrun("check", env, env=cache).status == 0
 
 

@@ -110,7 +110,7 @@ def test_an_import_that_works_anyway_proves_nothing(scene):
 
 
 def test_a_source_only_dependency_is_built(scene):
-    scene.publish("import plain")
+    scene.publish("exec('import plain')")
     wheel = build_wheel(scene.folder, "plain", "1.0")
     backend = (
         f"import shutil\ndef build_wheel(to, *a, **k):\n    shutil.copy({str(wheel)!r}, to)\n    return {wheel.name!r}"

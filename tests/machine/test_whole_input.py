@@ -90,6 +90,8 @@ def repeats(flag, word, result, words):
         ("7.5;8.6+PTX", "7.5 8.6"),
         ("RX 580 and GTX 1080", "gfx803 6.1"),
         ("8xH100", "9.0"),
+        ("|   0  Tesla V100-PCIE-16GB   Off  | 00000000:3B:00.0 Off |   0 |", "7.0"),
+        ("EVGA GeForce GTX 1070 FTW2 GAMING iCX", "6.1"),
         ("RTX 3090 (sm_86)", "8.6"),
         ("Tesla T4, 15360 MiB", "7.5"),
         ("MSI GeForce RTX 3060 Ventus 2X 12G OC", "8.6"),
@@ -112,6 +114,7 @@ def test_every_known_name_is_one_gpu():
     ("flags", "reason"),
     [
         (["--gpu", "Tesla T4, 535.104.05"], "'535.104.05' in the GPU"),
+        (["--gpu", "11.8"], "use --cuda 11.8"),
         (["--gpu", "1.20"], "not understood"),
         (["--cpu", "westmere", "--cpu", "haswell"], "--cpu takes one value"),
         (["--driver", "470", "--driver", "535"], "--driver takes one value"),
@@ -165,6 +168,9 @@ def test_a_profile_may_use_other_tools_spellings():
     [
         ({"cpu": {"arch": "intel"}}, "no architecture"),
         ({"cpu": {"feature": ["avx"]}}, "did you mean 'features'"),
+        ({"cpu": {"flags": ["avx"]}}, "did you mean 'features'"),
+        ({"cpu": {"features": ["see4_2"]}}, "did you mean 'sse4_2'"),
+        ({"system": {"libc_version": "2,36"}}, "must be a version"),
         ({"cpu": {}, "gpu": []}, "did you mean 'gpus'"),
     ],
 )
@@ -182,7 +188,9 @@ def test_every_profile_in_a_folder_is_judged(tmp_path):
     assert sorted(machine["name"] for machine in machines) == ["NAS", "a", "laptop.json", "node7"]
 
 
-@pytest.mark.parametrize("table", ["tools.willrun", "tool.WillRun", "tool.will-run", "willrun", '"tool.willrun"'])
+@pytest.mark.parametrize(
+    "table", ["tools.willrun", "tool.WillRun", "tool.will-run", "tool.uv.willrun", "willrun", '"tool.willrun"']
+)
 def test_a_misspelled_table_is_refused(tmp_path, table):
     write_files(tmp_path, {"pyproject.toml": f'[{table}]\ncpu = "westmere"'})
     result = willrun("check", build_wheel(tmp_path, "plain", "1.0", {"plain.py": ""}), cwd=tmp_path)

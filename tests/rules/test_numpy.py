@@ -37,6 +37,7 @@ def judge(tmp_path, numpy, strings=(), *, source="import demo._ext", code="", fl
         venv, "demo", "1.0", {"demo/__init__.py": source, "demo/_ext.so": module, **(files or {})}, requires=requires
     )
     findings = willrun("check", "--python", python_of(venv), "--import", "demo", "--format", "json").json["findings"]
+    findings = [finding for finding in findings if not finding["cause"].startswith("dependency-")]
     assert {finding["cause"] for finding in findings} <= {"numpy-abi-mismatch"}
     return findings
 

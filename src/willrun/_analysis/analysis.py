@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from willrun._analysis.files import TargetFiles
+from willrun._analysis.lookups import Lookups
 from willrun._analysis.prefetch import Prefetcher
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cpus.names import lookup_cpu
@@ -115,10 +116,12 @@ def new_analyses(target: Target, machines: Sequence[tuple[Machine, Options]]) ->
     """An analysis for each machine, all sharing what they read. The machines must have one architecture."""
     views = [(*_as_seen_by(target, machine, options), options) for machine, options in machines]
     files = TargetFiles(target, views[0][0].cpu.arch)
-    prefetcher = Prefetcher(files, [_present_features(machine, options) for machine, _, options in views])
-    return [
+    lookups = Lookups(files, cache(lambda: [analysis.search(None) for analysis in analyses]))
+    prefetcher = Prefetcher(files, [_present_features(machine, options) for machine, _, options in views], lookups)
+    analyses: list[Analysis] = [
         Analysis(files, prefetcher, machine, options, translated=translated) for machine, translated, options in views
     ]
+    return analyses
 
 
 def new_analysis(target: Target, machine: Machine, options: Options) -> Analysis:

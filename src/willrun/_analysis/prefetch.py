@@ -16,7 +16,7 @@ from willrun._analysis.helper_process import Helper, Message
 from willrun._analysis.walks import Import, Walks
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
-from willrun._model.loads import ImportTrace
+from willrun._model.loads import ImportTrace, LibraryFinder
 from willrun._model.needs import CpuNeeds
 from willrun._tree import HostTree
 from willrun._tree.observations import Observations
@@ -34,7 +34,7 @@ _EXHAUSTED = object()
 class Prefetcher:
     """Gives a target's import traces and CPU needs, each computed once. After `start`, a second core helps."""
 
-    def __init__(self, files: TargetFiles, cpus: Sequence[frozenset[str]]) -> None:
+    def __init__(self, files: TargetFiles, cpus: Sequence[frozenset[str]], finder: LibraryFinder) -> None:
         """`cpus` holds, for each machine that will ask, the features that binaries need not be searched for.
 
         Each binary is searched once, for all that any machine lacks. Machines without AVX get a search of their own:
@@ -50,7 +50,7 @@ class Prefetcher:
         """A package that fails on one machine may pass on another, which needs all of it read."""
         self._results: dict[object, Any] = {}
         """Traces by package or module. CPU needs, or the error in their place, by the arguments of `_analyse`."""
-        self._walks = Walks(files.target)
+        self._walks = Walks(files.target, finder)
         self._started = False
         self._helper: Helper | None = None
         self._native_walks: Iterator[Message] = iter(())

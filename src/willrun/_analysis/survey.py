@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from willrun._analysis.analysis import Analysis
+from willrun._analysis.extent import is_for_an_extra, optional_imports
 from willrun._analysis.loading import LoadSimulator
 from willrun._analysis.unimported import UnimportedFiles, without_test_programs
 from willrun._analysis.walks import Walks
@@ -13,9 +14,9 @@ from willrun._loader.link_map import Opening
 from willrun._loader.process import Process
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
-from willrun._model.faults import Fault
+from willrun._model.faults import Fault, MissingSymbols, UnknownLibrary
 from willrun._model.findings import Skipped
-from willrun._model.loads import ImportTrace, Reach
+from willrun._model.loads import Absence, ImportTrace, Reach
 from willrun._model.usage import FileRef, Use
 
 
@@ -29,6 +30,10 @@ class Survey:
     importers: dict[FileRef, set[str]]
     """The packages that cannot be imported without a file."""
     traces: Sequence[ImportTrace]
+    optional: frozenset[str]
+    """The imports that fail, and without which their package is still of use."""
+    is_of_named_imports: bool
+    """Whether the user named the imports. Otherwise they are those of every package."""
     processes: Sequence[tuple[str, Process]]
     """Each import that was judged, with the process that it leaves behind."""
     skipped: tuple[Skipped, ...]
@@ -50,7 +55,10 @@ class Surveyor:
         self._importers: dict[FileRef, set[str]] = {}
         self._traces: list[ImportTrace] = []
         self._processes: list[tuple[str, Process]] = []
+        self._optional: set[str] = set()
         self._importer: Package | None = None
+        self._held: list[tuple[Opening, Use]] | None = None
+        """The loads of a package's imports, until it is known which of those imports are optional."""
         self._simulator = LoadSimulator(analysis, self._add)
         self._unimported = UnimportedFiles(analysis, self._simulator)
         self._idle_work = self._prepare()
@@ -67,6 +75,8 @@ class Surveyor:
             faults=self._faults,
             importers=self._importers,
             traces=tuple(self._traces),
+            optional=frozenset(self._optional),
+            is_of_named_imports=bool(imports),
             processes=tuple(self._processes),
             skipped=tuple(self._simulator.skipped),
             depends_on_hardware=self._simulator.chose_build or any(search.chose_by_cpu for search in searches),
@@ -76,6 +86,9 @@ class Surveyor:
         return survey
 
     def _add(self, opening: Opening, use: Use) -> None:
+        if self._held is not None:
+            self._held.append((opening, use))
+            return
         loaded = [member.ref for member in opening.in_initializer_order() if member.ref]
         earlier = [member.ref for member in opening.scope if member.ref and member.ref in self._uses]
         for ref in (*loaded, *earlier):
@@ -96,6 +109,8 @@ class Surveyor:
             if not (trace.found or trace.loads or self._is_lost(module.partition(".")[0])):
                 raise WillrunError(f"--import {module}: no such module in {self._analysis.target.label}")
             process = self._import(process, trace)
+            if trace.unseen:
+                self._skip_unseen(trace)
         tops = {module.partition(".")[0] for module in imports}
         for package in self._analysis.target.packages:
             if tops.intersection(package.modules):
@@ -131,11 +146,37 @@ class Surveyor:
     def _import_package(self, package: Package) -> Process | None:
         """Import each of its modules afresh, and return the process that loaded most."""
         self._progress(package.name)
-        self._importer = package
         traces = self._analysis.prefetcher.traces(package, self._idle_work)
+        traces = tuple(trace for trace in traces if trace.module in package.modules or not self._is_extra(trace))
+        held = self._held = []
         processes = [self._import(self._simulator.python.fork(), trace) for trace in traces]
+        self._held = None
+        failing = {use.module for opening, use in held if use.module and _stops_import(opening, use)}
+        failing |= {trace.module for trace in traces if sure_absences(trace)}
+        optional = optional_imports(package, traces, failing)
+        self._optional |= optional
+        self._importer = package
+        # A guess that works says nothing of how much the package needs what it loads.
+        idle = {trace.module for trace in traces if trace.is_guess and trace.module not in failing}
+        for opening, use in held:
+            is_part = use.module in idle or (use.module in optional and use.module not in package.modules)
+            self._add(opening, replace(use, reach=max(use.reach, Reach.LATER)) if is_part else use)
         self._importer = None
+        for absence in (each for trace in traces if trace.module not in optional for each in sure_absences(trace)):
+            if absence.site:
+                self._importers.setdefault(self._analysis.ref(absence.site.path), set()).add(package.name)
+        if any(trace.unseen for trace in traces) and self._analysis.records.native_files(package):
+            self._skip_unseen(next(trace for trace in traces if trace.unseen))
         return max(processes, key=lambda process: len(process.loaded()), default=None)
+
+    def _is_extra(self, trace: ImportTrace) -> bool:
+        """Whether an import needs a package that nothing requires, as `PIL.FpxImagePlugin` needs olefile."""
+        askers = ((absence, absence.site and self._analysis.ref(absence.site.path)) for absence in trace.absent)
+        return any(is_for_an_extra(absence, asker.package if asker else None) for absence, asker in askers)
+
+    def _skip_unseen(self, trace: ImportTrace) -> None:
+        reason = f"{trace.unseen[0]} has no source file, so it is not known what it loads; --verify imports it"
+        self._simulator.skipped.append(Skipped(file=f"import {trace.module}", reason=reason, blocking=True))
 
     def _import(self, process: Process, trace: ImportTrace) -> Process:
         self._traces.append(trace)
@@ -145,6 +186,16 @@ class Surveyor:
             process = self._simulator.load(process, load, trace.module)
         self._processes.append((trace.module, process))
         return process
+
+
+def _stops_import(opening: Opening, use: Use) -> bool:
+    faults = (fault for fault in opening.faults if not (isinstance(fault, MissingSymbols) and fault.lazy))
+    return use.reach is Reach.REQUIRED and any(not isinstance(fault, UnknownLibrary) for fault in faults)
+
+
+def sure_absences(trace: ImportTrace) -> list[Absence]:
+    """The modules and names for want of which an import surely fails."""
+    return [*trace.missing_names, *(absence for absence in trace.absent if absence.sure)]
 
 
 def note_skipped(analysis: Analysis, survey: Survey) -> None:

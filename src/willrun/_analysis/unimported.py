@@ -11,7 +11,7 @@ from willrun._knowledge.frameworks import Cache, framework_of
 from willrun._knowledge.variants import variant_groups
 from willrun._loader.process import Process
 from willrun._model.environment import Package, canonical
-from willrun._model.loads import Reach
+from willrun._model.loads import Load, Reach
 
 _TEST_PROGRAM = re.compile(r"/tests?/[^/.]+\Z")
 _MAX_CACHED_FILES = 200
@@ -35,6 +35,10 @@ class UnimportedFiles:
         simulator, store = self._simulator, self._analysis.store
         files = self._readable(paths if named else without_test_programs(paths), named=named)
         in_use = any(file in simulator.seen for file in files.values())
+        if not named and not in_use and (foreign := self._foreign_file(files)):
+            load = Load(kind="extension", path=foreign, name=foreign, reach=Reach.REQUIRED, foreign=True)
+            simulator.load(simulator.python.fork(), load, None)
+            return
         needed = {name for file in files.values() for name in file.linkage.needed}
         groups = variant_groups(list(files))
         system_folders = self._system_folders(paths) if named and self._analysis.target.named_folder else ()
@@ -59,6 +63,18 @@ class UnimportedFiles:
                 simulator.start(file, path, reach)
             else:
                 simulator.open_library(home, path, reach, variants)
+
+    def _foreign_file(self, files: dict[str, NativeFile]) -> str | None:
+        """The largest library of a package that is tagged for one platform, if none of them is for this one."""
+        analysis = self._analysis
+        system, arch = analysis.machine.system.os or "linux", self._simulator.python.search.platform.arch
+        libraries = {path: file.header for path, file in files.items() if file.header.kind == "library"}
+        package = analysis.ref(next(iter(libraries))).package if libraries else None
+        if package is None or not package.modules or not package.tags or package.tags[0].endswith("-any"):
+            return None
+        if any(header.os == system and arch in header.archs for header in libraries.values()):
+            return None
+        return max(libraries, key=analysis.size)
 
     def judge_cache(self, package: Package, home: Process | None) -> None:
         """Load what the package compiled on an earlier run."""

@@ -1,10 +1,11 @@
 """Walks a target's imports in two independent groups, so that two processes can take one each."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from willrun._model.environment import Package, canonical, required_names
-from willrun._model.loads import ImportTrace
+from willrun._model.environment import Package, all_required, canonical, main_modules, required_names
+from willrun._model.loads import ImportTrace, LibraryFinder
 from willrun._target.base import Target
 
 if TYPE_CHECKING:
@@ -20,8 +21,8 @@ class Walks:
     What one import has run affects later imports of its group, so walk the packages in their order.
     """
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, finder: LibraryFinder | None = None) -> None:
+        self._target, self._finder = target, finder
         self._walkers: dict[bool, ImportWalker] = {}
 
     def walk(self, what: Import) -> tuple[ImportTrace, ...]:
@@ -30,11 +31,19 @@ class Walks:
 
         pure = self.is_pure(what)
         if pure not in self._walkers:
-            self._walkers[pure] = ImportWalker(self._target.imports)
+            self._walkers[pure] = ImportWalker(self._target.imports, self._finder)
         walker = self._walkers[pure]
         if isinstance(what, str):
             return (walker.trace(what),)
-        return tuple(walker.trace(name) for top in what.modules for name in walker.default_imports(top))
+        names = [name for top in what.modules for name in walker.default_imports(top)]
+        # What matters of a dependency is what the packages that require it import.
+        tops = () if canonical(what.name) in self._required else main_modules(what)
+        guesses = [name for top in tops for name in walker.entry_imports(top) if name not in names]
+        return (*map(walker.trace, names), *(replace(walker.trace(name), is_guess=True) for name in guesses))
+
+    @cached_property
+    def _required(self) -> set[str]:
+        return all_required((*self._target.packages, *self._target.neighbours))
 
     def is_pure(self, what: Import) -> bool:
         """Whether the package and all its dependencies are pure Python. It then shares few modules with the rest."""

@@ -9,7 +9,8 @@ from willrun._knowledge.numpy_abi import API_RELEASES, NumpyBuild, first_with_ap
 from willrun._model.versions import numbers
 
 _CHUNK, _OVERLAP = 4 << 20, 512
-_IMPORT_ARRAY = b"module compiled against ABI version"
+_IMPORT_ARRAY = b"%x but this version of numpy is"
+"""From the C macro's message. Rust's numpy crate has much the same words, but no `%x`."""
 _NEW_MODULE, _NEW_CORE, _OLD_MODULE = b"numpy._core._multiarray_umath", b"numpy._core", b"numpy.core.multiarray"
 _MACRO = b"core.multiarray failed to import"
 _OLD_DECLARATIONS = b"numpy.core.multiarray failed to import\0"

@@ -19,6 +19,7 @@ from willrun._tree.inputs import read_input
 
 _FACTS = {"cpu": "x86-64-v2", "gpu": "T4", "driver": "535", "cuda": "12.4", "glibc": "2.17", "os": "macos-11"}
 _MACHINE_KEYS = ("name", "profile", *_FACTS)
+_KEYS = ("machines", "strict", "accept", *_MACHINE_KEYS)
 _ACCEPT_KEYS = ("cause", "package", "file", "machine", "reason")
 _MAX_SIZE = 4 << 20
 _MAX_ROWS = 1000
@@ -116,18 +117,20 @@ def _load(path: str, *, named: bool) -> Table | None:
         raise WillrunError(f"{path}: [tool.willrun]: {error}") from None
 
 
-def _misspelled_tables(document: dict[str, Any]) -> Iterator[str]:
-    """The names of tables that were surely meant to be ours."""
-    for outer, tables in document.items():
-        if isinstance(tables, dict) and re.fullmatch(rf"(?i:tools?\W?)?{_OUR_NAME}", outer):
-            yield outer
-        elif isinstance(tables, dict) and outer.lower() in ("tool", "tools"):
-            names = (f"{outer}.{inner}" for inner in tables if re.fullmatch(_OUR_NAME, inner))
-            yield from (name for name in names if name != "tool.willrun")
+def _misspelled_tables(tables: dict[str, Any], above: str = "") -> Iterator[str]:
+    """The names of tables that were surely meant to be ours. One in a list of dependencies has other keys."""
+    for key, table in tables.items():
+        name = f"{above}{key}"
+        if not isinstance(table, dict) or (above, key) == ("tool.", "willrun"):
+            continue
+        if re.fullmatch(rf"(?i:tools?\W?)?{_OUR_NAME}", key) and not table.keys().isdisjoint(_KEYS):
+            yield name
+        elif name.count(".") < 3:
+            yield from _misspelled_tables(table, f"{name}.")
 
 
 def _table(table: Any, path: str) -> Table:
-    _require_keys(table, ("machines", "strict", "accept", *_MACHINE_KEYS), "")
+    _require_keys(table, _KEYS, "")
     if not isinstance(table.get("strict", False), bool):
         raise WillrunError("strict must be true or false, without quotes")
     direct = {key: value for key, value in table.items() if key in _MACHINE_KEYS}

@@ -27,12 +27,23 @@ def fill_guest_root(folder: str, cpu: Cpu, foreign_root: str) -> None:
     for name in os.listdir(foreign_root) if foreign_root else ():
         with suppress(FileExistsError):
             os.symlink(os.path.abspath(os.path.join(foreign_root, name)), f"{folder}/{name}")
-    # These two folders now exist here, so the guest lists them here. A link that leads nowhere shows the name, and
-    # still sends qemu to the real file.
-    for shadowed in ("/", "/proc/"):
-        with suppress(OSError):
-            for name in set(os.listdir(shadowed)) - set(os.listdir(folder + shadowed)):
-                os.symlink(f"{folder}/.nowhere", folder + shadowed + name)
+    _mirror_names(folder, "/")
+    list_processes(folder)
+
+
+def list_processes(folder: str) -> None:
+    """Bring the guest's listing of `/proc` up to date."""
+    _mirror_names(folder, "/proc/")
+
+
+def _mirror_names(folder: str, shadowed: str) -> None:
+    """The guest lists a folder here if it exists here. A dangling link shows a name, yet qemu opens the real file."""
+    with suppress(OSError):
+        real, shown = set(os.listdir(shadowed)), set(os.listdir(folder + shadowed))
+        for name in real - shown:
+            os.symlink(f"{folder}/.nowhere", folder + shadowed + name)
+        for name in filter(str.isdecimal, shown - real):
+            os.unlink(folder + shadowed + name)
 
 
 def cpuinfo_for(cpu: Cpu) -> str:

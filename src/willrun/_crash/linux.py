@@ -34,8 +34,12 @@ def supervise(
     *,
     trace: bool = True,
     refine: Callable[[int, Death], Death] | None = None,
+    on_event: Callable[[], None] = lambda: None,
 ) -> Ending:
-    """Run a command to its end. Call it from the main thread of a process that has no other children."""
+    """Run a command to its end. Call it from the main thread of a process that has no other children.
+
+    `on_event` is called before the command starts, and whenever the tracer has stopped it.
+    """
     relay, kills = Relay(listener), procfs.out_of_memory_kills()
     child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON | _STOPPING)
@@ -54,8 +58,9 @@ def supervise(
         untraced = f"this system does not allow tracing ({error.strerror})"
     if tracer:
         # A parent stops when its child ends, so the terminal is back in order before that parent sets its own modes.
-        tracer.on_event = relay.follow_modes
+        tracer.on_event += [relay.follow_modes, on_event]
         tracer.refine = refine or tracer.refine
+    on_event()
     relay.start()
     signals.start()
     os.write(opener, b".")

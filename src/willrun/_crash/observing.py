@@ -74,6 +74,7 @@ def _emulate(
     command: Sequence[str], cpu: Cpu, variables: Mapping[str, str], listener: Listener, *, trace: bool
 ) -> Ending:
     from willrun._crash.emulator import FaultLog, emulator_command
+    from willrun._crash.guest_root import list_processes
     from willrun._tree.writing import scratch_folder
 
     with scratch_folder() as folder:
@@ -85,4 +86,5 @@ def _emulate(
 
         with FaultLog() as log:
             refine = partial(log.refine, guest=guest[0], arch=cpu.arch or "x86_64")
-            return linux.supervise([*emulator, *log.flags, *guest], variables, listener, trace=trace, refine=refine)
+            words, on_event = [*emulator, *log.flags, *guest], partial(list_processes, folder)
+            return linux.supervise(words, variables, listener, trace=trace, refine=refine, on_event=on_event)

@@ -33,7 +33,7 @@ class Tracer:
         """When the command last got each signal."""
         self.refine: Callable[[int, Death], Death] = lambda _, death: death
         """Given a thread that is about to end, adds what only an emulator knows."""
-        self.on_event: Callable[[], None] = lambda: None
+        self.on_event: list[Callable[[], None]] = []
         """Called whenever a thread has stopped, before it goes on."""
         self._on_stop, self._traces_itself = on_stop, traces_itself
         self._threads = {root: root}
@@ -45,7 +45,8 @@ class Tracer:
         while True:
             thread, status = os.waitpid(-1, ptrace.WAIT_ALL)
             if os.WIFSTOPPED(status):
-                self.on_event()
+                for listener in self.on_event:
+                    listener()
                 with suppress(ProcessLookupError):  # SIGKILL ends a thread even while it is stopped.
                     self._handle_stop(thread, os.WSTOPSIG(status), status >> 16)
                 continue

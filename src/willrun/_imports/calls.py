@@ -7,11 +7,12 @@ from willrun._imports import syntax
 from willrun._imports.definitions import MAX_WASTED_FUEL, Definitions
 from willrun._imports.effects import LIBRARY_OPENERS, Effects
 from willrun._imports.expressions import Evaluator, mentions, parse
-from willrun._imports.frames import MAX_FUEL, Frame, Jump
+from willrun._imports.frames import MAX_FUEL, Frame, Jump, ModuleRun
 from willrun._imports.libraries import Libraries
 from willrun._imports.stdlib import RTLD_GLOBAL, attempt
-from willrun._imports.steps import Group, targets
+from willrun._imports.steps import Errors, Group, targets
 from willrun._imports.values import (
+    NO_LIBRARY,
     UNKNOWN,
     Definition,
     Method,
@@ -50,6 +51,8 @@ class Calls:
 
     def member(self, owner: Record | Definition, name: str, frame: Frame) -> object:
         """Get an attribute of an instance or a class. That binds a method, and runs a property."""
+        if owner is NO_LIBRARY and not name.startswith("_"):
+            frame.fail_for_library(Errors.ATTRIBUTE)
         if isinstance(owner, Record) and name in owner.names:
             return self._evaluator.force(owner.names[name], frame)
         origin = owner.origin if isinstance(owner, Record) else owner
@@ -68,6 +71,12 @@ class Calls:
         method = self.member(owner, name, frame)
         if isinstance(method, Method) and isinstance(method.function, Definition):
             self._run(method.function, [owner, *arguments], {}, frame)
+
+    def refuses(self, hook: Definition, name: str) -> bool:
+        """Say whether a module's `__getattr__` surely raises for a name."""
+        trial = Frame(ModuleRun(hook.module, []), hook.module, hook.module.names, [])
+        self._run(hook, [name], {}, trial)
+        return bool(trial.failure) and trial.run.fuel >= 0
 
     def call(self, node: ast.Call, frame: Frame) -> object:
         """Evaluate a call of any kind."""
@@ -102,7 +111,10 @@ class Calls:
                 target = self._libraries.find_like_numpy(target, mode) or unknown_from(target)
             elif "." not in target:
                 target = unknown_from(target)
-        return self._libraries.open(target, frame, is_global=isinstance(mode, int) and bool(mode & RTLD_GLOBAL))
+        is_global = isinstance(mode, int) and bool(mode & RTLD_GLOBAL)
+        if target is None and node.args and isinstance(node.args[0], ast.Constant):
+            return Record({})
+        return self._libraries.open(target, frame, is_global=is_global, searches=mentions(node.func, "dlopen"))
 
     def _run(self, function: Definition, arguments: list[object], keywords: Names, frame: Frame) -> object:
         run = frame.run
@@ -117,7 +129,10 @@ class Calls:
         header = parse(f"{signature}: pass")
         if not isinstance(header, ast.FunctionDef):
             return unknown_from(*arguments)
-        group = Group([], call=(frame.module.spec.path, frame.offset))
+        # A generator is run to its end at once, although its consumer may stop early.
+        is_generator = self._definitions.is_generator(function)
+        group = Group([], conditional=is_generator, call=(frame.module.spec.path, frame.offset))
+        group.doubtful = _is_wrapped(function)
         names = dict(function.closure or {})
         inner = Frame(run, function.module, names, group.steps, frame.depth + 1, catching=frame.catching)
         self._pass_arguments(header.args, arguments, keywords, inner)
@@ -134,7 +149,11 @@ class Calls:
             frame.steps.append(group)
         if Jump.HANDLER in inner.possible_jumps:
             frame.may_fail()
-        if inner.failure:
+        if is_generator:
+            items = tuple(each[0] for each in inner.yielded if isinstance(each, tuple))
+            is_known = len(items) == len(inner.yielded) and run.fuel >= 0 and not inner.possible_jumps
+            return attempt(tuple, items) if is_known and not inner.failure else unknown_from(*inner.yielded)
+        if inner.failure and not group.doubtful:
             frame.fail(inner.failure)
         results = inner.results if jump else [*inner.results, None]
         known = run.fuel >= 0 and results and not isinstance(results[0], Unknown)
@@ -156,6 +175,12 @@ class Calls:
         if wanted.kwarg:
             given[wanted.kwarg.arg] = UNKNOWN
         frame.names.update(given)
+
+
+def _is_wrapped(function: Definition) -> bool:
+    """Say whether a function has a decorator that could do anything with its exceptions."""
+    names = function.statement.decorators.split("@")[1:] if isinstance(function.statement, syntax.Def) else ()
+    return not all(name.strip().endswith(("cache", "method", "property")) for name in names)
 
 
 def _opens_library(node: ast.Call, callee: object, frame: Frame) -> bool:

@@ -9,7 +9,7 @@ from willrun._imports import syntax
 from willrun._imports.definitions import Definitions
 from willrun._imports.expressions import MAX_SHORT_EXPRESSION, Evaluator, bind, parse, parse_expression
 from willrun._imports.frames import Frame, Jump
-from willrun._imports.steps import CAUGHT_BY, Errors, Group, Import, Open, Step, sure_steps
+from willrun._imports.steps import CAUGHT_BY, Errors, Failure, Group, Import, MissingLibrary, Open, Step, sure_steps
 from willrun._imports.syntax import Outline
 from willrun._imports.values import UNKNOWN, Deferred, Names, Record, same, truth, unknown_from
 
@@ -17,7 +17,11 @@ _UNSETTLED = "..."
 """A test whose value is unknown."""
 _LOOP_JUMPS = Jump.BREAK | Jump.CONTINUE
 _WORDS = re.compile(r"\w+")
+_VARIABLE = re.compile(r"[A-Z_]+|[a-z_]*(?:errors|exceptions)")
+"""In the place of a class, a name that may hold any."""
 _SUPPRESS = re.compile(r"\bsuppress\(([^()]*)\)")
+_HARMLESS_MANAGER = re.compile(r"(?i)warning|open\(|lock|errstate|dlopen|dll_dir|redirect_std")
+"""Context managers that are known by their names to let exceptions through."""
 
 
 class _Outcome(NamedTuple):
@@ -124,7 +128,14 @@ class ControlFlow:
         for manager, name in zip(parts[::2], parts[1::2], strict=False):
             value = self._evaluator.evaluate(manager, frame)
             frame.names[name] = value if isinstance(value, Record) and not value.origin else unknown_from(value)
-        return self._run_block(statement.body, frame)
+        if all(_HARMLESS_MANAGER.search(manager) for manager in filter(str.strip, parts[::2])):
+            return self._run_block(statement.body, frame)
+        group, steps, failure = Group([], doubtful=True), frame.steps, frame.failure
+        steps.append(group)
+        frame.steps = group.steps
+        jump = self._run_block(statement.body, frame)
+        frame.steps, frame.failure = steps, failure
+        return jump
 
     def _run_for(self, loop: syntax.Compound, frame: Frame) -> Jump:
         node = parse(f"for {loop.header}: pass")
@@ -199,6 +210,7 @@ class ControlFlow:
             outer_jumps, results = frame.possible_jumps, len(frame.results)
             exception: Names = {name: Record({}) for name in re.findall(r"\bas +(\w+)", classes)}
             outcome = self._run_branch(handler, frame, names | exception, caught or Errors.OTHER)
+            outcome.group.is_handler = True
             frame.steps.append(outcome.group)
             retried = sure_steps(outcome.group.steps, 0)
             raised = outcome.failure
@@ -207,7 +219,7 @@ class ControlFlow:
                 later = (each for each in block if each.offset > statement.offset)
                 if only_retries or last_attempt or self._raises_in_the_end(handler, outcome.names, later, frame):
                     raised = caught
-            if raised:
+            if raised and not (failure & caught and _fails_by_itself(outcome.group.steps)):
                 group.converts |= caught
                 group.raises |= raised
             else:
@@ -318,11 +330,23 @@ def _raises_unless_a_turn_succeeds(loop: syntax.Compound, block: Outline) -> boo
 def _caught_by(classes: str) -> Errors:
     if not classes:
         return Errors.ANY
+    if _VARIABLE.fullmatch(classes.partition(" as ")[0].strip()):
+        return Errors.ANY
     caught = Errors.NONE
     for name in _WORDS.findall(classes.partition(" as ")[0]):
         if name[0].isupper():
             caught |= CAUGHT_BY.get(name, Errors.OTHER)
     return caught
+
+
+def _fails_by_itself(steps: list[Step]) -> bool:
+    """Say whether a handler's fall-back misses something too, which is then what the import dies of."""
+    return any(
+        (isinstance(step, Import) and step.module.spec.kind == "absent")
+        or (isinstance(step, Failure) and isinstance(step.reason, MissingLibrary))
+        or (isinstance(step, Group) and not step.conditional and not step.catches and _fails_by_itself(step.steps))
+        for step in steps
+    )
 
 
 def _guards_only_loads(steps: list[Step], caught: Errors) -> bool:

@@ -32,20 +32,29 @@ class Definitions:
         self.names_a_loader = cache(self._names_a_loader)
         self._modules = modules
         self._bodies: dict[tuple[Module, int], tuple[str, syntax.Outline]] = {}
+        self._generators: dict[tuple[Module, int], bool] = {}
         self._may_load: dict[tuple[Module, int], bool] = {}
 
     def _source(self, definition: Definition) -> str:
         return self._modules.text(definition.module.spec.path)[definition.statement.offset : definition.statement.end]
 
     def body(self, definition: Definition) -> tuple[str, syntax.Outline]:
-        """Return the header and the outline. A generator, which a call does not run, has no header."""
+        """Return the header and the outline. A generator has no header, and is not run, unless it finds libraries."""
         key = (definition.module, definition.statement.offset)
         if key not in self._bodies:
             source = self._source(definition)
             header, outline = scan_definition(source, definition.statement.offset)
-            is_generator = not definition.is_class and "yield" in source and "yield" in without_strings(source)
-            self._bodies[key] = ("" if is_generator else header, outline)
+            is_skipped = self.is_generator(definition) and "find_library" not in source
+            self._bodies[key] = ("" if is_skipped else header, outline)
         return self._bodies[key]
+
+    def is_generator(self, definition: Definition) -> bool:
+        """Say whether a function has a `yield`."""
+        key = (definition.module, definition.statement.offset)
+        if key not in self._generators:
+            source = "" if definition.is_class else self._source(definition)
+            self._generators[key] = "yield" in source and "yield" in without_strings(source)
+        return self._generators[key]
 
     def class_member(self, owner: Definition, name: str, seen: list[Definition] | None = None) -> object:
         """Find an attribute in a class or its bases, or return None."""

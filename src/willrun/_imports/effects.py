@@ -9,6 +9,7 @@ from willrun._imports.expressions import Evaluator
 from willrun._imports.finder import Spec
 from willrun._imports.frames import Frame
 from willrun._imports.importing import Importer
+from willrun._imports.libraries import Libraries
 from willrun._imports.modules import Modules
 from willrun._imports.stdlib import RTLD_GLOBAL, RTLD_LAZY, RTLD_NOW
 from willrun._imports.steps import DlopenFlags, Errors
@@ -17,7 +18,7 @@ from willrun._target.base import ImportPath
 
 LIBRARY_OPENERS = {"CDLL", "PyDLL", "WinDLL", "OleDLL", "LoadLibrary", "dlopen", "load_library", "load_op_library"}
 _IMPORTERS = {"import_module", "__import__", "load_module", "load_dynamic", "module_from_spec"}
-LOADING_FUNCTIONS = LIBRARY_OPENERS | _IMPORTERS | {"setdlopenflags", "addsitedir"}
+LOADING_FUNCTIONS = LIBRARY_OPENERS | _IMPORTERS | {"setdlopenflags", "addsitedir", "find_library"}
 PATH_CHANGES = {"sys.path.insert", "sys.path.append", "sys.path.extend"}
 EXITS = {"sys.exit", "exit", "quit", "os._exit", "os.abort"}
 
@@ -25,7 +26,10 @@ EXITS = {"sys.exit", "exit", "quit", "os._exit", "os.abort"}
 class Effects:
     """Models the calls that need the frame or the modules, and passes all others on to `Stdlib`."""
 
-    def __init__(self, path: ImportPath, modules: Modules, evaluator: Evaluator, importer: Importer) -> None:
+    def __init__(
+        self, path: ImportPath, modules: Modules, evaluator: Evaluator, importer: Importer, libraries: Libraries
+    ) -> None:
+        self._libraries = libraries
         self._tree = path.tree
         self._modules = modules
         self._evaluator = evaluator
@@ -70,6 +74,8 @@ class Effects:
                 if isinstance(origin, str) and not origin.endswith(".py"):
                     return self._importer.import_file(first.names.get("name"), origin, frame)
                 return UNKNOWN
+            case "ctypes.util.find_library":
+                return self._libraries.find_library(first, frame)
             case "sys.setdlopenflags":
                 flags = first if isinstance(first, int) else RTLD_NOW
                 frame.steps.append(DlopenFlags(bool(flags & RTLD_GLOBAL), flags & (RTLD_LAZY | RTLD_NOW) == RTLD_LAZY))
@@ -88,7 +94,7 @@ class Effects:
                     return third
                 return self._evaluator.attribute(first, second, frame)
             case _ if name in EXITS:
-                frame.fail(Errors.OTHER)
+                frame.fail_for_library(Errors.OTHER)
         return self._stdlib.call(name, arguments, keywords)
 
     def call_method(self, owner: object, name: str, arguments: list[object], keywords: Names, frame: Frame) -> object:

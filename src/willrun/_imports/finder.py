@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from willrun._knowledge.import_quirks import BUILT_IN_MODULES, FORMER_STDLIB, WINDOWS_MODULES
+from willrun._knowledge.import_quirks import BUILT_IN_MODULES, FORMER_STDLIB, PYTHON2_MODULES, WINDOWS_MODULES
+from willrun._knowledge.modules import removal_of
 from willrun._target.base import ImportPath
 from willrun._tree import Kind
 
@@ -51,13 +52,26 @@ class Finder:
 
     def top_level(self, name: str) -> Spec:
         """Find a name without dots, in the standard library or on the path."""
-        if name in self._stdlib:
+        is_removed = self._is_removed(name)
+        if name in self._stdlib and not is_removed:
             return STDLIB
         spec = self.below(name, self._path.folders)
+        if is_removed:
+            # setuptools has a hook that supplies its own copy.
+            has_hook = name == "distutils" and self.search("_distutils_hack", self._path.folders) is not ABSENT
+            return OPAQUE if has_hook else spec
         if spec.kind == "absent" and (name in sys.stdlib_module_names or name in FORMER_STDLIB):
             unlisted = not self._listed and name in sys.stdlib_module_names and name not in WINDOWS_MODULES
             return STDLIB if unlisted else OPAQUE
         return spec
+
+    def _is_removed(self, name: str) -> bool:
+        """Say whether a name was in the standard library of an earlier Python, and is not in this one's."""
+        version = self._path.interpreter.version or ()
+        if name not in FORMER_STDLIB or version < (3,) or (self._listed and name in self._stdlib):
+            return False
+        row = removal_of(name)
+        return row.holds_for(version) if row else name in PYTHON2_MODULES
 
     def below(self, name: str, folders: Iterable[str]) -> Spec:
         """Find a dotted name in its parent's folders, or where an editable install points."""
@@ -91,6 +105,9 @@ class Finder:
                     return spec
                 foreign = foreign or spec
         version = self._path.interpreter.version
+        # Stubs are often kept in a folder beside their extension. As a namespace it would have none of the names.
+        if foreign and not any(name.endswith(".py") for inner in portions for name in self._tree.entries(inner)):
+            return foreign
         if portions and not (version and version < (3, 3)):
             return Spec("namespace", "", tuple(portions))
         return foreign or ABSENT

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntFlag
 
-from willrun._imports.steps import Errors, Failure, Group, Module, Step
+from willrun._imports.steps import Errors, Failure, Group, MissingLibrary, MissingName, Module, Step
 from willrun._imports.syntax import Outline
 from willrun._imports.values import Definition, Names
 
@@ -35,6 +35,10 @@ class ModuleRun:
     """Whether this code may not run. Its changes to objects and globals outlive the branch, so they become unknown."""
     eager: bool = False
     """Whether every expression is evaluated at once, because a mere attribute may load something."""
+    missed_libraries: list[str] = field(default_factory=list)
+    """The libraries that were asked for by name and are not on the machine, since the last one that may be."""
+    failing_uses: dict[int, list[tuple[str, object, MissingName]]] = field(default_factory=dict)
+    """By a statement's offset: a name, the module that it is bound to, and the attribute that the statement misses."""
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -53,6 +57,8 @@ class Frame:
     """The block that holds the current statement."""
     globals: frozenset[str] = frozenset()
     results: list[object] = field(default_factory=list)
+    yielded: list[object] = field(default_factory=list)
+    """For each `yield`, a tuple of its value, or an unknown value if it may not be reached."""
     possible_jumps: Jump = Jump.NEXT
     """The jumps that may have been taken, which make what follows conditional."""
     catching: Errors = Errors.NONE
@@ -72,12 +78,17 @@ class Frame:
     documented: set[str] = field(default_factory=set)
     """The starts of the calls that have attached a docstring to something."""
 
-    def fail(self, error: Errors) -> None:
+    def fail(self, error: Errors, reason: MissingName | MissingLibrary | None = None) -> None:
         """Record that an exception is surely raised here."""
-        self.steps.append(Failure(error))
+        self.steps.append(Failure(error, self.module.spec.path, self.offset, reason))
         if not self.failure:
             self.failure = error
             self.names_at_failure = dict(self.names) if self.catching else None
+
+    def fail_for_library(self, error: Errors) -> None:
+        """Record an exception, and put it down to the libraries that were just missed, if any were."""
+        missed = self.run.missed_libraries
+        self.fail(error, MissingLibrary(tuple(missed)) if missed else None)
 
     def may_fail(self, error: Errors = Errors.ANY) -> None:
         """Note that an exception may be raised. That matters only to a handler, as the import is taken to succeed."""

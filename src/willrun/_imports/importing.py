@@ -6,6 +6,8 @@ from willrun._imports import syntax
 from willrun._imports.expressions import Evaluator
 from willrun._imports.finder import Spec
 from willrun._imports.frames import Frame
+from willrun._imports.missing.exports import Exports
+from willrun._imports.missing.uses import AttributeUses
 from willrun._imports.modules import Modules
 from willrun._imports.scanner import without_strings
 from willrun._imports.steps import Errors, Group, Import, Module
@@ -20,7 +22,9 @@ MAX_DOTS = 64
 class Importer:
     """Runs imports in a frame, and records a step for each."""
 
-    def __init__(self, path: ImportPath, modules: Modules, evaluator: Evaluator) -> None:
+    def __init__(self, path: ImportPath, modules: Modules, evaluator: Evaluator, exports: Exports) -> None:
+        self._exports = exports
+        self._uses = AttributeUses(path, modules, exports)
         self._tree = path.tree
         self._is_python2 = (path.interpreter.version or (3,)) < (3,)
         self._modules = modules
@@ -80,6 +84,8 @@ class Importer:
                     value = StdlibName(module.name) if module.spec.kind == "stdlib" else module
                 bound = alias or name.partition(".")[0]
                 frame.names[bound] = value
+                if not frame.depth:
+                    self._uses.watch(bound, value, frame)
                 if isinstance(value, Module) and "__getattr__" in value.names and not frame.depth:
                     frame.lazy_packages[bound] = value
 
@@ -101,15 +107,21 @@ class Importer:
             owner = self._import(module, frame) if module else UNKNOWN
             if unconditional and module and owner is module:
                 frame.imported_from[level, source] = module
+        is_foreign = not level and (not isinstance(owner, Module) or owner.root is not frame.module.root)
         for name, alias in names:
-            if name == "*":
+            if is_foreign and name != "*" and (missing := self._exports.missing(owner, name)):
+                frame.fail(Errors.BROKEN_IMPORT, missing)
+                frame.names[alias or name] = UNKNOWN
+            elif name == "*":
                 if isinstance(owner, Module):
                     self._import_star(owner, frame)
                 elif isinstance(owner, StdlibName) and owner.name == "ctypes":
                     for each in ("CDLL", "PyDLL", "cdll", "RTLD_GLOBAL", "RTLD_LOCAL"):
                         frame.names[each] = self._stdlib.lookup(f"ctypes.{each}")
             elif isinstance(owner, Module):
-                frame.names[alias or name] = self._import_from(owner, name, frame)
+                frame.names[alias or name] = value = self._import_from(owner, name, frame)
+                if is_foreign and not frame.depth:
+                    self._uses.watch(alias or name, value, frame)
             elif name == "TYPE_CHECKING":
                 frame.names[alias or name] = False
             elif isinstance(owner, StdlibName):
@@ -139,7 +151,7 @@ class Importer:
         if package.spec.kind != "source":
             return package.spec.kind == "namespace"
         if package is frame.module and not frame.depth:
-            return "*" not in package.names
+            return "*" not in package.names and "__getattr__" not in package.names
         text = self._modules.text(package.spec.path)
         if any(word in text for word in (name, "__getattr__", "globals()", "setattr", "import *", "exec")):
             return False

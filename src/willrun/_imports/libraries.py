@@ -5,9 +5,10 @@ import re
 
 from willrun._imports.frames import Frame
 from willrun._imports.steps import Errors, Group, Module, Open
-from willrun._imports.values import UNKNOWN, Record, hints
+from willrun._imports.values import NO_LIBRARY, UNKNOWN, Record, hints, unknown_from
 from willrun._knowledge.import_quirks import VITAL_LIBRARIES
 from willrun._knowledge.variants import are_variants, variant_key
+from willrun._model.loads import LibraryFinder
 from willrun._target.base import ImportPath
 
 _NATIVE = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$")
@@ -21,7 +22,8 @@ def _stem(path: str) -> str:
 class Libraries:
     """Records the libraries that code opens."""
 
-    def __init__(self, path: ImportPath) -> None:
+    def __init__(self, path: ImportPath, finder: LibraryFinder | None) -> None:
+        self._finder = finder
         self.vital: dict[str, Module] = {}
         """The files of `VITAL_LIBRARIES` that have been opened, and the package that needs each."""
         self._tree = path.tree
@@ -29,9 +31,32 @@ class Libraries:
         self._suffix = _SUFFIXES.get(path.interpreter.platform, ".so")
         self._files: dict[Module, list[str]] = {}
 
-    def open(self, target: object, frame: Frame, *, is_global: bool) -> object:
-        """Open a library by path, by name, or by a guess if `target` is unknown, and return its handle."""
+    def find_library(self, stem: object, frame: Frame) -> object:
+        """Return what `ctypes.util.find_library` would."""
+        found = self._finder.find_library(stem) if self._finder and isinstance(stem, str) else False
+        if found is None:
+            frame.run.missed_libraries.append(f"lib{stem}.so*")
+        else:
+            frame.run.missed_libraries.clear()
+        return unknown_from(stem) if found is False else found
+
+    def open(self, target: object, frame: Frame, *, is_global: bool, searches: bool = False) -> object:
+        """Open a library by path, by name, or by a guess if `target` is unknown, and return its handle.
+
+        cffi `searches`: it gives a name that the loader does not find to `find_library`.
+        """
         here = frame.module
+        if self._finder and isinstance(target, str) and "/" not in target and self._finder.lacks(target):
+            frame.run.missed_libraries.append(target)
+            target = self.find_library(target, frame) if searches else None
+            if target is None:
+                frame.fail_for_library(Errors.OS_ERROR)
+                return UNKNOWN
+        if target is None and frame.run.missed_libraries:
+            # This opens the program itself, so the failure comes when a function is taken from the handle.
+            frame.run.eager = True
+            return NO_LIBRARY
+        frame.run.missed_libraries.clear()
 
         def step(file: str | None, name: str, variants: tuple[str, ...] = ()) -> Open:
             if file and _stem(file) in VITAL_LIBRARIES.get(here.top.name, ()):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-from willrun._imports.cython import imported_names
+from willrun._imports.cython import imported_names, may_add_elsewhere
 from willrun._imports.finder import ABSENT, OPAQUE, Finder, Spec
 from willrun._imports.scanner import decode, line_at, scan
 from willrun._imports.steps import Errors, Group, Import, Module
@@ -14,6 +14,7 @@ from willrun._target.base import ImportPath
 
 MAX_DEPTH = 400
 """Imports within imports. CPython's own stack gives out at about 200."""
+_NATIVE = (".so", ".pyd")
 
 
 class Modules:
@@ -31,6 +32,7 @@ class Modules:
         self.site = cache(self._site)
         self.adds_submodules = cache(self._adds_submodules)
         self._path = path
+        self._asks_find_module = (path.interpreter.version or ()) < (3, 12)
         self._run = run
         self._known: dict[str, Module] = {}
         self._depth = 0
@@ -58,6 +60,10 @@ class Modules:
             return self._find_again(module, importer)
         return module
 
+    def known(self, name: str) -> Module | None:
+        """The module of this name, if it has been looked for."""
+        return self._known.get(name)
+
     def _find_again(self, module: Module, importer: Module | None) -> Module:
         """Look again, since code may have extended a search path or `sys.modules` by now."""
         name, parent = module.name, module.parent
@@ -84,6 +90,10 @@ class Modules:
         spec = self.finder.below(name, parent.spec.folders)
         if spec is ABSENT:
             # Extensions and modules such as `six` register submodules that have no file.
+            last = name.rpartition(".")[2]
+            files = (file for folder in parent.spec.folders for file in self._tree.entries(folder))
+            if any(file.startswith(f"{last}.") and file.endswith(_NATIVE) and file.count(".") > 2 for file in files):
+                return OPAQUE  # A hook picks one of several builds, as for mpi4py's `MPI.mpich.cpython-312-*.so`.
             outer: Module | None = parent
             while outer:
                 if outer.spec.kind in ("extension", "foreign", "bytecode") or self.adds_submodules(outer):
@@ -101,7 +111,18 @@ class Modules:
     def _adds_submodules(self, module: Module) -> bool:
         """Say whether a module's code may provide submodules that are no files."""
         text = self.text(module.spec.path) if module.spec.kind == "source" else ""
-        return "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or _writes_sys_modules(text)
+        if self.has_outdated_hook(module):
+            return False
+        return "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or writes_sys_modules(text)
+
+    def may_add_name(self, extension: Module, name: str) -> bool:
+        """Say whether an extension may add a name to a Python module, as NumPy's core fills `numpy.dtypes`."""
+        return may_add_elsewhere(self._tree, extension.spec.path, name)
+
+    def has_outdated_hook(self, module: Module) -> bool:
+        """Say whether a module's import hook has only the method that Python 3.12 stopped calling, as six 1.15's."""
+        text = self.text(module.spec.path) if module.spec.kind == "source" and not self._asks_find_module else ""
+        return "meta_path" in text and "def find_module" in text and "def find_spec" not in text
 
     def load_file(self, name: str, spec: Spec) -> Module:
         """Load a file that code names by its path."""
@@ -154,6 +175,7 @@ class Modules:
         return spec
 
 
-def _writes_sys_modules(text: str) -> bool:
+def writes_sys_modules(text: str) -> bool:
+    """Say whether source code puts anything into `sys.modules`."""
     lines = text.split("\n") if "sys.modules" in text else ()
     return any("sys.modules" in line and ("] =" in line or ".setdefault" in line) for line in lines)

@@ -3,16 +3,32 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from operator import or_
 from typing import NamedTuple
 
+from willrun._imports.missing.doubts import may_supply_module, may_supply_name
 from willrun._imports.modules import Modules
-from willrun._imports.steps import DlopenFlags, Errors, Failure, Group, Import, Module, Open, Step
+from willrun._imports.steps import (
+    DlopenFlags,
+    Errors,
+    Failure,
+    Group,
+    Import,
+    MissingLibrary,
+    MissingName,
+    Module,
+    Open,
+    Step,
+)
+from willrun._knowledge.libraries import likeliest_library
 from willrun._knowledge.variants import has_baseline_build, variant_key
 from willrun._model.loads import Absence, ImportTrace, Load, Reach, Site
 
 _NONE = Errors.NONE
-_CONDITIONAL = Errors.CONDITIONAL | Errors.ANY
+_CONDITIONAL = Errors.CONDITIONAL | Errors.DOUBTFUL | Errors.ANY
+_MAX_MISSING = 4
+"""Absences of one import that are examined. The first one ends it, so the rest only add to the advice."""
 
 
 class _Place(NamedTuple):
@@ -48,6 +64,9 @@ class Replay:
         self._seen: dict[Module, Errors] = {}
         self._loads: dict[str, tuple[Load, _Place]] = {}
         self._absent: dict[str, Absence] = {}
+        self._missing_names: dict[MissingName, Absence] = {}
+        self._last_caught: tuple[str, str] | None = None
+        """The last absent module whose exception was swallowed, and the file that imported it."""
         self._unreadable: dict[str, str] = {}
         self._flags = DlopenFlags(is_global=False, lazy=False)
 
@@ -59,9 +78,27 @@ class Replay:
             module=name,
             found=module.spec.kind != "absent",
             loads=tuple(load for load, _ in self._loads.values()),
-            absent=tuple(self._absent.values()),
+            absent=tuple(map(self._with_doubt, self._absent.values())),
+            missing_names=tuple(
+                absence
+                for missing, absence in islice(self._missing_names.items(), _MAX_MISSING)
+                if not may_supply_name(missing, self._seen, self._modules)
+            ),
+            unseen=tuple(
+                each.name
+                for each, swallowed in self._seen.items()
+                if (each.spec.kind == "bytecode" and not swallowed) or (each is module and each.spec.kind == "opaque")
+            ),
             unreadable=tuple(self._unreadable.items()),
         )
+
+    def _with_doubt(self, absence: Absence) -> Absence:
+        is_examined = absence.sure and absence.site and absence.module in islice(self._absent, _MAX_MISSING)
+        asker = absence.site.path if absence.site else ""
+        is_sure = is_examined and (
+            absence.hook_is_outdated or not may_supply_module(absence.module, asker, self._seen, self._modules)
+        )
+        return replace(absence, sure=bool(is_sure))
 
     def _site(self, place: _Place | None) -> Site | None:
         while place and not place.site:
@@ -88,9 +125,8 @@ class Replay:
             place = place._replace(swallowed=place.swallowed & self._seen[module])
         self._seen[module] = place.swallowed
         kind, path, _ = module.spec
-        if kind == "absent" and Errors.NOT_FOUND not in place.swallowed:
-            absence = Absence(module=module.name, reach=Reach.REQUIRED, site=self._site(place))
-            self._absent.setdefault(module.name, absence)
+        if kind == "absent":
+            self._note_absence(module, place)
         elif kind in ("extension", "foreign"):
             load = Load(
                 kind="extension",
@@ -105,6 +141,41 @@ class Replay:
         elif path in self._modules.unreadable:
             self._unreadable[path] = self._modules.unreadable[path]
         self._steps(module.steps, place)
+
+    def _note_absence(self, module: Module, place: _Place) -> None:
+        parent, caught = module.parent, self._last_caught
+        if Errors.NOT_FOUND in place.swallowed:
+            self._last_caught = (module.name, place.site[0]) if place.site else None
+            return
+        site = self._site(place)
+        in_handler = any(each.group and each.group.is_handler for each in place.lineage()[-3:])
+        is_fall_back = in_handler and caught and site and caught[1] == site.path
+        absence = Absence(
+            module=module.name,
+            reach=Reach.REQUIRED,
+            site=site,
+            provider=(parent.spec.path or parent.spec.folders[0]) if parent and any(parent.spec[1:]) else None,
+            sure=Errors.DOUBTFUL not in place.swallowed,
+            hook_is_outdated=parent is not None and self._modules.has_outdated_hook(parent),
+            instead_of=caught[0] if caught and is_fall_back else None,
+        )
+        if module.name not in self._absent or (absence.sure and not self._absent[module.name].sure):
+            self._absent[module.name] = absence
+
+    def _note_failure(self, failure: Failure, place: _Place) -> None:
+        """Keep the reason of an exception that nothing swallows."""
+        here, reason = _Place(place, (failure.path, failure.offset), _NONE), failure.reason
+        if isinstance(reason, MissingLibrary):
+            name = likeliest_library(reason.names)
+            self._add(Load(kind="library", path=None, name=name, reach=Reach.REQUIRED), here)
+        elif reason and reason not in self._missing_names:
+            self._missing_names[reason] = Absence(
+                module=reason.module,
+                name=reason.name,
+                provider=reason.provider or None,
+                reach=Reach.REQUIRED,
+                site=self._site(here),
+            )
 
     def _steps(self, steps: list[Step], place: _Place) -> Errors:
         """Return the exception that ends them early. A fatal one ends nothing: later faults matter too."""
@@ -129,8 +200,11 @@ class Replay:
                 self._add(load, _Place(place, (step.path, step.offset), swallowed))
             elif type(step) is DlopenFlags:
                 self._flags = step
-            elif type(step) is Failure and step.error & swallowed:
-                return step.error
+            elif type(step) is Failure:
+                if step.error & swallowed:
+                    return step.error
+                if step.reason and Errors.DOUBTFUL not in swallowed:
+                    self._note_failure(step, place)
         return _NONE
 
     def _add(self, load: Load, place: _Place) -> None:
@@ -180,6 +254,8 @@ def _swallowed_in(group: Group, outer: Errors) -> Errors:
     """Return the exceptions that are swallowed inside a group, given those that are swallowed around it."""
     if group.conditional or outer is _CONDITIONAL:
         return _CONDITIONAL
+    if group.doubtful:
+        outer |= Errors.DOUBTFUL
     if group.converts:
         outer = outer | group.converts if outer & group.raises else outer & ~group.converts
     return outer | group.catches if group.catches else outer

@@ -13,10 +13,13 @@ from willrun._imports.expressions import MAX_SHORT_EXPRESSION, Evaluator, bind, 
 from willrun._imports.frames import MAX_FUEL, Frame, Jump, ModuleRun
 from willrun._imports.importing import Importer
 from willrun._imports.libraries import Libraries
+from willrun._imports.missing.exports import Exports
+from willrun._imports.missing.uses import AttributeUses
 from willrun._imports.modules import Modules
 from willrun._imports.stdlib import Stdlib
 from willrun._imports.steps import CAUGHT_BY, Errors, Group, Module
-from willrun._imports.values import UNKNOWN, Deferred, Definition, Record, Unknown, unknown_from
+from willrun._imports.values import NO_LIBRARY, UNKNOWN, Deferred, Definition, Record, Unknown, unknown_from
+from willrun._model.loads import LibraryFinder
 from willrun._target.base import ImportPath
 
 _NEXT = Jump.NEXT  # Looking up an enum's member is too slow to do for each statement.
@@ -33,16 +36,17 @@ class Runner:
     Python's constructs nest in one another, so a part that needs one above it is given a function to call back.
     """
 
-    def __init__(self, path: ImportPath) -> None:
+    def __init__(self, path: ImportPath, finder: LibraryFinder | None) -> None:
         stdlib = Stdlib(path)
         self.modules = Modules(path, self._run_module)
-        self.libraries = Libraries(path)
+        self.libraries = Libraries(path, finder)
         self._definitions = Definitions(self.modules)
         self._evaluator: Evaluator = Evaluator(
             stdlib, lambda *arguments: self._calls.call(*arguments), lambda *arguments: self._calls.member(*arguments)
         )
-        self._importer = Importer(path, self.modules, self._evaluator)
-        effects = Effects(path, self.modules, self._evaluator, self._importer)
+        self.exports = Exports(path, self.modules, lambda *arguments: self._calls.refuses(*arguments))
+        self._importer = Importer(path, self.modules, self._evaluator, self.exports)
+        effects = Effects(path, self.modules, self._evaluator, self._importer, self.libraries)
         self._calls: Calls = Calls(self._evaluator, self._definitions, effects, self.libraries, self._run_block)
         self._control = ControlFlow(self._evaluator, self._definitions, self._run_block)
         self._proxy_steps: dict[Record, Group] = {}
@@ -54,7 +58,11 @@ class Runner:
         if module.spec.folders:
             module.names["__path__"] = module.spec.folders
         frame = Frame(ModuleRun(module, []), module, module.names, module.steps)
+        failing_uses = frame.run.failing_uses
         for statement in outline:
+            if failing_uses:
+                frame.offset = statement.offset
+                AttributeUses.raise_if_due(frame)
             # Two kinds make up most statements, and are spared a call.
             if type(statement) is syntax.Def:
                 module.names[statement.name] = Definition(module, statement)
@@ -80,6 +88,8 @@ class Runner:
             run.fuel -= 1
             frame.offset, frame.block = statement.offset, outline
             failure = frame.failure
+            if run.failing_uses:
+                AttributeUses.raise_if_due(frame)
             jump = self._run_statement(statement, frame)
             if frame.steps is not steps:
                 frame.failure = failure
@@ -131,8 +141,14 @@ class Runner:
             case "raise":
                 name = _DOTTED_NAME.match(text)[0]  # type: ignore[index]
                 raises_again = frame.handling and not name[:1].isupper()
-                frame.fail(frame.handling if raises_again else _RAISED_BY.get(name, Errors.OTHER))
+                is_about_import = frame.handling and not frame.handling & ~CAUGHT_BY["ImportError"]
+                fail = frame.fail if is_about_import else frame.fail_for_library
+                fail(frame.handling if raises_again else _RAISED_BY.get(name, Errors.OTHER))
                 return Jump.RAISE
+            case "yield":
+                value = self._evaluator.evaluate(text, frame) if text else None
+                is_sure = not frame.run.speculating and not text.startswith("from ")
+                frame.yielded.append((value,) if is_sure else unknown_from(value))
             case "break":
                 return Jump.BREAK
             case "continue":
@@ -176,19 +192,21 @@ class Runner:
         else:
             owner, _, name = target.partition(".")
             holder = names.get(owner)
-            if isinstance(holder, Record) and name.isidentifier():
+            if isinstance(holder, Record) and holder is not NO_LIBRARY and name.isidentifier():
                 holder.names[name] = UNKNOWN if frame.run.speculating and name in holder.names else value
 
     def _declare_c_function(self, target: str, frame: Frame) -> None:
         """Follow `lib.function.restype = ...`, where `lib` may be a proxy that opens the library on first use."""
         owner, function, _ = target.rsplit(".", 2)
         proxy = self._evaluator.evaluate(owner, frame)
-        if isinstance(proxy, Record) and proxy.origin and not frame.depth:
+        if proxy is NO_LIBRARY:
+            self._evaluator.attribute(proxy, function, frame)
+        elif isinstance(proxy, Record) and proxy.origin and not frame.depth:
             if proxy not in self._proxy_steps:
                 group = self._proxy_steps[proxy] = Group([])
-                frame.run.eager = True
+                eager, frame.run.eager = frame.run.eager, True
                 self._calls.call_method(proxy, "__getattr__", [function], replace(frame, steps=group.steps))
-                frame.run.eager = False
+                frame.run.eager = eager
             if not frame.steps or frame.steps[-1] is not self._proxy_steps[proxy]:
                 frame.steps.append(self._proxy_steps[proxy])
 

@@ -7,10 +7,21 @@ import os
 import posixpath
 import sys
 from collections.abc import Callable
+from itertools import islice, product
 from typing import Any
 
 from willrun._imports.steps import Module
-from willrun._imports.values import MAX_ITEMS, UNKNOWN, Names, PathText, Record, StdlibName, is_plain, unknown_from
+from willrun._imports.values import (
+    MAX_ITEMS,
+    NO_LIBRARY,
+    UNKNOWN,
+    Names,
+    PathText,
+    Record,
+    StdlibName,
+    is_plain,
+    unknown_from,
+)
 from willrun._model.errors import UnreadableError
 from willrun._target.base import ImportPath
 
@@ -57,6 +68,7 @@ _ON_SEQUENCES: dict[str, Callable[..., object]] = {
     "reversed": reversed,
     "enumerate": enumerate,
     "zip": zip,
+    "itertools.product": lambda *factors: tuple(islice(product(*factors), MAX_ITEMS + 1)),
 }
 
 
@@ -204,6 +216,8 @@ class Stdlib:
         """Return what `hasattr` would."""
         if isinstance(owner, (Module, Record)) and name in owner.names:
             return True
+        if owner is NO_LIBRARY:
+            return False
         if isinstance(owner, StdlibName) and owner.name in ("sys", "os", "builtins"):
             if name.endswith("dlopenflags") or name.startswith("RTLD_"):
                 return not self._is_windows

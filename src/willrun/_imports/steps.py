@@ -15,14 +15,18 @@ class Errors(IntFlag):
     BROKEN_IMPORT = 2
     OS_ERROR = 4
     OTHER = 8
-    ANY = 15
-    CONDITIONAL = 16
+    ATTRIBUTE = 16
+    ANY = 31
+    CONDITIONAL = 32
     """Only in a replay, beside `ANY`: the code may not run at all, which is weaker than any handler."""
+    DOUBTFUL = 64
+    """Only in a replay: a decorator or context manager that is not run may swallow any exception."""
 
 
 CAUGHT_BY = {
     "ModuleNotFoundError": Errors.NOT_FOUND,
     "ImportError": Errors.NOT_FOUND | Errors.BROKEN_IMPORT,
+    "AttributeError": Errors.ATTRIBUTE | Errors.OTHER,
     **dict.fromkeys(("OSError", "IOError", "EnvironmentError"), Errors.OS_ERROR),
     **dict.fromkeys(("Exception", "StandardError", "BaseException"), Errors.ANY),
 }
@@ -46,6 +50,11 @@ class Module:
     def top(self) -> "Module":
         """The top-level package."""
         return self.parent.top if self.parent else self
+
+    @property
+    def root(self) -> "Module":
+        """The outermost regular package. Several distributions may share a namespace above it."""
+        return self.parent.root if self.parent and self.parent.spec.kind != "namespace" else self
 
 
 @dataclass(slots=True)
@@ -76,10 +85,27 @@ class DlopenFlags(NamedTuple):
     lazy: bool
 
 
+class MissingName(NamedTuple):
+    """A module lacks a name. `provider` is its file, or empty in the standard library."""
+
+    module: str
+    name: str
+    provider: str
+
+
+class MissingLibrary(NamedTuple):
+    """A library was asked for by these names, and the machine has none of them."""
+
+    names: tuple[str, ...]
+
+
 class Failure(NamedTuple):
-    """An exception is surely raised here."""
+    """An exception is surely raised by the statement at `offset` in the file `path`."""
 
     error: Errors
+    path: str
+    offset: int
+    reason: MissingName | MissingLibrary | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -95,6 +121,9 @@ class Group:
     raises: Errors = Errors.NONE
     call: tuple[str, int] | None = None
     """The file and offset of the call, for a function's steps."""
+    is_handler: bool = False
+    doubtful: bool = False
+    """Whether a decorator or context manager that is not run may swallow its exceptions."""
     exhaustive: bool = False
     """Whether its steps are the branches of one `if`, so that exactly one of them runs."""
 

@@ -11,7 +11,7 @@ Clause = tuple[str, Outline]
 """The test of an `if` or `elif`, or the classes of an `except`, and its body."""
 Aliases = tuple[tuple[str, str], ...]
 """Each imported name, and its alias or an empty string."""
-SimpleKind = Literal["expression", "return", "raise", "break", "continue", "global"]
+SimpleKind = Literal["expression", "return", "yield", "raise", "break", "continue", "global"]
 
 
 class Import(NamedTuple):

@@ -61,6 +61,10 @@ class Record:
     hints: frozenset[str] = frozenset()
 
 
+NO_LIBRARY = Record({})
+"""What `CDLL` returns for a library that `find_library` did not find."""
+
+
 @dataclass(frozen=True, slots=True)
 class Method:
     """A bound method. `function` is a name if the owner is a string or a container."""

@@ -7,7 +7,9 @@ from collections.abc import Callable
 
 from willrun._imports.replay import Replay
 from willrun._imports.runner import Runner
-from willrun._model.loads import ImportTrace, Reach
+from willrun._imports.steps import Module
+from willrun._imports.values import StdlibName
+from willrun._model.loads import ImportTrace, LibraryFinder, Reach
 from willrun._target.base import ImportPath
 
 _RECURSION_LIMIT = 50_000
@@ -15,6 +17,9 @@ _RESERVED_STACK = 1 << 17
 """Words of frame stack to reserve."""
 _LOCK = threading.RLock()
 """A walk changes settings of the whole process, which threads must not put back out of turn."""
+_MAX_OFFERED = 8
+"""Public names in a package that only has a version, a logger and the like."""
+_MAX_ENTRIES = 48
 _NOT_PUBLIC = frozenset({"test", "tests", "testing", "conftest", "setup", "examples", "benchmarks"})
 
 
@@ -44,9 +49,10 @@ def _needs(trace: ImportTrace) -> set[str]:
 class ImportWalker:
     """Traces imports on one import path. Each file is scanned and resolved once, however many imports reach it."""
 
-    def __init__(self, path: ImportPath) -> None:
+    def __init__(self, path: ImportPath, finder: LibraryFinder | None = None) -> None:
+        """Without a `finder`, any library may be there."""
         self._tree = path.tree
-        self._runner = Runner(path)
+        self._runner = Runner(path, finder)
         self._traces: dict[str, ImportTrace] = {}
 
     def trace(self, module: str) -> ImportTrace:
@@ -89,6 +95,18 @@ class ImportWalker:
             if any(own_reaches(name) & sure for name in level):
                 return tuple(found)
         return (module,)
+
+    def entry_imports(self, module: str) -> tuple[str, ...]:
+        """Return the public submodules of a package that offers next to nothing itself, as users then import those."""
+        package = self._runner.modules.find(module) if self.trace(module).found else None
+        if package is None or package.failure or package.spec.kind != "source" or "__getattr__" in package.names:
+            return ()
+        offered = [name for name, value in package.names.items() if not isinstance(value, Module | StdlibName)]
+        if sum(not name.startswith("_") for name in offered) > _MAX_OFFERED or "*" in offered:
+            return ()
+        find = self._runner.modules.find
+        children = [name for name in self._public_children(module) if find(name).spec.kind == "source"]
+        return tuple(children) if len(children) <= _MAX_ENTRIES else ()
 
     def _public_children(self, name: str) -> list[str]:
         modules = self._runner.modules

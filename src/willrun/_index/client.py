@@ -80,7 +80,8 @@ class Index:
             if wheel.url not in self._editions:
                 with self._network.get(wheel.url, {"Accept-Encoding": "identity"}) as response:
                     is_reusable = self.settings.reuse_unhashed and response.status_code == 200
-                    self._editions[wheel.url] = _edition(response.headers if is_reusable else {})
+                    place = response.url.partition("?")[0]  # A redirect may lead to the latest build.
+                    self._editions[wheel.url] = f"{place} {_edition(response.headers if is_reusable else {})}"
         return hashlib.sha256(f"{wheel.url} {self._editions[wheel.url]}".encode()).hexdigest()
 
     def releases(self, name: str) -> list[Release]:

@@ -14,14 +14,20 @@ BUILT_IN_MODULES = frozenset(
 
 WINDOWS_MODULES = frozenset({"_overlapped", "_winapi", "_winreg", "msilib", "msvcrt", "nt", "winreg", "winsound"})
 
-FORMER_STDLIB = frozenset(
+PYTHON2_MODULES = frozenset(
     """
     BaseHTTPServer CGIHTTPServer ConfigParser Cookie HTMLParser Queue SimpleHTTPServer SimpleXMLRPCServer SocketServer
-    StringIO Tkinter UserDict UserList UserString __builtin__ _dummy_thread _winreg aifc annotationlib anydbm asynchat
-    asyncore audioop binhex cPickle cStringIO cgi cgitb chunk commands compression cookielib copy_reg crypt distutils
-    dummy_thread dummy_threading exceptions formatter future_builtins htmlentitydefs httplib imghdr imp lib2to3 macpath
-    mailcap md5 mimetools new nis nntplib ossaudiodev parser pipes repr robotparser sets sha smtpd sndhdr spwd sunau
-    symbol telnetlib thread urllib2 urlparse uu xdrlib xmlrpclib __main__
+    StringIO Tkinter UserDict UserList UserString __builtin__ _winreg anydbm cPickle cStringIO commands cookielib
+    copy_reg dummy_thread exceptions future_builtins htmlentitydefs httplib md5 mimetools new repr robotparser sets sha
+    thread urllib2 urlparse xmlrpclib
+    """.split()  # noqa: SIM905
+)
+
+FORMER_STDLIB = PYTHON2_MODULES | frozenset(
+    """
+    _dummy_thread aifc annotationlib asynchat asyncore audioop binhex cgi cgitb chunk compression crypt distutils
+    dummy_threading formatter imghdr imp lib2to3 macpath mailcap nis nntplib ossaudiodev parser pipes smtpd sndhdr spwd
+    sunau symbol telnetlib uu xdrlib __main__
     """.split()  # noqa: SIM905
 )
 """Names that belong to the standard library of some Python, but perhaps not of the one that runs willrun."""
@@ -35,3 +41,6 @@ VITAL_LIBRARIES = {
     "torchvision": ("_C", "_C_stable"),
 }
 """Libraries, by package and file stem, whose failure a handler swallows although the import cannot go on."""
+
+HOOK_MODULES = ("clr", "jpype.imports")
+"""Modules after whose import the namespaces of .NET or Java can be imported. From general knowledge."""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from willrun._knowledge.tables import read_table
@@ -37,6 +38,31 @@ def lookup_library(soname: str) -> SystemLibrary | None:
         if found := re.fullmatch(_expression(pattern), name):
             version = found[1] if found.groups() else ""
             return SystemLibrary(what, *(package.replace("{}", version) or None for package in packages))
+    return None
+
+
+def likeliest_library(asked: Sequence[str]) -> str:
+    """Of the names that code has asked for in vain, the one to install.
+
+    A name that ends in `.so*` stands for any version.
+    """
+    plausible = [name for name in asked if re.fullmatch(r"lib(?!lib)[\w+.-]+?\.so(?:[.\d]*|\*)", name)]
+    plausible = [name for name in plausible if not re.search(r"\.(?:so|dll|dylib)\b.*\.so", name)] or list(asked)
+    alike = tuple(dict.fromkeys(name for name in plausible if name[:6].lower() == plausible[-1][:6].lower()))
+    for name in alike:
+        if name.endswith("*") and (versioned := _with_version(name[:-1])):
+            return versioned
+        if lookup_library(name):
+            return name
+    return alike[0].rstrip("*")
+
+
+def _with_version(name: str) -> str | None:
+    """The first name in the table for a library that is given without its version."""
+    for row in read_table("system_libraries.tsv"):
+        stem, _, version = row[0].partition(".so")
+        if re.fullmatch(r"[.\d]*", version) and re.fullmatch(_expression(stem), name.removesuffix(".so")):
+            return name + version
     return None
 
 

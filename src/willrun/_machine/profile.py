@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from willrun._knowledge.cpus.features import feature_named
+from willrun._knowledge.cpus.features import X86_FEATURES, feature_named
 from willrun._model.documents import parse_json
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.gpu import Capability, Driver, DriverState, Gpu, Toolkit
@@ -26,6 +26,8 @@ _MAX_ITEMS = 1024
 """GPUs or toolkits of one machine."""
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 """Characters that break a line, control a terminal, reverse the text or cannot be encoded."""
+_OTHER_KEYS = {"flags": "features", "cuda": "toolkits", "glibc": "libc_version", "architecture": "arch"}
+"""What people write for ours."""
 _SYSTEMS = {"darwin": "macos", "osx": "macos", "mac": "macos", "win32": "windows", "win": "windows"}
 _KNOWN_ARCH = re.compile(
     r"x86|x86_64|aarch64|(?:arm|ppc|powerpc|s390|riscv|loong|mips|sparc|ia64|alpha|parisc|m68k)\w*"
@@ -84,6 +86,11 @@ def _cpu(**fields: Any) -> Cpu:
     cpu = Cpu(**fields)
     if cpu.arch not in ("x86_64", "x86", None):
         return cpu
+    for name in cpu.features or ():
+        # A later version may know more features, but none that ends just as another does.
+        typos = (known for known in X86_FEATURES if len(known) > 5 and name[3:] == known[3:] and name[0] == known[0])
+        if not feature_named(name) and (meant := next(typos, None)):
+            raise WillrunError(f"cpu.features has {name!r}: did you mean {meant!r}?")
     features = cpu.features and frozenset(feature_named(name) or name for name in cpu.features)
     return replace(cpu, features=features, unsure=frozenset(feature_named(name) or name for name in cpu.unsure))
 
@@ -94,7 +101,7 @@ def _refuse_misspelled(keys: Iterable[str], known: Collection[str], place: str) 
         if key not in known:
             from difflib import get_close_matches
 
-            if close := get_close_matches(key[:100].lower(), known, 1, cutoff=0.8):
+            if close := get_close_matches(_OTHER_KEYS.get(key, key[:100].lower()), known, 1, cutoff=0.8):
                 raise WillrunError(f"{place or 'the profile'} has no key {key!r}: did you mean {close[0]!r}?")
 
 
@@ -125,6 +132,12 @@ def _load_version(value: object, place: str) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,4}", value):
         raise WillrunError(f'{place} must be a version as text, such as "12.4"')
     return value
+
+
+def _load_libc_version(value: object, place: str) -> str:
+    if not re.match(r"\d+\.\d", text := load_text(value, place)):
+        raise WillrunError(f'{place} must be a version as text, such as "2.36"')
+    return text
 
 
 def _one_of(*choices: str) -> _Codec:
@@ -195,7 +208,7 @@ _SECTIONS = {
         distribution=_TEXT,
         version=_TEXT,
         libc=_LIBC,
-        libc_version=_TEXT,
+        libc_version=_Codec(str, _load_libc_version),
         libraries=_LIBRARIES,
     ),
     "gpus": _list_of(

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from typing import Literal
 
-Family = Literal["cpu", "platform", "libraries", "numpy", "openmp", "damage", "gpu", "driver", "toolkit", "runtime"]
+Family = Literal[
+    "cpu", "platform", "libraries", "dependencies", "numpy", "openmp", "damage", "gpu", "driver", "toolkit", "runtime"
+]
 """The folder of `_rules` that judges, words and advises a cause."""
 
 
@@ -137,6 +139,10 @@ _CRASH, _BAD_FILE, _BAD_LIBRARY = Appearance.CRASH, Appearance.BAD_FILE, Appeara
 
 OPENMP_DUPLICATE = Cause(
     "openmp-duplicate", "openmp", When.IMPORT_OR_LATER, Part.LIBRARIES, looks_like=_CRASH, survivable=True
+)
+DEPENDENCY_MISMATCH = Cause("dependency-mismatch", "dependencies", When.IMPORT, remedies=Remedy.MATCHING_PAIR)
+DEPENDENCY_MISSING = Cause(
+    "dependency-missing", "dependencies", When.IMPORT, remedies=Remedy.DEPENDENCIES | Remedy.OTHER_RELEASE
 )
 NUMPY_ABI_MISMATCH = Cause("numpy-abi-mismatch", "numpy", When.IMPORT, remedies=Remedy.MATCHING_PAIR)
 CPU_ISA_MISSING = Cause("cpu-isa-missing", "cpu", When.IMPORT_OR_LATER, Part.CPU, Remedy.OTHER_RELEASE, _CRASH)

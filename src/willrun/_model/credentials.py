@@ -6,10 +6,14 @@ _HIDDEN = "***"
 _USER = r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@"
 """After a colon even a slash may be part of the password. Without one, `host/repository@tag` names no user."""
 _QUERY = r"(://[^\s?]*)\?\S*[^\s:,;)]"
-_SECRET_NAME = r"(?:passw(?:or)?d|passphrase|token|secret|credentials?|(?:api|access|private|secret)[-_]?key)"
+_SECRET_NAME = (
+    r"(?:passw(?:or)?d|passphrase|_pass|(?<=;)pwd|sessionid|token|secret|credentials?"
+    r"|(?:api|access|private|secret)[-_]?key)"
+)
 _SETTING = (
     rf"(?i)((?:{_SECRET_NAME}[\"']?(?:=|\ =\ |(?<=[\"']):\ ?)|(?<!\S)--[\w-]{{0,40}}{_SECRET_NAME}\ |password:\ "
-    r"|\bbearer\ |\bauthorization[\"']?:\ [\"']?(?:basic|token)\ |\bx-[\w-]{0,20}(?:key|token):\ ))"
+    r"|\bbearer\ |\bauthorization[\"']?:\ [\"']?(?:basic|token)\ |\bx-[\w-]{0,20}(?:key|token):\ "
+    r"|\bcookie:\ |(?<!\S)(?:-u|--user)\ [\w.@-]{1,80}:))"
     r"(?:\"[^\"]*\"|'[^']*'|[^\s\"']+)"
 )
 _TOKEN = (

@@ -1,6 +1,7 @@
 """A Python environment, as far as its files show it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -85,6 +86,18 @@ def required_names(package: Package) -> list[str]:
     """The names of the packages that it requires, without those of its extras."""
     names = (re.match(r"[\w.-]+", line) for line in package.requires if not re.search(r";.*\bextra\b", line))
     return list(dict.fromkeys(name[0] for name in names if name))
+
+
+def all_required(packages: Iterable[Package]) -> set[str]:
+    """The canonical names of the packages that any of these requires."""
+    return {canonical(name) for package in packages for name in required_names(package)}
+
+
+def main_modules(package: Package) -> list[str]:
+    """The modules that a package is there for. Wheels also ship private helpers and add-ons for other packages."""
+    public = [module for module in package.modules if not module.startswith(("_", "test"))]
+    named = [module for module in public if f"{canonical(package.name)}-".startswith(f"{canonical(module)}-")]
+    return named or public or list(package.modules)
 
 
 @cache

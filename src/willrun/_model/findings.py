@@ -75,6 +75,8 @@ class Subjects:
     """The CPU features that are lacking."""
     packages: tuple[str, ...] = ()
     """The packages on the other side of a mismatch."""
+    requirements: tuple[str, ...] = ()
+    """The requirements that would supply what is missing."""
     gpus: tuple[str, ...] = ()
     built_for: tuple[str, ...] = ()
     """What the file was built for, where that is the fault: a processor, a Python, a symbol version or a GPU target."""

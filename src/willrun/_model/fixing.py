@@ -61,3 +61,5 @@ class Restoration:
     """False if there was no backup."""
     taken_out: str | None = None
     """The folder with what had been added or replaced since the backup, if anything was."""
+    edited: tuple[str, ...] = ()
+    """The files that were edited in place since, and stay as they are."""

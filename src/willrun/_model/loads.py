@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, Protocol
 
 
 class Reach(IntEnum):
@@ -53,11 +53,21 @@ class Load:
 
 @dataclass(frozen=True, kw_only=True)
 class Absence:
-    """An import that finds no module at all."""
+    """An import that finds no module at all, or a module that lacks a name."""
 
     module: str
     reach: Reach
     site: Site | None = None
+    name: str | None = None
+    """The name that `module` lacks; None if the module itself is absent."""
+    provider: str | None = None
+    """The file or folder of the module that lacks the name or submodule; None for the standard library."""
+    sure: bool = True
+    """False where code that the walk cannot follow may supply it, or may swallow the exception."""
+    hook_is_outdated: bool = False
+    """Whether the provider's import hook would supply it, if this Python still called hooks of that kind."""
+    instead_of: str | None = None
+    """The absent module for which this import is the fall-back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +76,25 @@ class ImportTrace:
 
     module: str
     found: bool
+    is_guess: bool = False
+    """Whether it is judged only because its package offers so little that users must import submodules."""
     loads: tuple[Load, ...] = ()
     """In the order in which they happen, each file once, with its strongest reach."""
     absent: tuple[Absence, ...] = ()
     """Imports with reach `REQUIRED` that find nothing."""
+    missing_names: tuple[Absence, ...] = ()
+    """Names that such code surely takes from another package, which lacks them."""
+    unseen: tuple[str, ...] = ()
+    """The modules on the way whose imports are not known, as they have only bytecode or no file at all."""
     unreadable: tuple[tuple[str, str], ...] = ()
     """Path and reason of each source file on the way that could not be read."""
+
+
+class LibraryFinder(Protocol):
+    """Answers the look-ups that Python code makes by a library's name."""
+
+    def lacks(self, name: str) -> bool:
+        """Whether `dlopen` surely finds no file of this name."""
+
+    def find_library(self, stem: str) -> str | Literal[False] | None:
+        """What `ctypes.util.find_library` returns: a name, or None. False if that is not known."""

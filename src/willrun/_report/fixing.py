@@ -94,10 +94,18 @@ def write_restoration(page: Page, result: Restoration, *, verbose: bool) -> None
     page.line(
         "The environment is back as it was." if result.restored else f"There is nothing to restore in {result.prefix}."
     )
+    for path in result.edited:
+        page.line(f"{path} was edited since, and stays as it is.")
     if result.taken_out:
         page.line(f"What had been added or replaced since is in {result.taken_out}.")
 
 
 def restoration_json(result: Restoration) -> dict[str, Any]:
     """The JSON of `fix --restore`."""
-    return {"schema": SCHEMA, "environment": result.prefix, "restored": result.restored, "taken_out": result.taken_out}
+    return {
+        "schema": SCHEMA,
+        "environment": result.prefix,
+        "restored": result.restored,
+        "taken_out": result.taken_out,
+        "edited": list(result.edited),
+    }

@@ -27,14 +27,16 @@ def conda_release(package: Package) -> tuple[str, str]:
     return (parts[0], parts[1]) if len(parts) == 3 else (package.name, package.version or "")
 
 
-def install_fix(summary: str, context: RuleContext, *requirements: str, reinstall: bool = False) -> Fix:
+def install_fix(
+    summary: str, context: RuleContext, *requirements: str, reinstall: bool = False, upgrade: bool = True
+) -> Fix:
     """Install or upgrade to the requirements. `reinstall` lays the same files down again, and touches nothing else."""
     package = context.package(_split(requirements[0])[0])
     # In a conda environment, what pip installed is changed with pip.
     if context.manager == "conda" and (package is None or package.conda_record is not None):
         specs = [_conda_spec(requirement, context) for requirement in requirements]
         return replace(conda_fix(summary, context, specs, reinstall=reinstall), requirements=requirements)
-    return _pip_fix(summary, context, requirements, reinstall=reinstall)
+    return _pip_fix(summary, context, requirements, reinstall=reinstall, upgrade=upgrade)
 
 
 def conda_fix(
@@ -67,13 +69,15 @@ def ask_fix(what: str, step: Step = _CHECK) -> Fix:
     return Fix(f"To see {what}, run this on that machine.", (step,))
 
 
-def _pip_fix(summary: str, context: RuleContext, requirements: tuple[str, ...], *, reinstall: bool) -> Fix:
+def _pip_fix(
+    summary: str, context: RuleContext, requirements: tuple[str, ...], *, reinstall: bool, upgrade: bool = True
+) -> Fix:
     step = Install(installer_for(context), requirements)
     if reinstall:
         step = replace(step, mode="reinstall")
         if any(map(_LOCAL_VERSION.search, requirements)):
             summary += " The default index has no version with a `+`: add --index-url with the one that this came from."
-    elif not all("==" in requirement for requirement in requirements):
+    elif upgrade and not all("==" in requirement for requirement in requirements):
         step = replace(step, mode="upgrade")
     return Fix(summary, (step,), requirements)
 

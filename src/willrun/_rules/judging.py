@@ -1,6 +1,6 @@
 """An open target to its report: each family gathers its facts from the files, and has its rules judge them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,13 +8,13 @@ from willrun._analysis.analysis import Analysis, new_analysis
 from willrun._analysis.survey import Survey, Surveyor
 from willrun._machine.resolve import resolve_machine
 from willrun._model import causes
-from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Report, Skipped, combined, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._model.usage import Use
 from willrun._rules.cpu import from_files as cpu
 from willrun._rules.damage.from_files import check_damage
+from willrun._rules.dependencies import from_files as dependencies
 from willrun._rules.gpu import from_files as gpu
 from willrun._rules.images import in_image, other_processor
 from willrun._rules.libraries import from_files as libraries
@@ -30,7 +30,14 @@ Revise = Callable[[Analysis, Survey, Report], Report]
 Check = Callable[[Analysis, Survey], Iterable[Finding | Skipped]]
 """Says what it found and what it could not judge, and changes nothing."""
 
-CHECKS: tuple[Check, ...] = (*libraries.CHECKS, *cpu.CHECKS, *gpu.CHECKS, *numpy.CHECKS, *openmp.CHECKS)
+CHECKS: tuple[Check, ...] = (
+    *libraries.CHECKS,
+    *cpu.CHECKS,
+    *gpu.CHECKS,
+    *numpy.CHECKS,
+    *dependencies.CHECKS,
+    *openmp.CHECKS,
+)
 """In the order in which their findings are shown, after those on damage."""
 
 
@@ -77,8 +84,6 @@ def judge_analysis(
     if analysis.translated:
         fails = any(found.cause == causes.CPU_ISA_MISSING for found in findings)
         findings.append(judge_emulation(Use.unknown(), analysis.context, name=target.label, fails=fails))
-    if imports and not analysis.context.alone and not any(found.severity == "error" for found in findings):
-        skipped += _absent_modules(analysis, survey)
     judged = [use.file.package for use in survey.uses.values()] if imports else target.packages
     report = replace(
         report,
@@ -104,19 +109,9 @@ def _one_for_each_file(skipped: Iterable[Skipped]) -> tuple[Skipped, ...]:
     return tuple(kept.values())
 
 
-def _absent_modules(analysis: Analysis, survey: Survey) -> Iterator[Skipped]:
-    """An import that needs an absent module is not passed. It is no sure error: a hook may supply the module."""
-    for trace in survey.traces:
-        for absence in trace.absent[:1]:
-            if (site := absence.site) and canonical(absence.module.partition(".")[0]) not in analysis.target.unbuilt:
-                line = f"line {site.line}" if site.line else "it"
-                reason = f"{line} imports {absence.module}, which is not installed, so `import {trace.module}` may fail"
-                yield Skipped(file=analysis.ref(site.path).name, reason=reason, blocking=True)
-
-
 def affected_by(survey: Survey, findings: Sequence[Finding]) -> tuple[str, ...]:
     """The packages whose import fails with another's."""
     errors = [finding for finding in findings if finding.severity == "error" and finding.stops_import]
-    files = {finding.file for finding in errors}
+    files = {file for finding in errors for file in (finding.file, *finding.evidence.other_files)}
     names = {name for ref, names in survey.importers.items() if ref.name in files for name in names}
     return tuple(sorted(names - {finding.package for finding in errors}))

@@ -87,9 +87,12 @@ def why_loaded(use: Use) -> list[str]:
         if use.reach is Reach.REQUIRED:
             return [f"{use.root.base} needs {use.file.base}."] if through else []
         return [f"Importing the package does not load {use.file.base}; only code that asks for it{through} does."]
+    if use.file.base.endswith(".py"):
+        return [f"`import {use.module}` reaches {use.site or use.file.name}."]
     sentence = {
         Reach.REQUIRED: "`import {}` loads {}{}{}.",
         Reach.GUARDED: "`import {}` tries to load {}{}{} inside a `try` block.",
+        Reach.LATER: "`import {}` loads {}{}{}. The rest of the package does without it.",
     }.get(use.reach, "`import {}` may load {}{}{}, depending on a condition that only running it settles.")
     return [sentence.format(use.module, use.file.base, through, site)]
 

@@ -22,6 +22,8 @@ class ImportPath:
     """`sys.path` in order, without the standard library, which is `interpreter.stdlib`."""
     redirects: Mapping[str, str] = field(default_factory=dict)
     """Editable installs that use a finder: dotted name to the package's folder, or the module's path less `.py`."""
+    has_hooks: bool = False
+    """Whether a `.pth` file runs code that may make further modules importable."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that the interpreter would start with."""
 
@@ -64,6 +66,8 @@ class Target:
     """False if it shows the result of an installation that has not happened yet."""
     files_are_packed: ClassVar[bool] = False
     """Whether its files are in wheels, and must be unpacked to be read or imported."""
+    is_program: ClassVar[bool] = False
+    """Whether it is code that runs in its environment as that is, with nothing installed for it first."""
     has_own_system: ClassVar[bool] = False
     """Whether its tree is a whole system, whose libraries and toolkits replace the machine's."""
     built_from_dockerfile: ClassVar[bool] = False

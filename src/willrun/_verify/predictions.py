@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from willrun._analysis.analysis import Analysis
+from willrun._analysis.extent import optional_imports
 from willrun._analysis.survey import Survey
 from willrun._model.causes import CPU_ISA_MISSING, When
 from willrun._model.environment import Package, canonical, required_names
@@ -111,8 +112,5 @@ class Predictor:
         package = self.owners.get(module)
         if package is None or module in self._imports:
             return True
-        if module in package.modules:
-            main = [top for top in package.modules if canonical(top) == canonical(package.name)]
-            return not main or module in main
-        submodules = [name for name, owner in self.owners.items() if owner == package and name not in package.modules]
-        return all(name in failed for name in submodules)
+        traces = [trace for trace in self._survey.traces if self.owners.get(trace.module) == package]
+        return module not in optional_imports(package, traces, failed)

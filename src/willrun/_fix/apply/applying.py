@@ -57,7 +57,7 @@ def restore(specs: Sequence[str], options: Options) -> Restoration:
     with Backup(prefix) as backup, stopping_once() as disarm:
         disarm()
         backup.restore()
-    return Restoration(prefix, restored=True, taken_out=backup.taken_out)
+    return Restoration(prefix, restored=True, taken_out=backup.taken_out, edited=tuple(backup.left_edited))
 
 
 def unchanged(result: FixReport, sentence: str = "Nothing was changed.") -> FixReport:

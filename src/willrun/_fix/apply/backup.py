@@ -191,7 +191,7 @@ class Backup:
         elif now is None or (now.st_ino, now.st_size, now.st_mtime_ns) != (entry.inode, entry.size, entry.modified):
             saved = os.stat(kept)
             if saved.st_size != entry.size or (saved.st_ino == entry.inode and saved.st_mtime_ns != entry.modified):
-                if own is not None and now is not None and now.st_ino == entry.inode and path not in own:
+                if now is not None and now.st_ino == entry.inode and (own is None or path not in own):
                     self.left_edited.append(path)
                     return
                 raise OSError("it was rewritten in place, which changed the backup's link to it as well")

@@ -11,7 +11,7 @@ from willrun._fix.installers.wheels import gather, pinned_name
 from willrun._fix.search.finder import platform_of
 from willrun._index.client import sha256_of
 from willrun._machine.resolve import resolve_machine
-from willrun._model.environment import Package, RecordedFile, canonical
+from willrun._model.environment import Package, RecordedFile, canonical, main_modules
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Finding, Report
 from willrun._model.machine import Cpu
@@ -22,13 +22,6 @@ from willrun._target.system import is_below
 from willrun._verify.host import VerificationHost, emulated_cpu, verification_host
 from willrun._verify.trials import import_outcome
 from willrun._verify.values import Trial
-
-
-def _main_modules(package: Package) -> list[str]:
-    """Wheels also ship folders of tests and private helpers, which need not import."""
-    public = [module for module in package.modules if not module.startswith(("_", "test"))]
-    named = [module for module in public if f"{canonical(package.name)}-".startswith(f"{canonical(module)}-")]
-    return named or public or list(package.modules)
 
 
 def _in_real_folders(paths: Sequence[str]) -> list[str]:
@@ -101,7 +94,7 @@ class LiveEnvironment:
         own = self.context.package(finding.package or "")
         users = filter(None, map(self.context.package, report.affected))
         packages = [own] if own and own.modules else users
-        return [module for package in packages for module in _main_modules(package)]
+        return [module for package in packages for module in main_modules(package)]
 
     def failure(self, modules: Sequence[str], python: str, variables: Mapping[str, str]) -> Trial | None:
         """The first of the imports that does not succeed. Those of `--import` share a process, in their order."""

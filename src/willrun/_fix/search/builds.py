@@ -8,7 +8,7 @@ from willrun._fix.search.context import PassingChange, SearchContext, describe
 from willrun._fix.search.finder import IndexWheel, WheelFinder
 from willrun._fix.search.nearest import ProbeResult
 from willrun._fix.search.plan_steps import plan_steps
-from willrun._fix.search.requirements import is_met
+from willrun._fix.search.requirements import applicable, is_met
 from willrun._index import IndexProblem
 from willrun._index.torch import torch_indexes
 from willrun._knowledge.cuda.ranges import cards
@@ -20,6 +20,7 @@ from willrun._model.environment import canonical
 from willrun._model.findings import Fix
 from willrun._model.machine import Machine
 from willrun._model.steps import Plan, Remove
+from willrun._rules.wording import listing
 
 _REASONS: dict[Cause, Reason] = {causes.CPU_ISA_MISSING: "cpu", causes.LIBRARY_MISSING: "library"}
 
@@ -51,6 +52,25 @@ def find_same_release(search: SearchContext) -> PassingChange | None:
     try:
         step = replace(builder.start(offer, replacing=rivals), reinstall=() if lacks else (offer.name,))
         return _passing(search, builder, offer, step, f"{without}Install {describe(step, offer)} {how}.")
+    except RuledOutError:
+        return None
+
+
+def find_supplier(search: SearchContext) -> PassingChange | None:
+    """The newest release of each package that would supply an absent module."""
+    wanted = applicable(search.finding.subjects.requirements, search.finder.platform.markers)
+    if search.finding.cause != causes.DEPENDENCY_MISSING or not wanted:
+        return None
+    solved = search.finder.resolve(list(map(str, wanted)), (), search.members)
+    if not solved or not solved[0]:
+        return None
+    builder, (first, *others) = search.builder(), solved[0]
+    try:
+        step = builder.start(first)
+        for offer in others:
+            step = step.then(builder.start(offer))
+        names = listing(f"{offer.name} {offer.version}" for offer in solved[0])
+        return _passing(search, builder, first, step, f"Install {names}.")
     except RuledOutError:
         return None
 

@@ -36,7 +36,8 @@ def find_partner(search: SearchContext, *, only_if_small: bool) -> PassingChange
     if Remedy.MATCHING_PAIR not in search.finding.cause.remedies:
         return None
     suggested = (line for fix in search.finding.fixes if len(fix.requirements) == 1 for line in fix.requirements)
-    for wanted in applicable(suggested, search.finder.platform.markers):
+    suppliers = search.finding.subjects.packages if search.finding.cause == causes.DEPENDENCY_MISMATCH else ()
+    for wanted in applicable((*suggested, *suppliers), search.finder.platform.markers):
         key = canonical(wanted.name)
         if key == search.key or key not in search.members:
             continue
@@ -49,9 +50,9 @@ def find_partner(search: SearchContext, *, only_if_small: bool) -> PassingChange
 
 
 def _partners(search: SearchContext) -> tuple[str, ...]:
-    """The package's dependencies that have native code."""
-    if search.finding.cause == causes.NUMPY_ABI_MISMATCH:
-        return search.finding.subjects.packages
+    """The packages on the other side of the fault, or else the package's dependencies that have native code."""
+    if search.finding.cause in (causes.NUMPY_ABI_MISMATCH, causes.DEPENDENCY_MISMATCH):
+        return tuple(map(canonical, search.finding.subjects.packages))
     packages = (search.context.package(wanted.name) for wanted in search.members[search.key].requires)
     return tuple(canonical(p.name) for p in packages if p and not any(tag.endswith("-any") for tag in p.tags))
 

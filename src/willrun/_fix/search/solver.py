@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from willrun._analysis.analysis import open_analyses
-from willrun._fix.search.builds import find_same_release, find_torch_build, find_variant
+from willrun._fix.search.builds import find_same_release, find_supplier, find_torch_build, find_variant
 from willrun._fix.search.changes import Change
 from willrun._fix.search.conda import conda_fixes
 from willrun._fix.search.context import PassingChange, SearchContext
@@ -152,7 +152,7 @@ class _Solver:
         found: PassingChange | None = None
         remedies = search.finding.cause.remedies
         try:
-            for find in (find_same_release, find_variant, find_torch_build, find_release):
+            for find in (find_same_release, find_supplier, find_variant, find_torch_build, find_release):
                 if found := _within_limit(find, search):
                     yield found
                     break

@@ -40,7 +40,7 @@ def lookup_cpu(text: str) -> Cpu:
     """The CPU that a generation, level, QEMU model or retail name stands for, with any `,+avx,-avx2` applied."""
     if len(text) > _MAX_NAME:
         raise WillrunError(f"unknown CPU {text[:40]!r}...: the name is too long")
-    text = " ".join(text.split())
+    text = re.sub(r"(?i)^(?:model name ?: ?|\d ?x (?=\D))", "", " ".join(text.split()))  # As lscpu and people write it.
     if arm := lookup_arm(text):
         return arm
     # Brand strings hold commas too, but in parentheses or before a phrase.
@@ -137,7 +137,9 @@ def _apply_modifiers(features: frozenset[str], modifiers: list[str]) -> frozense
         elif flag == "xsave" and (minus or not is_switched_on(modifier, value)):
             removed.add("avx")  # Without XSAVE the operating system cannot enable the AVX registers.
         elif not re.fullmatch(_OTHER_QEMU_FLAGS, flag):
-            raise WillrunError(f"unknown CPU feature {flag!r}: write features like ',+avx,-avx2,+sse4.1,+avx512f'")
+            raise WillrunError(
+                f"unknown CPU feature {flag!r}: name one CPU, and write features like ',+avx,-avx2,+sse4.1,+avx512f'"
+            )
     return without(features | added, removed)
 
 

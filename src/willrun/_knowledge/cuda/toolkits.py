@@ -171,7 +171,7 @@ def parse_driver(text: str) -> str:
 
 def _cuda_version(text: str) -> Version | None:
     found = re.fullmatch(
-        r"\+?(?P<label>(?:(?:nvidia|cuda|cu|toolkit|version|release|v)[-_ :=]*){0,5})"
+        r"\+?(?P<label>(?:(?:nvidia|cuda|cu|toolkit|version|release|v|compilation tools,)[-_ :=]*){0,5})"
         r"(?P<major>[0-9]{1,5})(?:[-._](?P<minor>[0-9]{1,2})(?:[._][0-9]{1,3}){0,2}(?:-[0-9])?|\.?x|\.\*)?"
         r"(?:, v[0-9.]+| update [0-9]| ga[12])?",
         text.strip().lower(),

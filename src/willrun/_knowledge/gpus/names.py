@@ -130,6 +130,8 @@ def gpu_by_number(text: str) -> Gpu | None:
         capability = int(found[1] or found[3]), int(found[2] or found[4])
         if limits(capability) is None and capability < max(known_limits()):
             raise WillrunError(f"no GPU has compute capability {capability[0]}.{capability[1]}")
+        if text[0].isdigit() and capability not in known_limits() and capability[0] <= max(known_limits())[0]:
+            raise WillrunError(f"no known GPU has compute capability {text}; for a CUDA version, use --cuda {text}")
         return Gpu(capabilities=(capability,))
     if re.fullmatch(r"gfx[0-9]{1,2}[0-9][0-9a-f](?::(?:xnack|sramecc)[+-]){0,2}", text):
         return Gpu(vendor="amd", gfx=text)

@@ -24,16 +24,20 @@ from willrun._model.gpu import Gpu
 
 # Board makers and their product lines, and words of vendors' own names. From general knowledge, 2026-12.
 _DECORATION = frozenset(
-    """asus msi evga gigabyte aorus zotac pny palit gainward galax kfa2 inno3d colorful sapphire powercolor xfx asrock
+    """
+    asus msi evga gigabyte aorus zotac pny palit gainward galax kfa2 inno3d colorful sapphire powercolor xfx asrock
     yeston leadtek dell hp lenovo founders fe rog strix tuf dual phoenix proart prime turbo gaming trio ventus suprim
-    armor aero mech eagle windforce vision master elite ftw ftw3 xc xc3 sc ultra amp trinity twin edge gamerock
-    jetstream verto xlr8 nitro pulse red devil dragon hellhound speedster merc swft challenger taichi phantom oc x z 2x
-    3x white black mini itx lp blower tensor core accelerator lovelace architecture nvgpu shared mig ls vram
-    memory of a an the my""".split()  # noqa: SIM905
+    armor aero mech eagle windforce vision master elite ftw ftw2 ftw3 icx acx d5 d6 d6x fan fans triple single oam aic
+    plus xs expert shadow inspire solid holo vulcan igame battle ax ex sg cerberus expedition ko evo liquid waterforce
+    hybrid xtreme extreme stealth xc xc3 sc ultra amp trinity twin edge gamerock jetstream verto xlr8 nitro pulse red
+    devil dragon hellhound speedster merc swft challenger taichi phantom oc x z 2x 3x white black mini itx lp blower
+    tensor core accelerator lovelace architecture nvgpu shared mig ls vram memory of a an the my
+    """.split()  # noqa: SIM905
 )
 _LISTING = re.compile(
     r"""(?x)
     \(uuid:[^)]*\) | ^gpu\ ?\d+:                                       # nvidia-smi -L
+    | ^\|\ \d+\ (?=[^|]+\ o(?:n|ff)\ \|) | \ o(?:n|ff)\ \|\ [0-9a-f]+:.*   # a row of its table
     | ^(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.\d | \[03\d\d\]        # lspci
     | (?:vga\ compatible|3d|display)\ controller | advanced\ micro\ devices,?\ inc\.?
     | \(rev\ \w\w\) | \(prog-if[^)]*\) | (?<![\w.])\d+(?:\.\d+)?\ ?[mg]i?b\b

@@ -66,7 +66,7 @@ def with_glibc(system: System, text: str) -> System:
     """The system with the glibc version that `--glibc` names."""
     # A distribution's own revision may follow, but not a second version.
     revision = r"(?:\.\d+)?(?:[-+](?!2\.\d\d\b)r?\d{1,3}(?:[.+~a-z][\w.+~]*)?)?"
-    pattern = rf"(?:glibc|manylinux)?[ _-]?(2)[._](\d{{1,3}}){revision}"
+    pattern = rf"(?:glibc|manylinux|ldd \([^()]*\))?[ _-]?(2)[._](\d{{1,3}}){revision}"
     found = re.fullmatch(pattern, text.strip(), re.IGNORECASE)
     if found is None:
         raise WillrunError(f"--glibc {text!r} is not a glibc version: give one such as 2.17, as `ldd --version` prints")

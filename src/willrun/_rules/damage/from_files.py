@@ -15,7 +15,7 @@ from willrun._model.environment import Package, RecordedFile
 from willrun._model.errors import DamagedError, TruncatedError, TruncatedSegmentError, UnreadableError
 from willrun._model.faults import Fault, Foreign, MissingLibrary, MissingSymbols, MissingVersions, Unreadable
 from willrun._model.findings import Finding, Skipped
-from willrun._model.loads import Absence, Reach
+from willrun._model.loads import Absence, ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.damage.rule import Damage, Flaw, judge_damage
 from willrun._target.records import MAX_GONE
@@ -49,6 +49,7 @@ def check_damage(analysis: Analysis, survey: Survey) -> tuple[list[Finding | Ski
         itself = [] if trace.found else [Absence(module=trace.module, reach=Reach.REQUIRED)]
         for absence in (*trace.absent, *itself):
             found += islice(audit.absent(absence, trace.module), MAX_GONE)
+        found += audit.lost_sources(trace)
     explained.update(_consequences(found, analysis, survey))
     return [*judge_damage(found, analysis.context), *audit.skipped], explained
 
@@ -133,6 +134,32 @@ class _Audit:
                 use = Use(file=ref, root=ref, reach=absence.reach, module=module, site=site)
                 if damage := self._gone(path, use):
                     yield damage
+
+    def lost_sources(self, trace: ImportTrace) -> Iterator[Damage]:
+        """The Python files that an import needs, that a record lists, and that are gone.
+
+        A package that has lost its `__init__.py` still imports, as an empty namespace, if any folder of it is left.
+        """
+        for module in dict.fromkeys((trace.module, *(absence.module for absence in trace.absent))):
+            parts = module.split(".")
+            owners = (self._module_owners.get(".".join(parts[:length])) for length in range(len(parts), 0, -1))
+            package = next(filter(None, owners), None)
+            if package is None or not package.metadata:
+                continue
+            stem = posixpath.join(package.location, *parts)
+            sources = (f"{stem}/__init__.py", f"{stem}.py")
+            tree = self._tree
+            if any(tree.stat(path) or tree.stat(f"{path}c") or tree.is_forbidden(path) for path in sources):
+                continue
+            for path in sources:
+                if (recorded := self._record(package, path).size) is not None:
+                    ref = replace(self._analysis.ref(path), package=package)
+                    use = Use(file=ref, root=ref, reach=Reach.REQUIRED, module=trace.module)
+                    yield Damage(use=use, recorded=recorded, flaw=Flaw.GONE)
+
+    @cached_property
+    def _module_owners(self) -> dict[str, Package]:
+        return {module: package for package in reversed(self._analysis.context.packages) for module in package.modules}
 
     def _lost_library(self, fault: MissingLibrary, use: Use) -> Damage | None:
         name = posixpath.basename(fault.name)

@@ -1,4 +1,4 @@
-"""`file-damaged`: native files that are cut short, missing or overwritten."""
+"""`file-damaged`: files that are cut short, missing or overwritten."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

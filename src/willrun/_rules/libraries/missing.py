@@ -184,7 +184,8 @@ def _sentences(faults: Sequence[MissingLibrary]) -> list[str]:
     nowhere: dict[str, list[str]] = {}
     for fault in faults:
         if not (fault.elsewhere or fault.foreign or fault.relatives):
-            nowhere.setdefault(fault.file.base, []).append(fault.name)
+            asker = fault.file.name if fault.file.base.endswith(".py") else fault.file.base
+            nowhere.setdefault(asker, []).append(fault.name)
     return [
         *(_near_miss(fault) for fault in faults if fault.elsewhere or fault.foreign or fault.relatives),
         *(f"{file} needs {listing(names, limit=12)}: not on the loader's path." for file, names in nowhere.items()),

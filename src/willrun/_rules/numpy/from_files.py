@@ -14,6 +14,7 @@ from willrun._model.findings import CONFIDENCES, SEVERITIES, Finding, Skipped
 from willrun._model.loads import Reach
 from willrun._model.usage import Use
 from willrun._model.versions import dotted, numbers
+from willrun._rules.dependencies.declared import unmet_requirements
 from willrun._rules.numpy.rule import BrokenPin, build_mismatch, judge_build, judge_pin
 
 _REQUIREMENT = re.compile(r"numpy(?![\w.-])([^;]*)", re.IGNORECASE)
@@ -106,38 +107,12 @@ def _with_absent_module(pin: BrokenPin, package: Package, analysis: Analysis, su
 
 def _unmet(analysis: Analysis, package: Package, installed: tuple[int, ...]) -> tuple[str, bool] | None:
     """The versions that the package asks for if the installed one is not among them, and whether that is too old."""
-    for line in package.requires:
-        found = _REQUIREMENT.match(line)
-        if not found or re.search(r";.*\bextra\b", line):
-            continue
-        if all(_plainly_met(clause, installed) for clause in found[1].strip(" ()").split(",")):
-            continue
-        from packaging.requirements import Requirement
-
-        interpreter = analysis.target.imports.interpreter
-        markers = {"sys_platform": interpreter.platform}
-        markers["platform_system"] = {"win32": "Windows"}.get(interpreter.platform, interpreter.platform.title())
-        if interpreter.arch:
-            markers["platform_machine"] = interpreter.arch
-        if version := interpreter.version:
-            markers |= {"python_version": dotted(version[:2]), "python_full_version": dotted(version)}
-        try:
-            requirement = Requirement(line)
-            if requirement.marker and not requirement.marker.evaluate(markers):
-                continue
-            if broken := [clause for clause in requirement.specifier if not clause.contains(dotted(installed))]:
-                return str(requirement.specifier), any(numbers(clause.version) > installed for clause in broken)
-        except (ValueError, KeyError):
-            continue  # An installer would ignore or refuse the line, so it promises nothing.
+    release = Package(name="numpy", version=dotted(installed), location="")
+    only_numpy = replace(package, requires=tuple(filter(_REQUIREMENT.match, package.requires)))
+    for unmet in unmet_requirements(only_numpy, {"numpy": release}, analysis.context):
+        lower_bounds = re.findall(r"(?:>=?|==|~=)([\d.]+)", unmet.specifier)
+        return unmet.specifier, any(numbers(bound) > installed for bound in lower_bounds)
     return None
-
-
-def _plainly_met(clause: str, installed: tuple[int, ...]) -> bool:
-    """Settles the usual bounds without importing a parser of requirements."""
-    clause, bound = clause.strip(), numbers(clause)
-    start = (*installed, 0, 0)[: len(bound)]
-    above = start >= bound if clause.startswith(">=") else clause.startswith(">") and start > bound
-    return not clause or above or (clause.startswith("<") and start < bound)
 
 
 CHECKS = (check_numpy,)

@@ -29,6 +29,7 @@ def _import_path(path: SearchPath, interpreter: Interpreter, system: System) -> 
         interpreter=interpreter,
         folders=tuple(path.folders),
         redirects=path.redirects,
+        has_hooks=path.has_hooks,
         variables=system.variables,
     )
 

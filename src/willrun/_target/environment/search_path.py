@@ -17,6 +17,8 @@ from willrun._tree.paths import is_overlong
 MAX_PTH = 1 << 20
 MAX_ZIPPED = 128
 """Zipped eggs on one path. Each is a tree on top of the one before."""
+_HARMLESS_HOOK = re.compile(r"_virtualenv|_distutils_hack|coverage|pytest_cov|types\.ModuleType|coloredlogs")
+"""Well-known `.pth` code, and that of old namespace packages, which adds no module that the walk does not know of."""
 
 
 @dataclass
@@ -30,6 +32,8 @@ class SearchPath:
     """For each `.pth` file, the folders that it names."""
     added_names: dict[str, list[str]] = field(default_factory=dict)
     """For each `.pth` file, the names that its hook redirects."""
+    has_hooks: bool = False
+    """Whether a `.pth` file runs code that may make further modules importable, and that was not understood."""
     skipped: list[Skipped] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
     _zipped: int = field(default=0, init=False)
@@ -88,13 +92,28 @@ class SearchPath:
                     self.add(added[-1])
             elif (hook := re.match(r"import\s+(\w+)", line)) and hook[1] not in hooks:
                 hooks.add(hook[1])
-                for name, place in read_hook(self.tree, folder, hook[1]).items():
+                redirects = read_hook(self.tree, folder, hook[1])
+                for name, place in redirects.items():
                     self.redirects.setdefault(name, place)
                     self.added_names.setdefault(path, []).append(name)
+                if not redirects:
+                    self._follow_hook(folder, line, hook[1])
         self.added_folders[path] = added
         # Old versions of easy_install end the file with code that moves its entries to the front.
         if "sys.__egginsert" in text:
             self.folders[:] = self.folders[start:] + self.folders[:start]
+
+    def _follow_hook(self, folder: str, line: str, module: str) -> None:
+        """If a hook changes `sys.path`, add the folders beside it that it names. Else note that it may add modules."""
+        if _HARMLESS_HOOK.search(line):
+            return
+        code = f"{line}\n{self.tree.read_text(join(folder, f'{module}.py')) or ''}"
+        entries = self.tree.entries(folder)
+        named = [name for name in re.findall(r"""["']([\w.-]+)["']""", code) if entries.get(name) is Kind.DIRECTORY]
+        site = "/".join(folder.split("/")[-3:])  # A folder may be a prefix of its own, as cmeel's is.
+        for name in named if re.search(r"sys\.path\.|addsitedir", code) else ():
+            self.add(inner if self.tree.is_dir(inner := join(folder, name, site)) else join(folder, name))
+        self.has_hooks |= not named and (module in entries or bool(re.search(r"meta_path|sys\.path|addsitedir", code)))
 
 
 def _site_folders(installation: Installation, prefix: str, site: str) -> list[str]:

@@ -1,0 +1,51 @@
+"""Python modules and names that releases have removed, and the packages that provide well-known modules."""
+
+from functools import cache
+from typing import NamedTuple
+
+from willrun._knowledge.tables import find_row, read_table, split_list
+from willrun._model.versions import numbers
+
+PYTHON = "python"
+"""The `package` of the standard library."""
+
+
+class Removal(NamedTuple):
+    """A module, or some of its names, that a range of releases lacks."""
+
+    module: str
+    names: tuple[str, ...]
+    """Empty for the whole module. One that ends in `()` is still there, but fails when it is called."""
+    package: str
+    since: tuple[int, ...]
+    until: tuple[int, ...]
+    unless: str
+    """A variable that turns the failure off."""
+    instead: str
+    """A requirement that supplies it, if one does."""
+
+    def holds_for(self, version: tuple[int, ...]) -> bool:
+        return self.since <= version and not (self.until and self.until <= version)
+
+
+@cache
+def removals() -> dict[str, list[Removal]]:
+    """The rows of the table, by module."""
+    found: dict[str, list[Removal]] = {}
+    for module, names, package, since, until, unless, instead in read_table("removed_names.tsv"):
+        row = Removal(module, split_list(names), package, numbers(since), numbers(until), unless, instead)
+        found.setdefault(module, []).append(row)
+    return found
+
+
+def removal_of(module: str, name: str | None = None) -> Removal | None:
+    """The row for a name in a module, or with None for the module itself."""
+    rows = removals().get(module, ())
+    return next((row for row in rows if ({name, f"{name}()"} & set(row.names) if name else not row.names)), None)
+
+
+def package_of(module: str) -> str | None:
+    """The package that provides a well-known module."""
+    parts = module.split(".")
+    row = find_row("module_packages.tsv", parts[0]) or find_row("module_packages.tsv", ".".join(parts[:2]))
+    return row[1] if row else None

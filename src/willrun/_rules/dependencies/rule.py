@@ -1,0 +1,156 @@
+"""`dependency-missing` and `dependency-mismatch`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from willrun._knowledge.modules import PYTHON, Removal, package_of, removal_of
+from willrun._model.causes import DEPENDENCY_MISMATCH, DEPENDENCY_MISSING
+from willrun._model.environment import Package, canonical
+from willrun._model.findings import Finding, Fix, Severity, Subjects
+from willrun._model.loads import Absence
+from willrun._model.usage import RuleContext, Use
+from willrun._model.versions import dotted
+from willrun._rules.dependencies.declared import Unmet
+from willrun._rules.installing import install_fix
+from willrun._rules.wording import finding, listing, owner
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrokenImport:
+    """An import that surely misses a module or a name."""
+
+    use: Use
+    """Its file is the one that asks."""
+    absence: Absence
+    supplier: Package | None
+    """The installed package that should have had it."""
+    unmet: Unmet | None
+    """The requirement for it that the asking package declares, and that is not met."""
+    severity: Severity
+
+    @property
+    def removal(self) -> Removal | None:
+        absence = self.absence
+        if absence.name:
+            return removal_of(absence.module, absence.name)
+        return removal_of(absence.instead_of or "") or removal_of(absence.module)
+
+    @property
+    def is_mismatch(self) -> bool:
+        return bool(self.absence.name or self.supplier)
+
+
+def _start(fault: BrokenImport) -> str:
+    name = owner(fault.use.file)
+    return f"{name} cannot be imported" if fault.severity != "warning" else f"Part of {name} cannot be imported"
+
+
+def _route(fault: BrokenImport) -> str:
+    absence, use = fault.absence, fault.use
+    what = f"takes {absence.name} from {absence.module}" if absence.name else f"imports {absence.module}"
+    fall_back = f" for want of {absence.instead_of}" if absence.instead_of else ""
+    return f"`import {use.module}` reaches {use.site or use.file.name}, which {what}{fall_back}."
+
+
+def _newer_release(fault: BrokenImport, context: RuleContext, purpose: str) -> Fix:
+    package = fault.use.package
+    if package is None or not package.metadata:
+        return Fix(f"Change {fault.use.site or fault.use.file.name} {purpose}.")
+    return install_fix(f"Upgrade {package.name}, if a later release is made {purpose}.", context, package.name)
+
+
+def judge_missing(faults: Sequence[BrokenImport], absent: Sequence[Unmet], context: RuleContext) -> Finding:
+    """The finding for all the modules that one package misses. `absent` has all its requirements that are."""
+    first = faults[0]
+    modules = [fault.removal.module if fault.removal else fault.absence.module for fault in faults]
+    requirements = list(dict.fromkeys([*filter(None, map(_supplying, faults)), *(each.requirement for each in absent)]))
+    removal = first.removal
+    if removal and len(set(modules)) == 1:
+        remover = "Python" if removal.package == PYTHON else removal.package
+        state = f"{remover} {dotted(removal.since)} removed"
+    else:
+        state = "is not installed" if len(set(modules)) == 1 else "are not installed"
+    fixes = (
+        [install_fix(f"Install {listing(requirements)}.", context, *requirements, upgrade=False)]
+        if requirements
+        else []
+    )
+    if removal:
+        fixes.append(_newer_release(first, context, f"to do without {removal.module}"))
+    if removal and removal.package == PYTHON:
+        fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
+    if unknown := [
+        module for module, fault in zip(modules, faults, strict=True) if not (fault.removal or _supplying(fault))
+    ]:
+        fixes.append(Fix(f"Install the package that provides {listing(unknown)}. No requirement names one."))
+    return finding(
+        DEPENDENCY_MISSING,
+        first.use,
+        f"{_start(first)}: it needs {listing(modules)}, which {state}.",
+        [_route(first)],
+        fixes,
+        symptom=f"\"No module named '{first.absence.module}'\", unless the package words it otherwise",
+        severity=first.severity,
+        subjects=Subjects(requirements=tuple(requirements)),
+    )
+
+
+def _supplying(fault: BrokenImport) -> str | None:
+    """The requirement that supplies an absent module."""
+    if fault.removal:
+        return fault.removal.instead or None
+    return fault.unmet.requirement if fault.unmet else package_of(fault.absence.module)
+
+
+def judge_mismatch(fault: BrokenImport, context: RuleContext) -> Finding:
+    """The finding for a name or submodule that the installed release of another package does not have."""
+    absence, supplier, removal = fault.absence, fault.supplier, fault.removal
+    python = f"Python {dotted(context.python)}".strip()
+    wanted = f"{absence.module}.{absence.name}" if absence.name else absence.module
+    holder = supplier.label if supplier else python if absence.provider is None else absence.module
+    facts, fixes = [_route(fault)], []
+    requirement = fault.unmet.requirement if fault.unmet else removal.instead if removal else None
+    if fault.unmet:
+        facts.append(f"It requires {requirement}.")
+    if requirement:
+        fixes.append(install_fix(f"Install {requirement}, with which that works.", context, requirement, upgrade=False))
+    if absence.hook_is_outdated and supplier:
+        state = f"{holder} cannot supply under {python}"
+        fixes.append(install_fix(f"Upgrade {supplier.name}, whose import hook is too old.", context, supplier.name))
+    elif removal and absence.name not in removal.names:
+        state = f"{holder} refuses to run"
+    else:
+        state = f"{holder} does not have"
+    if supplier != fault.use.package:
+        fixes.append(_newer_release(fault, context, f"for {holder}"))
+    if removal and removal.package == PYTHON:
+        fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
+    return finding(
+        DEPENDENCY_MISMATCH,
+        fault.use,
+        f"{_start(fault)}: it needs {wanted}, which {state}.",
+        facts,
+        fixes,
+        severity=fault.severity,
+        confidence="certain" if removal or not absence.name else "likely",
+        subjects=Subjects(
+            packages=(supplier.name,) if supplier else (), requirements=(requirement,) if requirement else ()
+        ),
+    )
+
+
+def judge_unmet(use: Use, unmet: Sequence[Unmet], context: RuleContext) -> Finding:
+    """The warning for a package's requirements that are all absent, or all installed in another version."""
+    present = [each.installed for each in unmet if each.installed]
+    requirements = [each.requirement for each in unmet]
+    verb = "is" if len(unmet) == 1 else "are"
+    state = f"but {listing(p.label for p in present)} {verb} installed" if present else f"which {verb} not installed"
+    return finding(
+        DEPENDENCY_MISMATCH if present else DEPENDENCY_MISSING,
+        use,
+        f"{owner(use.file)} requires {listing(requirements)}, {state}.",
+        ["No import was found to fail over it, but code that runs later may."],
+        [install_fix("Install what it requires.", context, *requirements, upgrade=False)],
+        severity="warning",
+        subjects=Subjects(packages=tuple(canonical(package.name) for package in present)),
+    )
