@@ -7,7 +7,7 @@ from willrun._binary.elf import ElfImage
 from willrun._binary.image import Image
 from willrun._binary.isa.decoder import Decoder
 from willrun._binary.reader import encode
-from willrun._model.needs import CpuNeeds
+from willrun._model.needs import CpuNeeds, Language
 
 _ANALYSED = ("x86_64", "aarch64")
 
@@ -55,3 +55,9 @@ def guards_calls(caller: Image, library: Image) -> bool | None:
     from willrun._binary.isa.program import Program
 
     return guards_imports(Program(code, decoder), lambda name: bool(library.symbols.lookup(encode(name))))
+
+
+def language_of(image: Image) -> Language | None:
+    """The language of a file, if that has other flags for the CPU than C."""
+    code = image.code()
+    return code.language() if code else None

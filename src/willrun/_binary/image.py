@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from willrun._binary.reader import Reader
-from willrun._model.needs import CpuNeed, Header, Linkage
+from willrun._model.needs import CpuNeed, Header, Language, Linkage
 
 MAX_INITIALIZERS = 1 << 17
 MAX_FUNCTIONS = 1 << 23
@@ -143,6 +143,10 @@ class Code(ABC):
 
     def functions(self) -> Iterator[int]:
         return map(self.function, range(self.function_count()))
+
+    def language(self) -> Language | None:
+        """The language that it is written in, if that has other flags for the CPU than C."""
+        return None
 
     def declared_needs(self) -> tuple[CpuNeed, ...]:
         return tuple(CpuNeed(feature=name, basis="declared", confidence="certain") for name in sorted(self.declared()))

@@ -19,6 +19,7 @@ from willrun._imports.values import (
     Names,
     Record,
     StdlibName,
+    Thunk,
     Unknown,
     hints,
     same,
@@ -91,6 +92,8 @@ class Calls:
             if isinstance(callee.function, str):
                 return self._effects.call_method(callee.owner, callee.function, arguments, keywords, frame)
             return self._run(callee.function, [callee.owner, *arguments], keywords, frame)
+        if isinstance(callee, Thunk) and callee.names is frame.names:
+            return self._evaluator.value(callee.body, frame)
         if not isinstance(callee, Definition):
             return unknown_from(callee, *arguments, keywords)
         if not callee.is_class:

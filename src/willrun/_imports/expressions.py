@@ -24,6 +24,7 @@ from willrun._imports.values import (
     PendingName,
     Record,
     StdlibName,
+    Thunk,
     Unknown,
     is_plain,
     same,
@@ -217,6 +218,8 @@ class Evaluator:
                 return first if same(first, second) else unknown_from(first, second)
             case ast.Subscript():
                 return self._item(node, frame)
+            case ast.Lambda(args=ast.arguments(args=[], posonlyargs=[], kwonlyargs=[], vararg=None, kwarg=None)):
+                return Thunk(node.body, frame.names)
             case ast.NamedExpr():
                 frame.names[node.target.id] = result = self.value(node.value, frame)
                 return result

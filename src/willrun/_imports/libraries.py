@@ -4,6 +4,7 @@ import posixpath
 import re
 
 from willrun._imports.frames import Frame
+from willrun._imports.stdlib import is_library_in_working_folder
 from willrun._imports.steps import Errors, Group, Module, Open
 from willrun._imports.values import NO_LIBRARY, UNKNOWN, Record, hints, unknown_from
 from willrun._knowledge.import_quirks import VITAL_LIBRARIES
@@ -52,6 +53,9 @@ class Libraries:
             if target is None:
                 frame.fail_for_library(Errors.OS_ERROR)
                 return UNKNOWN
+        if isinstance(target, str) and frame.catching and is_library_in_working_folder(target):
+            frame.fail_for_library(Errors.OS_ERROR)
+            return UNKNOWN
         if target is None and frame.run.missed_libraries:
             # This opens the program itself, so the failure comes when a function is taken from the handle.
             frame.run.eager = True

@@ -5,6 +5,7 @@ import fnmatch
 import json
 import os
 import posixpath
+import re
 import sys
 from collections.abc import Callable
 from itertools import islice, product
@@ -19,6 +20,7 @@ from willrun._imports.values import (
     PathText,
     Record,
     StdlibName,
+    Thunk,
     is_plain,
     unknown_from,
 )
@@ -83,6 +85,11 @@ def attempt(function: Callable[..., object], *arguments: Any, **keywords: Any) -
     if isinstance(result, (tuple, str)) and len(result) > (MAX_ITEMS if isinstance(result, tuple) else MAX_TEXT):
         return UNKNOWN
     return UNKNOWN if isinstance(result, (tuple, dict)) and _is_too_big(result) else result
+
+
+def is_library_in_working_folder(path: str) -> bool:
+    """Say whether a path leads from the working folder to a library. No install puts one there."""
+    return re.fullmatch(r"[\w.][\w./-]*/[\w.+-]+\.(?:so|dll|dylib)[.\d]*", path) is not None
 
 
 def _is_too_big(value: tuple[object, ...] | dict[object, object]) -> bool:
@@ -164,6 +171,8 @@ class Stdlib:
         """Answer only for the environment's own files: the rest belongs to whichever machine is being asked about."""
 
         def probe(file: str) -> object:
+            if is_library_in_working_folder(file):
+                return False
             return look(posixpath.normpath(file)) if self.covers(file) else unknown_from(file)
 
         return probe
@@ -240,6 +249,8 @@ class Stdlib:
         function = self._functions.get(name)
         if function and is_plain((*arguments, keywords)):
             return attempt(function, *arguments, **keywords)
+        if name == "callable" and arguments and (isinstance(arguments[0], Thunk) or is_plain(arguments[0])):
+            return isinstance(arguments[0], Thunk)
         if name == "typing.cast" and len(arguments) == 2:
             return arguments[1]
         if name == "platform.uname":

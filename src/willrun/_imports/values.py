@@ -1,5 +1,6 @@
 """What the walk knows about Python values. Strings, numbers, `None`, tuples and dicts stand for themselves."""
 
+import ast
 from dataclasses import dataclass
 
 from willrun._imports import syntax
@@ -71,6 +72,14 @@ class Method:
 
     owner: object
     function: Definition | str
+
+
+@dataclass(eq=False, slots=True)
+class Thunk:
+    """A lambda without parameters."""
+
+    body: ast.expr
+    names: Names
 
 
 @dataclass(eq=False, slots=True)

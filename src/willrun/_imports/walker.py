@@ -11,6 +11,7 @@ from willrun._imports.steps import Module
 from willrun._imports.values import StdlibName
 from willrun._model.loads import ImportTrace, LibraryFinder, Reach
 from willrun._target.base import ImportPath
+from willrun._target.environment.modules import module_name
 
 _RECURSION_LIMIT = 50_000
 _RESERVED_STACK = 1 << 17
@@ -118,5 +119,9 @@ class ImportWalker:
             if stem.isidentifier()
             and not stem.startswith(("_", "test_"))
             and (spec := modules.finder.search(stem, folders)).kind != "absent"
-            and not (stem.startswith("lib") and spec.path.endswith(f"/{stem}.so"))
+            and not (spec.path.endswith(f"/{stem}.so") and self._is_plain_library(spec.path))
         ]
+
+    def _is_plain_library(self, path: str) -> bool:
+        folder, _, file = path.rpartition("/")
+        return module_name(self._tree, folder, file, is_recorded=False) is None

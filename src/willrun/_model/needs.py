@@ -39,6 +39,7 @@ class Linkage:
     """The oldest macOS that it is built for."""
 
 
+Language = Literal["go", "rust"]
 Basis = Literal["declared", "load", "compiled", "undispatched", "interface"]
 """Why a feature counts as required:
 

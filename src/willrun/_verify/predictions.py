@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.extent import optional_imports
-from willrun._analysis.survey import Survey
+from willrun._analysis.survey import Survey, sure_absences
 from willrun._model.causes import CPU_ISA_MISSING, When
 from willrun._model.environment import Package, canonical, required_names
 from willrun._model.findings import Finding
-from willrun._model.loads import Reach
+from willrun._model.loads import ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.cpu.from_files import known_needs
 from willrun._verify.values import Failure, Prediction, Trial
@@ -48,8 +48,11 @@ class Predictor:
         use = self._uses.get(finding.file or "")
         own = self._modules(finding.package)
         if use is None:
-            is_sure = finding.severity == "error" and (finding.file or "").endswith(".py")
-            return Prediction(modules=self._imports or tuple(own), at_import=is_sure, fatal=is_sure)
+            is_source = (finding.file or "").endswith(".py")
+            asking = [trace.module for trace in self._survey.traces if finding.file in self._askers(trace)]
+            modules = self._imports or tuple(asking[:1] or own)
+            is_sure = is_source and (finding.severity == "error" or bool(asking))
+            return Prediction(modules=modules, dependents=tuple(asking), at_import=is_sure, fatal=is_sure)
         importers = sorted(self._survey.importers.get(use.file, ()))
         return Prediction(
             modules=tuple(dict.fromkeys([*([use.module] if use.module else []), *(self._imports or own)])),
@@ -58,6 +61,10 @@ class Predictor:
             at_import=self._shows_at_import(finding, use),
             fatal=finding.severity == "error" and use.module is not None and use.reach <= Reach.GUARDED,
         )
+
+    def _askers(self, trace: ImportTrace) -> set[str]:
+        """The files at which an import misses a module or a name."""
+        return {self._analysis.ref(each.site.path).name for each in sure_absences(trace) if each.site}
 
     def _shows_at_import(self, finding: Finding, use: Use) -> bool:
         """Whether a fault surely shows as its file loads. Missing instructions do if only start-up code needs them."""

@@ -86,9 +86,11 @@ def _came_true(finding: Finding, prediction: Prediction, failure: Failure, seen:
         return True
     if finding.cause == causes.PYTHON_ABI_MISMATCH and (absent := absent_modules(trial.exception)):
         return expected and is_module(finding, absent)
+    if finding.cause.family == "dependencies" and prediction.at_import:
+        return is_culprit and (seen is None or same_cause)
     # The loader's words fit several causes, and the files tell which.
     named = named_libraries(trial.exception)
-    if named & finding.file_names:
+    if {name.partition(".so")[0] for name in named} & {name.partition(".so")[0] for name in finding.file_names}:
         return expected and (same_cause or prediction.fatal or not failure.essential)
     if expected and same_cause and not named:
         return True

@@ -1,5 +1,6 @@
 """The machine code of a linked 64-bit ELF file."""
 
+import re
 import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from willrun._binary.elf.relocations import Relocations
 from willrun._binary.elf.symbols import STB_WEAK, STT_FUNC, STT_GNU_IFUNC, DynamicSymbols, static_symbols
 from willrun._binary.image import MAX_INITIALIZERS, Code
 from willrun._binary.reader import Budget, decode
+from willrun._model.needs import Language
 
 _RELATIVE = {"x86_64": 8, "aarch64": 1027}
 _INDIRECT = {"x86_64": 37, "aarch64": 1032}
@@ -21,6 +23,7 @@ _MAX_PROPERTIES = 1024
 _V2 = frozenset({"sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16"})
 _V3 = _V2 | {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"}
 _LEVELS = {2: _V2, 4: _V3, 8: _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}}
+_GO_BUILD_INFO, _MAX_BUILD_INFO = ".go.buildinfo", 1 << 18
 
 
 class ElfCode(Code):
@@ -160,4 +163,16 @@ class ElfCode(Code):
                 if tag == _X86_ISA_1_NEEDED:
                     needed |= value
                 at += 8 + (size + 7 & ~7)
+        if go_level := re.search(rb"\nbuild\tGOAMD64=v([2-4])\n", self._section(_GO_BUILD_INFO)):
+            needed |= (1 << int(go_level[1])) - 1  # Its runtime refuses to start below that level.
         return frozenset(feature for bit, level in _LEVELS.items() if needed & bit for feature in level)
+
+    def language(self) -> Language | None:
+        if self._section(_GO_BUILD_INFO):
+            return "go"
+        return "rust" if b"rustc version" in self._section(".comment") else None
+
+    def _section(self, name: str) -> bytes:
+        """The start of a section that says how the file was built."""
+        section = next((each for each in self._file.sections if each.name == name and each.in_file), None)
+        return self._file.reader.at_most(section.offset, min(section.size, _MAX_BUILD_INFO)) if section else b""

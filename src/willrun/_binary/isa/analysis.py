@@ -8,7 +8,7 @@ from itertools import islice
 
 from willrun._binary.image import Code
 from willrun._binary.isa import sampling, thresholds
-from willrun._binary.isa.decoder import SELF_GUARDED, VECTOR, Decoder
+from willrun._binary.isa.decoder import NEW_VECTOR, SELF_GUARDED, VECTOR, Decoder
 from willrun._binary.isa.dispatch import chosen_by_imports, has_sibling, may_test_cpu
 from willrun._binary.isa.modules import ModuleCode, module_code
 from willrun._binary.isa.program import Program
@@ -70,6 +70,8 @@ class _Analysis:
                 self._judge_undispatched(leads + self._sample(thresholds.UNDISPATCHED_SAMPLE))
             elif program.code.function_count() >= thresholds.MIN_SAMPLED_FUNCTIONS:
                 self._judge_compiled()
+            else:
+                self._judge_glue()
         if self._pending and program.code.symbol_count() <= thresholds.MAX_INTERFACE_SYMBOLS:
             self._judge_interface()
         return self._result()
@@ -134,6 +136,8 @@ class _Analysis:
             return
         trial = self._sample(thresholds.TRIAL_SAMPLE)
         if not sum(sampling.compiled_for(program, trial, proven, trial=True)) & self._pending:
+            if sampling.newer_part(trial):
+                self._judge_linked_library()
             return
         sample = self._sample(thresholds.SAMPLE)
         if sum(sampling.compiled_for(program, sample, proven)) & self._pending:  # Only now are names worth reading.
@@ -144,6 +148,30 @@ class _Analysis:
                 paired = feature == program.decoder.self_guarded and self._searched_whole
                 if not (paired and program.code.has_resolvers()):
                     self._require(feature, "compiled", function)
+
+    def _judge_glue(self) -> None:
+        """A small extension may choose between kernels, yet be built for AVX. Then even its calls to Python use it."""
+        program, encoding = self._program, self._program.decoder.encoding
+        vector = [function for function in self._sample(thresholds.SAMPLE) if function.scan.features & VECTOR]
+        if self._pending & encoding and all(function.scan.features & NEW_VECTOR for function in vector):
+            for function in (function for function in vector if program.calls_import(function.address, "Py")):
+                self._require(encoding, "compiled", function.address)
+
+    def _judge_linked_library(self) -> None:
+        """Much of a file may be a static library that was built for a newer CPU than the rest.
+
+        Kernels that are chosen at run time look the same, but have the CPU in their names and are not exported as such.
+        """
+        program, decoder = self._program, self._program.decoder
+        part = sampling.newer_part(self._sample(thresholds.SAMPLE))
+        names = program.code.names({function.address for function in part})
+        ordinary = self._without_variants(names)
+        exports = [at for at in self._exports if part and part[0].address <= at <= part[-1].address]
+        roots = sorted(self._without_variants(spread(exports, thresholds.INTERFACE_SAMPLE)))
+        if len(ordinary) > len(part) / 2 and self._walk_from(roots).sightings(roots, decoder.encoding):
+            named = [function for function in part if function.address in ordinary]
+            for feature, function in sampling.used_throughout(named, decoder.encoding | decoder.tiers[1]).items():
+                self._require(feature, "compiled", function)
 
     def _without_variants(self, functions: Iterable[int]) -> set[int]:
         ordinary = set(functions)
@@ -173,6 +201,8 @@ class _Analysis:
 
     def _judge_interface(self) -> None:
         program, interface = self._program, self._exports
+        if self._module.on_import and not self._module.methods and may_test_cpu(program):
+            return  # Python calls none of an extension's other exports, which leak from the libraries inside it.
         exports = spread(interface, thresholds.INTERFACE_SAMPLE)
         tests = filter(_FEATURE_TEST_NAME.search, program.code.names(exports).values())
         if any(program.decoder.variant_words.search(name.lower()) for name in tests):

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -129,6 +129,10 @@ class Decoder(ABC):
     @abstractmethod
     def addresses(self, code: bytes, address: int) -> list[int]:
         """The addresses that code takes or reads."""
+
+    def prologues(self, code: bytes, address: int) -> Iterable[int]:
+        """The addresses at which functions seem to start, for a file that does not list them."""
+        return ()
 
     def may_use(self, code: bytes, wanted: int) -> bool:
         """False where a look that is far cheaper than `scan` shows that a function has none of these features."""

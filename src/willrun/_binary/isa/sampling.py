@@ -1,7 +1,7 @@
 """What an even sample of a binary's functions says about the flags it was compiled with."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 from willrun._binary.isa import thresholds
@@ -23,6 +23,11 @@ class ScannedFunction(NamedTuple):
     def mostly_scalar(self) -> bool:
         """Whether its few vector instructions are a compiler's choice. Hand-tuned kernels are dense."""
         return self.scan.vector <= self.scan.instructions * thresholds.MAX_VECTOR_SHARE
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it has vector code, and all of that is in the old encoding."""
+        return bool(self.scan.features & VECTOR) and not self.scan.features & NEW_VECTOR
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -82,6 +87,11 @@ def any_may_use(program: Program, functions: Iterable[int], wanted: int) -> bool
 
 def sampled_functions(program: Program, count: int) -> Iterator[int]:
     """The addresses of at most `count` evenly spaced functions."""
+    if program.size > max(thresholds.MAX_SEARCHED_WHOLE, program.code.function_count() * thresholds.MAX_MEAN_FUNCTION):
+        searched = windows(program, thresholds.FUNCTION_HEAD, count * thresholds.WINDOWS_PER_PROLOGUE)
+        pieces = ((at, program.code.read(at, size)) for at, size in searched)
+        if starts := [start for at, piece in pieces for start in islice(program.decoder.prologues(piece, at), 1)]:
+            return iter(starts)
     return map(program.code.function, spread(range(program.code.function_count()), count))
 
 
@@ -95,9 +105,7 @@ def compiled_for(
     whether a large one could show anything.
     """
     decoder = program.decoder
-    stretches: list[list[ScannedFunction]] = [[] for _ in range(thresholds.STRETCHES)]
-    for index, function in enumerate(sample):
-        stretches[index * thresholds.STRETCHES // len(sample)].append(function)
+    stretches = _in_stretches(sample)
     vector = [function for function in sample if function.scan.features & VECTOR]
     new = [function for function in vector if function.scan.features & NEW_VECTOR]
     found: dict[int, int] = {}
@@ -106,7 +114,7 @@ def compiled_for(
     if len(new) >= len(vector) * share and len(new) >= (1 if trial else thresholds.MIN_VECTOR_FUNCTIONS):
         found = _widespread(stretches, decoder.encoding, min_stretches)
     dispatched = 0
-    if not found and proven & decoder.encoding:
+    if not found and proven & decoder.encoding and not _has_baseline_bindings(program, stretches, trial=trial):
         # The file's own code is linked with libraries that were built for the baseline and bring their own kernels.
         newer = (f.address for f in new if f.scan.features & ~MARKS != decoder.encoding)
         own = {address for address in newer if program.calls_import(address, *_APPLICATION_IMPORTS)}
@@ -122,6 +130,34 @@ def compiled_for(
         if not assumed and tier == decoder.tiers[0]:
             dispatched |= tier
     return found
+
+
+def _in_stretches(sample: Sequence[ScannedFunction]) -> list[list[ScannedFunction]]:
+    stretches: list[list[ScannedFunction]] = [[] for _ in range(thresholds.STRETCHES)]
+    for index, function in enumerate(sample):
+        stretches[index * thresholds.STRETCHES // len(sample)].append(function)
+    return stretches
+
+
+def _has_baseline_bindings(program: Program, stretches: Sequence[Sequence[ScannedFunction]], *, trial: bool) -> bool:
+    """Whether much of the code that calls Python is for the baseline. The module is then built once for each CPU."""
+    if trial:
+        return False
+    having = (any(f.is_baseline and program.calls_import(f.address, "Py") for f in stretch) for stretch in stretches)
+    return sum(having) >= thresholds.MIN_APPLICATION_STRETCHES
+
+
+def newer_part(sample: Sequence[ScannedFunction]) -> Sequence[ScannedFunction]:
+    """The longest run of functions with no vector code in the old encoding, if it is most of the sample."""
+    runs = [list(run) for is_baseline, run in groupby(sample, lambda f: f.is_baseline) if not is_baseline]
+    longest = max(runs, key=len, default=[])
+    vector = sum(1 for function in longest if function.scan.features & NEW_VECTOR)
+    return longest if len(longest) > len(sample) / 2 and vector >= thresholds.MIN_VECTOR_FUNCTIONS else ()
+
+
+def used_throughout(sample: Sequence[ScannedFunction], wanted: int) -> dict[int, int]:
+    """The mask of each wanted feature that mostly scalar functions use in several places, with one of them."""
+    return _widespread(_in_stretches(sample), wanted, thresholds.MIN_APPLICATION_STRETCHES)
 
 
 def _widespread(stretches: Sequence[Sequence[ScannedFunction]], wanted: int, min_stretches: int) -> dict[int, int]:

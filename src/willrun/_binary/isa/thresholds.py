@@ -17,6 +17,8 @@ X86_RUN_UP = 48  # Decoding starts this far before a lead, to fall into step wit
 # A file that lists this few functions, which cover less than this share of its code, has no unwind tables to speak
 # of, and is walked from its exports.
 FEW_LISTED_FUNCTIONS, MIN_LISTED_SHARE = 32, 0.5
+MAX_MEAN_FUNCTION = 16 << 10  # Far above any real mean. Such a file lacks unwind tables, so prologues are sampled.
+WINDOWS_PER_PROLOGUE = 4  # Many windows hold none, and such a file is so large that a usual sample misses rare uses.
 
 # Walking calls. A budget counts instructions.
 

@@ -74,6 +74,8 @@ def _offsets(pattern: re.Pattern[bytes], code: bytes) -> Iterator[int]:
 
 
 MAX_INSTRUCTION = 15
+_PROLOGUE = re.compile(rb"(?<=[\xcc\xc3])(?:\xf3\x0f\x1e\xfa)?(?:\x55\x48\x89\xe5|\x55?\x41[\x56\x57])")
+"""Saved registers after padding. Go has other prologues, and tests the CPU before each newer instruction."""
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 
 
@@ -117,6 +119,9 @@ class X86Decoder(Decoder):
             features |= reduce(or_, (instruction.features for instruction in instructions), 0)
             at = instructions[-1].address + instructions[-1].size if instructions else at + 1
         return features
+
+    def prologues(self, code: bytes, address: int) -> Iterator[int]:
+        return (start for found in _PROLOGUE.finditer(code) if not (start := address + found.start()) % 16)
 
     def stub(self, code: bytes, address: int) -> int | None:
         jump = _STUB.match(code)

@@ -48,7 +48,7 @@ def may_supply_name(missing: MissingName, imported: Collection[Module], modules:
     name, owner = re.escape(missing.name), re.escape(missing.module.rpartition(".")[2])
     row = removal_of(missing.module, missing.name)
     patches = rf"""(?<!self)\.{name} *=[^=]|setattr\([^,]+,\s*["']{name}["']|\[["']{name}["']\] *=[^=]"""
-    quotes, defines = rf"""["']{name}["']""", rf"(?m)^ *(?:def|class) {name}\b|^{name} *="
+    quotes, defines = rf"""["']{name}["']""", rf"(?m)^ *@.*\n *(?:def|class) {name}\b"
     writes_names = re.compile(_WRITES_NAMES.format(owner))
     is_submodule = "." in missing.module and not row
     is_defined = has_writer = False
@@ -57,7 +57,7 @@ def may_supply_name(missing: MissingName, imported: Collection[Module], modules:
         is_own = module.top.name == missing.module.partition(".")[0]
         if row and row.unless and row.unless in text and not is_own:
             return True
-        if is_own and re.search(rf"""sys\.modules\[["']{re.escape(missing.module)}["']\]""", text):
+        if is_own and re.search(rf"""sys\.modules\[["']{re.escape(missing.module)}["']\](?!\.\w+\s)""", text):
             return True
         if is_own and is_submodule and module.spec.kind == "extension" and modules.may_add_name(module, missing.name):
             return True

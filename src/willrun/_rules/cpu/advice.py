@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from willrun._knowledge.cpus.features import feature_label
-from willrun._knowledge.cpus.names import is_arm, level_needed, oldest_with
+from willrun._knowledge.cpus.names import is_arm, level_needed, level_of, oldest_with
 from willrun._knowledge.release_hints import cpu_hint
 from willrun._model.environment import Package
 from willrun._model.findings import Fix
 from willrun._model.machine import Cpu
+from willrun._model.needs import Language
 from willrun._model.usage import RuleContext
 from willrun._rules.installing import install_fix, variable_fix
 
@@ -20,7 +21,12 @@ _BUILD_THERE = Fix("Build it from source on that machine, with -march=native at 
 
 
 def cpu_fixes(
-    features: Sequence[str], package: Package | None, context: RuleContext, *, on_this_cpu: bool = True
+    features: Sequence[str],
+    package: Package | None,
+    context: RuleContext,
+    language: Language | None = None,
+    *,
+    on_this_cpu: bool = True,
 ) -> list[Fix]:
     """Fixes for code that needs these features. Unless `on_this_cpu`, it failed on another CPU than the context's."""
     cpu = context.machine.cpu if on_this_cpu else Cpu()
@@ -50,8 +56,11 @@ def cpu_fixes(
             fixes.append(release)
     elif package:
         fixes.append(Fix(f"Install a release or build of {package.name} that does not need {needed}."))
-    if cpu.march and _MARCH.fullmatch(cpu.march):
-        what, flag = f"{package.name} from source" if package else "it again", f"-march={cpu.march}"
+    what = f"{package.name} from source" if package else "it again"
+    if language and not arm and cpu.features is not None:
+        fixes.append(_rebuild_fix(language, what, level_of(cpu.features)))
+    elif cpu.march and _MARCH.fullmatch(cpu.march):
+        flag = f"-march={cpu.march}"
         summary = (
             f"Build {what} with {flag} (Bazel: --copt={flag}; Rust: -C target-cpu={'generic' if arm else cpu.march}). "
             f"Leave out -march=native and any flag that turns on {needed}."
@@ -60,6 +69,14 @@ def cpu_fixes(
     elif context.from_log:
         fixes.append(_BUILD_THERE)
     return [*fixes, Fix(f"Use a CPU with {needed}: {oldest_with(features, cpu.arch)}."), *last]
+
+
+def _rebuild_fix(language: Language, what: str, level: str) -> Fix:
+    if language == "go":
+        version = "v1" if level == "x86-64" else level.rpartition("-")[2]
+        return variable_fix(f"Build {what} with GOAMD64={version}.", GOAMD64=version)
+    summary = f"Build {what} for {level}. Leave out target-cpu=native and target-feature, also in .cargo/config.toml."
+    return variable_fix(summary, RUSTFLAGS=f"-C target-cpu={level}")
 
 
 def _fixes_for_unknown_features(cpu: Cpu) -> list[Fix]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.prefetch import READ_ONCE_FAILING
 from willrun._analysis.survey import Survey
-from willrun._binary.cpu import guards_calls
+from willrun._binary.cpu import guards_calls, language_of
 from willrun._binary.demangle import function_name
 from willrun._knowledge.variants import is_variant
 from willrun._model.errors import UnreadableError
@@ -47,7 +47,9 @@ def check_cpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]
                 if fatal and blamed not in still_to_read:
                     still_to_read[blamed] = _largest(analysis, survey, blamed)
     for needs in unmet.values():
-        yield judge_instructions(_fault(needs), analysis.context)
+        fault = _fault(needs)
+        language = analysis.store.get(fault.use.file.path).fact(language_of)
+        yield judge_instructions(replace(fault, language=language), analysis.context)
 
 
 def _fault(needs: Sequence[tuple[Use, CpuNeed]]) -> MissingInstructions:

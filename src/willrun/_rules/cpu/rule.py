@@ -8,7 +8,7 @@ from willrun._knowledge.cpus.features import feature_label
 from willrun._model import causes
 from willrun._model.findings import Confidence, Finding, Subjects
 from willrun._model.loads import Reach
-from willrun._model.needs import CpuNeed
+from willrun._model.needs import CpuNeed, Language
 from willrun._model.usage import RuleContext, Use
 from willrun._rules.cpu.advice import cpu_fixes
 from willrun._rules.wording import counted, cpu_name, finding, listing, shortened, subject, why_loaded
@@ -40,6 +40,7 @@ class MissingInstructions:
     confidence: Confidence = "certain"
     name: str | None = None
     """What to call the code, if not by its package or file."""
+    language: Language | None = None
     needs: Sequence[tuple[Use, CpuNeed]] = ()
     """The instructions that were read in its files, the surest first."""
 
@@ -57,13 +58,16 @@ def judge_instructions(fault: MissingInstructions, context: RuleContext) -> Find
         details.append(f"{counted(len(others), 'more file')}: {listing(sorted(ref.base for ref in others), limit=8)}.")
     on_windows = context.machine.system.os == "windows"
     symptom = '"DLL load failed", exit code 0xC000001D' if on_windows else '"Illegal instruction", exit code 132'
+    symptom += " or a notebook kernel that restarts"
+    if fault.language == "go" and any(need.basis == "declared" for _, need in fault.needs):
+        symptom = '"This program can only be run on AMD64 processors with ... microarchitecture support"'
     return finding(
         causes.CPU_ISA_MISSING,
         use,
         f"{fault.name or subject(use)} {_OUTCOMES[fault.outcome]}: it needs {_what_it_needs(fault, context)}.",
         [*facts, *why_loaded(use)],
-        cpu_fixes(fault.features, use.package, context, on_this_cpu=fault.lacking is not False),
-        symptom=f"{symptom} or a notebook kernel that restarts",
+        cpu_fixes(fault.features, use.package, context, fault.language, on_this_cpu=fault.lacking is not False),
+        symptom=symptom,
         severity=use.severity(catchable=False),
         confidence=fault.confidence,
         details=details,

@@ -14,7 +14,7 @@ from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreada
 from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import Reach
 from willrun._model.usage import FileRef, Use
-from willrun._rules.libraries.cuda import cpu_counterpart
+from willrun._rules.libraries.cuda import cpu_counterpart, is_cuda_library
 from willrun._rules.libraries.from_objects import check_link
 from willrun._rules.libraries.rule import judge_faults
 
@@ -35,6 +35,10 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
             yield Skipped(file=fault.file.name, reason=reason, blocking=blocking)
         elif isinstance(fault, MissingLibrary):
             missing = at_hand.with_near_misses(fault)
+            if use.reach is Reach.LATER and use.root.package and not is_cuda_library(fault.name):
+                from willrun._rules.libraries.optional import is_always_guarded
+
+                use = replace(use, reach=Reach.UNUSED) if is_always_guarded(analysis, use.root) else use
             # Whatever loads an unused library would load its neighbours first.
             if use.reach is not Reach.UNUSED or not any(ref.package for ref in missing.elsewhere):
                 faults.append((missing, use))
