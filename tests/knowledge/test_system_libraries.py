@@ -10,7 +10,7 @@ from willrun._tree import RootTree
 
 
 def test_a_library_has_a_package_in_each_family():
-    assert lookup_library("libGL.so.1") == SystemLibrary("OpenGL", "libgl1", "mesa-libGL", "mesa-gl", "libgl")
+    assert lookup_library("libGL.so.1") == SystemLibrary("OpenGL", "libgl1", "mesa-libGL", "mesa-gl", "libgl", None)
 
 
 @pytest.mark.parametrize(

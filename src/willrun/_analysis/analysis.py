@@ -89,7 +89,7 @@ class Analysis:
 
     def read_ahead(self, imports: Sequence[str]) -> None:
         """Start reading on the second core, if that is worthwhile and has not started yet."""
-        self.prefetcher.start(imports)
+        self.prefetcher.start(self.target.imports_to_judge(imports))
 
     def instruction_needs(self, ref: FileRef, *, declared_only: bool = False) -> CpuNeeds | None:
         """The CPU features that a file needs and the machine may lack. Raises UnreadableError.

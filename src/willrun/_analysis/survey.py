@@ -65,7 +65,7 @@ class Surveyor:
 
     def run(self, imports: Sequence[str]) -> Survey:
         """Survey these imports, made in order by one process; or else each package, in a process of its own."""
-        if imports:
+        if imports := self._analysis.target.imports_to_judge(imports):
             self._survey_imports(imports)
         else:
             self._survey_everything()
@@ -111,10 +111,13 @@ class Surveyor:
             process = self._import(process, trace)
             if trace.unseen:
                 self._skip_unseen(trace)
-        tops = {module.partition(".")[0] for module in imports}
+        modules = (name for trace in self._traces for name in (trace.module, *trace.direct))
+        tops = {module.partition(".")[0] for module in modules}
         for package in self._analysis.target.packages:
             if tops.intersection(package.modules):
                 self._unimported.judge_cache(package, process)
+        loaded = [ref for ref, use in self._uses.items() if use.reach <= Reach.GUARDED]
+        self._unimported.judge_qt_plugins(process, loaded)
 
     def _survey_everything(self) -> None:
         analysis = self._analysis

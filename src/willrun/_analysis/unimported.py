@@ -6,12 +6,16 @@ from collections.abc import Sequence
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.loading import LoadSimulator
+from willrun._analysis.prebuilt import builds_for_other_systems, packer_of
 from willrun._binary.store import NativeFile
 from willrun._knowledge.frameworks import Cache, framework_of
+from willrun._knowledge.import_quirks import QT_PLUGIN
 from willrun._knowledge.variants import variant_groups
 from willrun._loader.process import Process
 from willrun._model.environment import Package, canonical
+from willrun._model.findings import Skipped
 from willrun._model.loads import Load, Reach
+from willrun._model.usage import FileRef
 
 _TEST_PROGRAM = re.compile(r"/tests?/[^/.]+\Z")
 _MAX_CACHED_FILES = 200
@@ -39,6 +43,8 @@ class UnimportedFiles:
             load = Load(kind="extension", path=foreign, name=foreign, reach=Reach.REQUIRED, foreign=True)
             simulator.load(simulator.python.fork(), load, None)
             return
+        spare = builds_for_other_systems(files, self._simulator.python.search) if named else set()
+        files = {path: file for path, file in files.items() if path not in spare}
         needed = {name for file in files.values() for name in file.linkage.needed}
         groups = variant_groups(list(files))
         system_folders = self._system_folders(paths) if named and self._analysis.target.named_folder else ()
@@ -46,7 +52,8 @@ class UnimportedFiles:
         def order(path: str) -> tuple[bool, bool]:
             # A library that another one needs is judged in that one's context.
             file = files[path]
-            return posixpath.basename(path) in needed or file.linkage.soname in needed, not file.is_extension
+            is_needed = posixpath.basename(path) in needed or file.linkage.soname in needed
+            return is_needed, not (file.is_extension or path.endswith(QT_PLUGIN))
 
         for path in sorted(files, key=order):
             file, variants = files[path], groups.get(path, ())
@@ -61,6 +68,9 @@ class UnimportedFiles:
                 continue
             if file.header.kind == "program":
                 simulator.start(file, path, reach)
+                if reach is Reach.REQUIRED and (packer := packer_of(file, paths)):
+                    reason = f"it is packed by {packer}, and the code inside it was not read; check it before packing"
+                    simulator.skipped.append(Skipped(file=self._analysis.ref(path).name, reason=reason, blocking=True))
             else:
                 simulator.open_library(home, path, reach, variants)
 
@@ -75,6 +85,25 @@ class UnimportedFiles:
         if any(header.os == system and arch in header.archs for header in libraries.values()):
             return None
         return max(libraries, key=analysis.size)
+
+    def judge_qt_plugins(self, home: Process, loaded: Sequence[FileRef]) -> None:
+        """Load the platform plugin that goes with each of Qt's GUI libraries among the loaded files."""
+        for package in dict.fromkeys(ref.package for ref in loaded if re.match(r"libQt\dGui", ref.base)):
+            for path in self._analysis.records.native_files(package) if package else ():
+                if path.endswith(f"/platforms/{QT_PLUGIN}"):
+                    self._simulator.open_library(home, path, self._qt_plugin_reach())
+
+    def _qt_plugin_reach(self) -> Reach:
+        """It is needed where there is an X display and no other platform is chosen."""
+        variables = self._analysis.target.imports.variables
+        chosen = variables.get("QT_QPA_PLATFORM") or ("wayland" if variables.get("WAYLAND_DISPLAY") else "xcb")
+        return Reach.REQUIRED if variables.get("DISPLAY") and chosen.startswith("xcb") else Reach.LATER
+
+    def _was_asked_for(self, package: Package) -> bool:
+        """Whether the user named a conda package when installing, rather than getting it as a dependency."""
+        history = self._analysis.tree.read_text(f"{posixpath.dirname(package.conda_record or '')}/history")
+        specs = " ".join(re.findall(r"(?m)^# (?:update|install) specs: (.*)", history or ""))
+        return re.search(rf"""["':]{re.escape(package.name)}(?![\w.-])""", specs) is not None
 
     def judge_cache(self, package: Package, home: Process | None) -> None:
         """Load what the package compiled on an earlier run."""
@@ -107,7 +136,9 @@ class UnimportedFiles:
             # Conda's native packages are there for others to link. Only their programs stand alone.
             if file.header.kind != "program" or not posixpath.dirname(path).endswith("/bin"):
                 return None
-            return Reach.UNUSED if interpreter.executable else Reach.REQUIRED
+            return Reach.UNUSED if interpreter.executable and not self._was_asked_for(package) else Reach.REQUIRED
+        if path.endswith(f"/platforms/{QT_PLUGIN}"):
+            return self._qt_plugin_reach()
         if file.is_extension:
             suffix = "." + posixpath.basename(path).partition(".")[2]
             return Reach.LATER if not interpreter.suffixes or suffix in interpreter.suffixes else None

@@ -26,7 +26,7 @@ def needs(specs: Sequence[str], options: Options, progress: Progress = lambda _:
             target = analysis.target
             if not (target.packages or target.loose or options.imports):
                 analysis.skip(FileRef(target.label, target.label), "it has no packages and no binaries", blocking=True)
-            for ref in _files(analysis, options.imports):
+            for ref in _files(analysis, target.imports_to_judge(options.imports)):
                 progress(ref.name)
                 try:
                     binaries.append(_describe(analysis, ref))

@@ -60,12 +60,14 @@ def _revise(
     report: Report,
 ) -> Report:
     target, python = analysis.target, _python(analysis.target)
-    predictor = Predictor(analysis, survey, options.imports)
+    # A script is not run. What it imports is.
+    imports = (*options.imports, *(name for trace in survey.traces for name in trace.direct))
+    predictor = Predictor(analysis, survey, imports)
     predictions = [(finding, predictor.predict(finding)) for finding in report.findings]
     with _import_folders(target) as folders:
         importer = partial(import_in_turn, python, cpu, target.imports.variables, timeout, folders)
-        if options.imports:
-            trials = import_in_one_program(options.imports, importer, progress)
+        if survey.is_of_named_imports:
+            trials = import_in_one_program(imports, importer, progress)
         else:
             suspects = predictor.suspects(predictions)
             trials = import_groups(predictor.public_imports(suspects), suspects, importer, progress)

@@ -38,6 +38,8 @@ class Modules:
         self._depth = 0
 
     def _read(self, path: str) -> str:
+        if (script := self._path.script) and script.path == path and script.text is not None:
+            return decode(script.text.encode(errors="replace"))
         try:
             return decode(self._tree.read_bytes(path))
         except UnreadableError as error:

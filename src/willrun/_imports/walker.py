@@ -3,13 +3,15 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
+from willrun._imports.finder import Spec
 from willrun._imports.replay import Replay
 from willrun._imports.runner import Runner
-from willrun._imports.steps import Module
+from willrun._imports.steps import Import, Module, sure_steps
 from willrun._imports.values import StdlibName
-from willrun._model.loads import ImportTrace, LibraryFinder, Reach
+from willrun._model.loads import SCRIPT, ImportTrace, LibraryFinder, Reach
 from willrun._target.base import ImportPath
 from willrun._target.environment.modules import module_name
 
@@ -47,12 +49,23 @@ def _needs(trace: ImportTrace) -> set[str]:
     return libraries | {absence.module for absence in trace.absent}
 
 
+def _imported_directly(local: Module, seen: set[Module]) -> Iterator[str]:
+    """Name the installed modules that a script's own code surely imports."""
+    seen.add(local)
+    for step in sure_steps(local.steps, 0).values():
+        if isinstance(step, Import) and (module := step.module) not in seen:
+            if module.spec.kind == "source" and "-packages/" not in module.spec.path:
+                yield from _imported_directly(module, seen)
+            elif module.spec.kind in ("source", "extension", "bytecode") and "-packages/" in module.spec.path:
+                yield module.name
+
+
 class ImportWalker:
     """Traces imports on one import path. Each file is scanned and resolved once, however many imports reach it."""
 
     def __init__(self, path: ImportPath, finder: LibraryFinder | None = None) -> None:
         """Without a `finder`, any library may be there."""
-        self._tree = path.tree
+        self._tree, self._script = path.tree, path.script
         self._runner = Runner(path, finder)
         self._traces: dict[str, ImportTrace] = {}
 
@@ -66,7 +79,11 @@ class ImportWalker:
 
     def _walk(self, module: str) -> ImportTrace:
         modules = self._runner.modules
-        return Replay(modules, self._runner.libraries.vital).trace(module, modules.load(module))
+        replay = Replay(modules, self._runner.libraries.vital)
+        if module != SCRIPT or self._script is None:
+            return replay.trace(module, modules.load(module))
+        trace = replay.trace(module, script := modules.load_file(module, Spec("source", self._script.path)))
+        return replace(trace, direct=tuple(dict.fromkeys(_imported_directly(script, set()))))
 
     def default_imports(self, module: str) -> tuple[str, ...]:
         """Return the module and, if it leaves all of its own native files unloaded, public submodules that load some.

@@ -44,3 +44,6 @@ VITAL_LIBRARIES = {
 
 HOOK_MODULES = ("clr", "jpype.imports")
 """Modules after whose import the namespaces of .NET or Java can be imported. From general knowledge."""
+
+QT_PLUGIN = "libqxcb.so"
+"""The platform plugin that Qt opens, from a `platforms` folder, once a program makes its first window on X11."""

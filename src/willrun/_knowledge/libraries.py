@@ -16,6 +16,18 @@ _BETTER_WHEELS = {
     "psycopg2": (r"libpq\.so.*", "psycopg2-binary"),
     "psycopg-c": (r"libpq\.so.*", "psycopg-binary"),
 }
+# The start of a package's name, and the libraries in it that are named otherwise. From general knowledge.
+_SHIPPED_LIBRARIES = {
+    "torch": r"c10|shm|caffe2|gomp|amdhip|roc|hip|miopen",
+    "pyarrow": r"parquet|gandiva",
+    "mkl": r"iomp|tbb",
+    "intel": r"iomp|imf|svml|intlc|irng|sycl|mpi|ur-",
+    "cmeel": r"",
+    "rocm": r"amd|roc|hip|hsa|miopen",
+    "pyside": r"qt|icu|shiboken",
+    "pyqt": r"qt|icu",
+}
+_HOLDS_LIBRARIES = frozenset({"lib", "libs", "runtime", "rt", "bin", "binary", "native"})
 
 
 class SystemLibrary(NamedTuple):
@@ -26,6 +38,7 @@ class SystemLibrary(NamedTuple):
     fedora: str | None
     alpine: str | None
     conda: str | None
+    homebrew: str | None
 
 
 def lookup_library(soname: str) -> SystemLibrary | None:
@@ -41,6 +54,13 @@ def lookup_library(soname: str) -> SystemLibrary | None:
     return None
 
 
+def homebrew_formula(dylib: str) -> str | None:
+    """The formula that holds a macOS library, whatever its version."""
+    stem = re.sub(r"(?:\.\d+)*\.dylib$", "", posixpath.basename(dylib))
+    rows = (row for row in read_table("system_libraries.tsv") if row[-1])
+    return next((row[-1] for row in rows if re.fullmatch(_expression(row[0].partition(".so")[0]), stem)), None)
+
+
 def likeliest_library(asked: Sequence[str]) -> str:
     """Of the names that code has asked for in vain, the one to install.
 
@@ -49,12 +69,9 @@ def likeliest_library(asked: Sequence[str]) -> str:
     plausible = [name for name in asked if re.fullmatch(r"lib(?!lib)[\w+.-]+?\.so(?:[.\d]*|\*)", name)]
     plausible = [name for name in plausible if not re.search(r"\.(?:so|dll|dylib)\b.*\.so", name)] or list(asked)
     alike = tuple(dict.fromkeys(name for name in plausible if name[:6].lower() == plausible[-1][:6].lower()))
-    for name in alike:
-        if name.endswith("*") and (versioned := _with_version(name[:-1])):
-            return versioned
-        if lookup_library(name):
-            return name
-    return alike[0].rstrip("*")
+    names = [_with_version(name[:-1]) or name[:-1] if name.endswith("*") else name for name in alike]
+    # A name without a version is in the package for developers, which brings far more with it.
+    return min(names, key=lambda name: (lookup_library(name) is None, name.endswith(".so")))
 
 
 def _with_version(name: str) -> str | None:
@@ -64,6 +81,19 @@ def _with_version(name: str) -> str | None:
         if re.fullmatch(r"[.\d]*", version) and re.fullmatch(_expression(stem), name.removesuffix(".so")):
             return name + version
     return None
+
+
+def may_ship(dependency: str, soname: str, dependent: str) -> bool:
+    """Whether a package could plausibly hold a library that a package which depends on it links."""
+    name, stem = canonical(dependency), canonical(soname.removeprefix("lib").partition(".")[0])
+    words = [word.removeprefix("py").removeprefix("lib") for word in name.split("-")]
+    if stem in name or any(len(word) > 2 and stem.startswith(word) for word in words):
+        return True
+    if any(name.startswith(start) and re.match(pattern, stem) for start, pattern in _SHIPPED_LIBRARIES.items()):
+        return True
+    # Large projects put their libraries in a wheel of their own.
+    is_own = name.removeprefix("lib").startswith(canonical(dependent).partition("-")[0])
+    return lookup_library(soname) is None and (is_own or not _HOLDS_LIBRARIES.isdisjoint(name.split("-")))
 
 
 def better_wheel(package: str, soname: str) -> str | None:

@@ -142,6 +142,8 @@ class Report:
     machine: Machine
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skipped, ...] = ()
+    judged: tuple[str, ...] = ()
+    """Each target, in words."""
     packages: tuple[str, ...] = ()
     """The names of the packages that were judged."""
     affected: tuple[str, ...] = ()
@@ -186,6 +188,7 @@ def combined(machine: Machine, reports: Iterable[Report]) -> Report:
         machine=machine,
         findings=ranked(found for part in parts for found in part.findings),
         skipped=tuple(dict.fromkeys(item for part in parts for item in part.skipped)),
+        judged=tuple(dict.fromkeys(name for part in parts for name in part.judged)),
         packages=tuple(dict.fromkeys(name for part in parts for name in part.packages)),
         affected=tuple(dict.fromkeys(name for part in parts for name in part.affected)),
         binaries=sum(part.binaries for part in parts),

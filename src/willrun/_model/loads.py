@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, Protocol
 
+SCRIPT = "__main__"
+"""The module name of a script or notebook that is the target."""
+
 
 class Reach(IntEnum):
     """How surely an import leads to a load. A chain is as weak as its weakest link, so combine with `max`."""
@@ -84,6 +87,8 @@ class ImportTrace:
     """Imports with reach `REQUIRED` that find nothing."""
     missing_names: tuple[Absence, ...] = ()
     """Names that such code surely takes from another package, which lacks them."""
+    direct: tuple[str, ...] = ()
+    """For a script, the installed modules that it and its local modules surely import."""
     unseen: tuple[str, ...] = ()
     """The modules on the way whose imports are not known, as they have only bytecode or no file at all."""
     unreadable: tuple[tuple[str, str], ...] = ()

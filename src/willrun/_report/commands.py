@@ -24,6 +24,7 @@ _SYSTEM_INSTALL = {
     "apt": ("sudo", "apt-get", "install"),
     "dnf": ("sudo", "dnf", "install"),
     "apk": ("apk", "add"),
+    "brew": ("brew", "install"),
     "winget": ("winget", "install"),
 }
 _UNATTENDED_INSTALL = {

@@ -17,6 +17,9 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     """The verdict, the findings, and what was not judged."""
     if report.verdict == "runs":
         page.paragraph(f"It will run: {_scope(report)}.", style="good")
+        if report.judged:
+            ran = " Nothing was run." if report.imported is None else ""
+            page.paragraph(f"Judged: {listing(report.judged, limit=2)}.{ran}", style="dim")
     elif report.verdict == "unknown":
         page.paragraph("Could not tell whether it will run.", style="warning")
         _list_skipped(page, [item for item in report.skipped if item.blocking], verbose=verbose)
@@ -42,10 +45,9 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
 
 
 def _scope(report: Report) -> str:
-    packages = f" in {counted(len(report.packages), 'package')}" if report.packages else ""
-    if not report.binaries:
-        return f"there is no native code{packages}"
-    return f"checked {counted(report.binaries, 'native file')}{packages} and found no errors"
+    read = [counted(report.binaries, "native file")] if report.binaries else []
+    read += [f"the imports of {counted(len(report.packages), 'package')}"] if report.packages else []
+    return f"checked {listing(read or ['its imports'])}{',' * (len(read) > 1)} and found no errors"
 
 
 def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool) -> str:

@@ -64,7 +64,8 @@ def judge_analysis(
 ) -> Report:
     """Run every check. A `survey` that was made for a like machine spares making one."""
     target = analysis.target
-    report = Report(machine=analysis.machine)
+    imports = target.imports_to_judge(imports)
+    report = Report(machine=analysis.machine, judged=(target.description,))
     if mismatch := other_processor(target, analysis.machine):
         return replace(report, findings=(mismatch,))
     if not (target.packages or target.loose or imports):

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from willrun._knowledge.import_quirks import QT_PLUGIN
 from willrun._model.causes import Cause
 from willrun._model.environment import Package
 from willrun._model.faults import Provider
 from willrun._model.findings import Confidence, Evidence, Finding, Fix, Severity, Subjects
-from willrun._model.loads import Reach
+from willrun._model.loads import SCRIPT, Reach
 from willrun._model.machine import Cpu
 from willrun._model.usage import FileRef, Use
 
@@ -79,22 +80,29 @@ def outcome(use: Use, verb: str = "will not load") -> str:
     return f"Part of {name} {verb}" if use.reach is Reach.GUARDED and use.package else f"{name} {verb}"
 
 
+def importer(module: str | None) -> str:
+    """What starts an import, at the start of a sentence."""
+    return "The script" if module == SCRIPT else f"`import {module}`"
+
+
 def why_loaded(use: Use) -> list[str]:
     """A sentence on how the file comes to be loaded, where there is something to say."""
     site = f" ({use.site})" if use.site else ""
     through = f" through {use.root.base}" if use.root != use.file and not use.root.base.endswith(".py") else ""
+    if use.root.base == QT_PLUGIN:
+        return [f"Qt loads its platform plugin {QT_PLUGIN} to open a window on X11. Without it, the program aborts."]
     if use.module is None:
         if use.reach is Reach.REQUIRED:
             return [f"{use.root.base} needs {use.file.base}."] if through else []
         return [f"Importing the package does not load {use.file.base}; only code that asks for it{through} does."]
     if use.file.base.endswith(".py"):
-        return [f"`import {use.module}` reaches {use.site or use.file.name}."]
+        return [f"{importer(use.module)} reaches {use.site or use.file.name}."]
     sentence = {
-        Reach.REQUIRED: "`import {}` loads {}{}{}.",
-        Reach.GUARDED: "`import {}` tries to load {}{}{} inside a `try` block.",
-        Reach.LATER: "`import {}` loads {}{}{}. The rest of the package does without it.",
-    }.get(use.reach, "`import {}` may load {}{}{}, depending on a condition that only running it settles.")
-    return [sentence.format(use.module, use.file.base, through, site)]
+        Reach.REQUIRED: "{} loads {}{}{}.",
+        Reach.GUARDED: "{} tries to load {}{}{} inside a `try` block.",
+        Reach.LATER: "{} loads {}{}{}. The rest of the package does without it.",
+    }.get(use.reach, "{} may load {}{}{}, depending on a condition that only running it settles.")
+    return [sentence.format(importer(use.module), use.file.base, through, site)]
 
 
 def finding(

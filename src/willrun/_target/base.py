@@ -1,15 +1,25 @@
 """The interface that every kind of target has, and what its opener is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 from willrun._model.environment import Interpreter, Manager, Package
 from willrun._model.findings import Skipped
+from willrun._model.loads import SCRIPT
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._tree import Tree
+
+
+@dataclass(frozen=True)
+class Script:
+    """The file that Python is started on. Its folder comes first on the import path."""
+
+    path: str
+    text: str | None = None
+    """Its Python source, if the file is a notebook."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +32,7 @@ class ImportPath:
     """`sys.path` in order, without the standard library, which is `interpreter.stdlib`."""
     redirects: Mapping[str, str] = field(default_factory=dict)
     """Editable installs that use a finder: dotted name to the package's folder, or the module's path less `.py`."""
+    script: Script | None = None
     has_hooks: bool = False
     """Whether a `.pth` file runs code that may make further modules importable."""
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -66,8 +77,6 @@ class Target:
     """False if it shows the result of an installation that has not happened yet."""
     files_are_packed: ClassVar[bool] = False
     """Whether its files are in wheels, and must be unpacked to be read or imported."""
-    is_program: ClassVar[bool] = False
-    """Whether it is code that runs in its environment as that is, with nothing installed for it first."""
     has_own_system: ClassVar[bool] = False
     """Whether its tree is a whole system, whose libraries and toolkits replace the machine's."""
     built_from_dockerfile: ClassVar[bool] = False
@@ -82,6 +91,15 @@ class Target:
     def tree(self) -> Tree:
         """The files that it sees."""
         return self.imports.tree
+
+    def imports_to_judge(self, named: Sequence[str]) -> tuple[str, ...]:
+        """The imports that the user named, and its script. If there is none, every package is judged."""
+        return tuple(dict.fromkeys((*named, SCRIPT) if self.imports.script else named))
+
+    @property
+    def description(self) -> str:
+        """How a report says what was judged."""
+        return f"the {self.kind} {self.label}"
 
     @property
     def link_inputs(self) -> tuple[str, ...]:

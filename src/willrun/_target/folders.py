@@ -127,8 +127,9 @@ def _scan(tree: Tree, folder: str) -> tuple[list[str], list[Skipped]]:
     return [path for path in tree.walk(folder, enter) if not path.endswith(_SOURCE_SUFFIXES)], skipped
 
 
-def _loose_files(target: Target, folder: str) -> tuple[list[str], list[Skipped]]:
-    tree = target.tree
+def _loose_files(target: Target, folder: str) -> tuple[list[str], list[str], list[Skipped]]:
+    """The native files and the wheels that no package owns, and what could not be read."""
+    tree, wheels = target.tree, []
     files, skipped = _scan(tree, folder)
     records = Records(replace(target, neighbours=()))
     owned = {path for package in target.packages for path in records.native_files(package)}
@@ -137,6 +138,9 @@ def _loose_files(target: Target, folder: str) -> tuple[list[str], list[Skipped]]
     loose: dict[str, str] = {}
     for path in files:
         if path in owned or records.owner(path):
+            continue
+        if path.endswith(".whl"):
+            wheels += [path] if tree.is_file(path) else []
             continue
         try:
             head = tree.head(path, native.HEAD)
@@ -147,7 +151,7 @@ def _loose_files(target: Target, folder: str) -> tuple[list[str], list[Skipped]]
         is_damaged = native.has_library_name(path) and not native.is_linker_script(head)
         if (native.is_native(head) and not native.is_core(head)) or is_damaged:
             loose.setdefault(tree.resolve(path), path)
-    return sorted(loose.values()), skipped
+    return sorted(loose.values()), wheels, skipped
 
 
 def _package_folder(search: SearchPath, folder: str) -> Package:
@@ -167,7 +171,8 @@ def _package_folder(search: SearchPath, folder: str) -> Package:
     return Package(name=module, version=None, location=location, modules=(module,))
 
 
-def _open_files(system: System, folder: str, installation: Installation | None) -> Target:
+def _open_files(system: System, folder: str, installation: Installation | None) -> tuple[Target, list[str]]:
+    """The folder's packages and loose files, and the wheels below it that no package owns."""
     search = SearchPath(system.tree)
     names = system.tree.entries(folder)
     packages: tuple[Package, ...]
@@ -183,20 +188,19 @@ def _open_files(system: System, folder: str, installation: Installation | None) 
         packages = tuple(package for package in packages if package.modules or package.metadata != package.conda_record)
     target = empty_target(search, system, installation)
     target = FolderTarget.from_target(target, label=folder, named_folder=folder, packages=packages)
-    loose, skipped = _loose_files(target, folder)
-    return replace(target, loose=tuple(loose), skipped=tuple(dict.fromkeys((*target.skipped, *skipped))))
+    loose, wheels, skipped = _loose_files(target, folder)
+    return replace(target, loose=tuple(loose), skipped=tuple(dict.fromkeys((*target.skipped, *skipped)))), wheels
 
 
 def open_folder(system: System, folder: str, installation: Installation | None) -> list[Target]:
-    """One target for each wheel in the folder, and one for the rest unless there are only wheels."""
+    """One target for each wheel below the folder, and one for the rest unless there are only wheels."""
     wheels, damaged = [], []
-    for name in sorted(system.tree.entries(folder)):
-        if name.endswith(".whl") and system.tree.is_file(path := join(folder, name)):
-            try:
-                wheels.append(open_wheel(system, path, installation))
-            except UnreadableError as error:
-                damaged.append(Skipped(file=path, reason=error.reason, blocking=True))
-    rest = _open_files(system, folder, installation)
+    rest, paths = _open_files(system, folder, installation)
+    for path in sorted(paths):
+        try:
+            wheels.append(open_wheel(system, path, installation))
+        except UnreadableError as error:
+            damaged.append(Skipped(file=path, reason=error.reason, blocking=True))
     rest = with_unreadable(replace(rest, skipped=(*rest.skipped, *damaged)))
     return [*wheels, rest] if not wheels or rest.packages or rest.loose or rest.skipped else wheels
 

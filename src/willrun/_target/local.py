@@ -147,4 +147,8 @@ def _open_spec(system: System, spec: str, installation: Installation | None) -> 
         raise WillrunError(f"{spec}: a linker script, not a library; name the library that it points to")
     if native.has_native_name(path):
         return [open_binary(view, path, installation)]
-    raise WillrunError(f"{spec}: not a library, program, wheel or Python interpreter")
+    from willrun._target.scripts import is_script, open_script
+
+    if is_script(path, head):
+        return [open_script(view, path, installation)]
+    raise WillrunError(f"{spec}: not a library, program, wheel, script or Python interpreter")

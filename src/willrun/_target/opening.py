@@ -1,17 +1,23 @@
 """The registry of openers, which turn the user's arguments into targets."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from willrun._model.errors import WillrunError
+from willrun._model.findings import Skipped
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._target.base import Request, Target
 from willrun._target.folders import join_link_inputs
 from willrun._target.image.opening import find_image, open_archives
 from willrun._target.local import open_paths
+from willrun._target.projects import dependencies_of, unread_list
+from willrun._target.records import Records
 from willrun._target.requirements.specs import names_requirements
+from willrun._target.system import host_path
 
 Progress = Callable[[str], None]
 
@@ -40,7 +46,8 @@ OPENERS = (_PATHS, Opener(lambda spec, *_: find_image(spec) is not None, open_ar
 def _assign(specs: Sequence[str], options: Options) -> dict[Opener, list[str]]:
     """The openers that have work to do, each with its arguments. With no arguments, the default Python is meant."""
     taken: dict[Opener, list[str]] = {_REQUIREMENTS: []} if options.requirements else {}
-    for spec in dict.fromkeys(specs):
+    dependencies = filter(None, (dependencies_of(spec, options) for spec in specs))
+    for spec in dict.fromkeys((*specs, *dependencies)):
         opener = next(opener for opener in reversed(OPENERS) if opener.claims(spec, options.root, options.variables))
         taken.setdefault(opener, []).append(spec)
     return {opener: taken[opener] for opener in OPENERS if opener in taken} or {_PATHS: []}
@@ -66,4 +73,21 @@ def opened(specs: Sequence[str], options: Options, machine: Machine, progress: P
                 targets.append(target)
         if options.python_version is not None and _REQUIREMENTS not in assigned:
             raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
-        yield join_link_inputs(targets)
+        yield join_link_inputs(_with_projects(targets, specs, options))
+
+
+def _with_projects(targets: list[Target], specs: Sequence[str], options: Options) -> list[Target]:
+    """Leave out a project's own folder if it has no native code, and do not pass one whose dependencies are unread."""
+    folders = {host_path(os.path.expanduser(spec)): spec for spec in specs if spec and not options.root}
+    kept = []
+    for target in targets:
+        spec = folders.get(target.named_folder or "")
+        if spec and dependencies_of(spec, options):
+            records = Records(target)
+            if not (target.loose or target.skipped or any(map(records.native_files, target.packages))):
+                continue
+        elif spec and not options.python and (name := unread_list(os.path.expanduser(spec))):
+            reason = "the project has no environment here, and this format is not read; name one with --python"
+            target = replace(target, skipped=(*target.skipped, Skipped(file=name, reason=reason, blocking=True)))
+        kept.append(target)
+    return kept

@@ -9,7 +9,7 @@ from willrun._analysis.survey import Survey, sure_absences
 from willrun._model.causes import CPU_ISA_MISSING, When
 from willrun._model.environment import Package, canonical, required_names
 from willrun._model.findings import Finding
-from willrun._model.loads import ImportTrace, Reach
+from willrun._model.loads import SCRIPT, ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.cpu.from_files import known_needs
 from willrun._verify.values import Failure, Prediction, Trial
@@ -23,11 +23,11 @@ class Predictor:
         self.owners: dict[str, Package] = {}
         tops = {top: package for package in reversed(analysis.context.packages) for top in package.modules}
         tops |= {top: package for package in analysis.target.packages for top in package.modules}
-        for trace in survey.traces:
-            parts = trace.module.split(".")
+        for module in (*(trace.module for trace in survey.traces), *imports):
+            parts = module.split(".")
             parents = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
             if owner := next((tops[name] for name in parents if name in tops), None):
-                self.owners[trace.module] = owner
+                self.owners[module] = owner
         uses = sorted((*survey.uses.values(), *survey.faults.values()), key=lambda use: use.reach, reverse=True)
         self._uses = {use.file.name: use for use in uses}
 
@@ -46,6 +46,8 @@ class Predictor:
     def predict(self, finding: Finding) -> Prediction:
         """What a finding says about imports."""
         use = self._uses.get(finding.file or "")
+        if self._analysis.target.imports.script and finding.package is None:
+            return Prediction()  # It is in the user's own code, which is not run.
         own = self._modules(finding.package)
         if use is None:
             is_source = (finding.file or "").endswith(".py")
@@ -53,9 +55,10 @@ class Predictor:
             modules = self._imports or tuple(asking[:1] or own)
             is_sure = is_source and (finding.severity == "error" or bool(asking))
             return Prediction(modules=modules, dependents=tuple(asking), at_import=is_sure, fatal=is_sure)
+        first = [use.module] if use.module and use.module != SCRIPT else []
         importers = sorted(self._survey.importers.get(use.file, ()))
         return Prediction(
-            modules=tuple(dict.fromkeys([*([use.module] if use.module else []), *(self._imports or own)])),
+            modules=tuple(dict.fromkeys([*first, *(self._imports or own)])),
             dependents=tuple(module for name in importers for module in self._modules(name)),
             path=self._analysis.tree.resolve(use.file.path),
             at_import=self._shows_at_import(finding, use),

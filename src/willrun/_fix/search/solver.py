@@ -48,6 +48,8 @@ def find_fixes(
     limit = MAX_DOWNLOADS if max_downloads is None else max_downloads
     machine = resolve_machine(options)
     with open_analyses(specs, options, machine, progress) as analyses:
+        if len(specs) == 1 and analyses[-1].target.includes_dependencies and analyses[0].target.named_folder:
+            analyses = analyses[-1:]  # Of a project, its dependencies can be changed.
         if len(analyses) != 1:
             raise WillrunError("fix changes one environment at a time: name one target, or requirements only")
         if analyses[0].target.built_from_dockerfile:

@@ -10,7 +10,7 @@ from willrun._analysis.survey import Survey
 from willrun._knowledge.modules import PYTHON
 from willrun._model.environment import Package, all_required, canonical
 from willrun._model.findings import Finding, Skipped
-from willrun._model.loads import Absence, ImportTrace, Reach
+from willrun._model.loads import SCRIPT, Absence, ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.dependencies.declared import Unmet, unmet_requirements
 from willrun._rules.dependencies.rule import BrokenImport, judge_mismatch, judge_missing, judge_unmet
@@ -83,7 +83,7 @@ class _Audit:
             return (
                 absence.sure and not is_backported and (self.is_whole or not removal.instead or not self._context.alone)
             )
-        if not self.is_whole and not self._analysis.target.is_program:
+        if not self.is_whole:
             return False
         if fault.supplier and canonical(fault.supplier.name) == "numpy" and fault.unmet and not absence.name:
             return False  # The NumPy family reports that.
@@ -116,7 +116,8 @@ class _Audit:
             has_own_hook = absence.provider and not absence.sure
             if site and not has_own_hook and top not in self._context.unbuilt and not self._is_lost(absence):
                 line = f"line {site.line}" if site.line else "it"
-                reason = f"{line} imports {absence.module}, which is not installed, so `import {trace.module}` may fail"
+                what = "the script" if trace.module == SCRIPT else f"`import {trace.module}`"
+                reason = f"{line} imports {absence.module}, which is not installed, so {what} may fail"
                 yield Skipped(file=self._analysis.ref(site.path).name, reason=reason, blocking=True)
 
     @cached_property
@@ -137,7 +138,7 @@ class _Audit:
         `reported` has the packages that have a finding already, each with whether that is on a mismatch.
         """
         target = self._analysis.target
-        tops = {trace.module.partition(".")[0] for trace in self._survey.traces}
+        tops = {name.partition(".")[0] for trace in self._survey.traces for name in (trace.module, *trace.direct)}
         for package in target.packages if target.includes_dependencies else ():
             if self._survey.is_of_named_imports and tops.isdisjoint(package.modules):
                 continue

@@ -7,12 +7,12 @@ from willrun._knowledge.modules import PYTHON, Removal, package_of, removal_of
 from willrun._model.causes import DEPENDENCY_MISMATCH, DEPENDENCY_MISSING
 from willrun._model.environment import Package, canonical
 from willrun._model.findings import Finding, Fix, Severity, Subjects
-from willrun._model.loads import Absence
+from willrun._model.loads import SCRIPT, Absence
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted
 from willrun._rules.dependencies.declared import Unmet
 from willrun._rules.installing import install_fix
-from willrun._rules.wording import finding, listing, owner
+from willrun._rules.wording import finding, importer, listing, owner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,8 @@ class BrokenImport:
 
 def _start(fault: BrokenImport) -> str:
     name = owner(fault.use.file)
+    if fault.use.module == SCRIPT and fault.use.package is None:
+        return f"{name} will fail"
     return f"{name} cannot be imported" if fault.severity != "warning" else f"Part of {name} cannot be imported"
 
 
@@ -49,7 +51,7 @@ def _route(fault: BrokenImport) -> str:
     absence, use = fault.absence, fault.use
     what = f"takes {absence.name} from {absence.module}" if absence.name else f"imports {absence.module}"
     fall_back = f" for want of {absence.instead_of}" if absence.instead_of else ""
-    return f"`import {use.module}` reaches {use.site or use.file.name}, which {what}{fall_back}."
+    return f"{importer(use.module)} reaches {use.site or use.file.name}, which {what}{fall_back}."
 
 
 def _newer_release(fault: BrokenImport, context: RuleContext, purpose: str) -> Fix:

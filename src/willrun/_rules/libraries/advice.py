@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
-from willrun._knowledge.libraries import SystemLibrary, better_wheel, lookup_library
+from willrun._knowledge.libraries import SystemLibrary, better_wheel, homebrew_formula, lookup_library
 from willrun._knowledge.windows import visual_runtime
 from willrun._model.environment import Package, canonical
 from willrun._model.faults import MissingLibrary, Provider
@@ -12,7 +12,7 @@ from willrun._model.findings import Fix
 from willrun._model.steps import Run, SetVariable, SystemManager, SystemPackage
 from willrun._model.usage import FileRef, RuleContext
 from willrun._rules.installing import conda_fix, install_fix, swap_fix
-from willrun._rules.wording import name_or_it
+from willrun._rules.wording import listing, name_or_it
 
 _INSTALLERS: dict[str, tuple[str, SystemManager]] = {
     "debian": ("Debian and Ubuntu", "apt"),
@@ -158,7 +158,9 @@ def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | N
         usual = Fix("Most often the Microsoft Visual C++ Redistributable is missing, or a GPU build's CUDA and cuDNN.")
         return [usual, *fixes] if context.from_log else fixes
     if system == "macos":
-        return [Fix(f"Install {name} (Homebrew and conda-forge have most), or add {folder} to DYLD_LIBRARY_PATH.")]
+        formulae = tuple(dict.fromkeys(filter(None, (homebrew_formula(each.name) for each in faults))))
+        other = Fix(f"Install {name} (Homebrew and conda-forge have most), or add {folder} to DYLD_LIBRARY_PATH.")
+        return [Fix("Install it with Homebrew.", (SystemPackage("brew", formulae),)), other] if formulae else [other]
     if not fault.name:
         return [Fix(f"Install {name}, or reinstall the package that needs it.")]
     return _linux_fixes(faults, package, context)
@@ -176,13 +178,19 @@ def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, cont
     if context.manager == "conda" and (names := _packages(known, "conda")):
         fixes.append(conda_fix("Install it from conda-forge.", context, names, channel="conda-forge"))
     family = _FAMILIES.get(context.machine.system.distribution or "")
+    unlisted = [fault.name for fault in faults if not getattr(lookup_library(fault.name), family or "debian", None)]
     for key in [family] if family else ["debian", "fedora"]:
         systems, manager = _INSTALLERS[key]
         if names := _packages(known, key):
             fixes.append(Fix(f"Install it on {systems}.", (SystemPackage(manager, names),)))
     fixes += search_path_fixes(faults)
-    query = ("dnf", "provides", f"*/{name}") if family == "fedora" else ("apt-file", "search", name)
-    return fixes or [Fix(f"Install the package that has {name}. This finds its name.", (Run(query),))]
+    if not fixes or (known and unlisted and context.manager != "conda"):
+        name = posixpath.basename(unlisted[0]) if unlisted else name
+        query = ("dnf", "provides", f"*/{name}") if family == "fedora" else ("apt-file", "search", name)
+        what = listing(map(posixpath.basename, unlisted or [name]))
+        summary = f"{'Also install' if fixes else 'Install'} the package that has {what}. This finds its name."
+        fixes.append(Fix(summary, (Run(query),)))
+    return fixes
 
 
 def _packages(known: Sequence[SystemLibrary], source: str) -> tuple[str, ...]:

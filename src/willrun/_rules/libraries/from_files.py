@@ -10,7 +10,7 @@ from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._knowledge.windows import visual_runtime
 from willrun._loader.platform import is_system_path
-from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreadable
+from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, UnknownLibrary, Unreadable
 from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import Reach
 from willrun._model.usage import FileRef, Use
@@ -42,7 +42,7 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
             # Whatever loads an unused library would load its neighbours first.
             if use.reach is not Reach.UNUSED or not any(ref.package for ref in missing.elsewhere):
                 faults.append((missing, use))
-        else:
+        elif not (isinstance(fault, MissingSymbols) and fault.file.base.endswith(".node")):  # Node.js supplies those.
             faults.append((fault, use))
     yield from judge_faults(faults, analysis.context)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from willrun._knowledge.cuda.libraries import is_driver_library, toolkit_part
-from willrun._knowledge.libraries import lookup_library
+from willrun._knowledge.libraries import lookup_library, may_ship
 from willrun._knowledge.windows import visual_runtime
 from willrun._model import causes
 from willrun._model.causes import Cause
@@ -62,8 +62,14 @@ def _left_to_dependencies(fault: MissingLibrary, use: Use, context: RuleContext)
     absent = [name.lower() for name in context.out_of_sight(package)]
     if is_cuda_library(fault.name):
         return any(name.startswith(("nvidia", "cuda", "torch", "tensorrt")) for name in absent)
-    stem = fault.name.removeprefix("lib").partition(".")[0].lower()
-    return any(stem in name for name in absent) or (bool(absent) and lookup_library(fault.name) is None)
+    return any(may_ship(name, fault.name, package.name) or _looks_in(name, fault) for name in absent)
+
+
+def _looks_in(package: str, fault: MissingLibrary) -> bool:
+    """Whether the file's own search path leads into the folder of another package."""
+    word = re.split(r"[-_.]", package)[0]
+    folders = (look.folder.lower() for look in fault.looked if look.source in ("RPATH", "RUNPATH"))
+    return any(f"../{word}" in folder for folder in folders)
 
 
 def missing_cause(fault: MissingLibrary, context: RuleContext) -> Cause:

@@ -165,6 +165,7 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
     # The interpreter is judged with its environment. It stands alone only where it has no packages.
     loose = [path for path in programs if tree.resolve(path) != executable]
     loose += [executable] if executable and not target.packages else []
+    loose += _node_addons(system, programs, (*entrypoint, *command))
     # Labels can be wrong, and it is the files that the kernel refuses.
     headers = (identify(peek(tree, path)) for path in (*programs, *filter(None, [executable]), "/bin/sh"))
     archs: set[str | None] = {found[1] for found in headers if found and found[1]}
@@ -179,6 +180,20 @@ def _open_image(tree: Tree, manifest: "Manifest", label: str, python: str | None
         working_folder=system.working_folder,
         one_of_several=several,
     )
+
+
+def _node_addons(system: System, programs: Sequence[str], words: Sequence[str]) -> list[str]:
+    """The add-ons that Node.js could load for the image's script, or from its working folder."""
+    if not any(posixpath.basename(program) in ("node", "nodejs") for program in programs):
+        return []
+    scripts = (system.absolute(word) for word in words if word.endswith((".js", ".mjs", ".cjs")))
+    folders = set()
+    for path in (system.absolute("package.json"), *scripts):
+        while path != "/":
+            path = posixpath.dirname(path)
+            folders |= {join(path, "node_modules"), join(path, "build")}
+    files = (path for folder in sorted(filter(system.tree.is_dir, folders)) for path in system.tree.walk(folder))
+    return [path for path in files if path.endswith(".node")]
 
 
 def _named_python(system: System, typed: str) -> Installation:

@@ -30,6 +30,10 @@ class PlannedTarget(EnvironmentTarget):
     is_installed = False
     files_are_packed = True
 
+    @property
+    def description(self) -> str:
+        return f"what installing {self.label} would give"
+
 
 def planned_target(
     wheel_paths: Sequence[str | Blob],
