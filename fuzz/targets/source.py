@@ -77,7 +77,9 @@ def run(data: bytes) -> None:
         "site/pkg/libx.so": b"\x7fELF",
         "site/pkg/c.json": b'{"a": ["a", {"b": null}]}',
         "site/user.py": b"import pkg\nfrom pkg import lazy\npkg.other.call()",
+        "site/other.py": b"import pkg as p\nfrom pkg import absent\nclass A(p.Base):\n def f(self, x=p.y): pass",
+        "site/asker.py": b"import user as np\n" + data,
     }
     walker = ImportWalker(ImportPath(tree=tree_of(files), interpreter=_PYTHON, folders=("/site",)))
-    for module in ("user", *walker.default_imports("pkg")):
+    for module in ("user", "other", "asker", *walker.default_imports("pkg")):
         walker.trace(module)

@@ -91,7 +91,10 @@ def test_the_layout_is_that_of_the_import_contract():
     assert listed == [name for name in layers if name not in ("__main__", "_version")]
 
 
-@pytest.mark.parametrize("cause", sorted(BY_ID.keys() - {"import-failed"}))  # No text gives that one.
+NOT_FROM_TEXT_ALONE = {"import-failed", "dependency-missing", "dependency-mismatch"}
+
+
+@pytest.mark.parametrize("cause", sorted(BY_ID.keys() - NOT_FROM_TEXT_ALONE))
 def test_what_you_saw_gives_that_cause(cause):
     own = page(f"docs/causes/{cause}.md")
     assert re.findall("(?m)^#.*", own.text) == [f"# `{cause}`", "## What you saw", "## Why", "## What to do"]

@@ -13,6 +13,7 @@ from willrun._commands.check import check
 from willrun._machine.cpu.probe import probe_cpu
 from willrun._machine.os.probe import probe_system
 from willrun._machine.resolve import resolve_machine
+from willrun._model.causes import DEPENDENCY_MISSING
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Report
 from willrun._model.machine import Cpu, runs_on
@@ -79,7 +80,7 @@ def _revise(
     answered = {name for name, askers in predictor.source_doubts().items() if askers <= set(imported)}
     failed = {failure.trial.module for failure in failures if failure.essential} - unclear.keys()
     broken = {owner.name for module, owner in predictor.owners.items() if module in failed}
-    blamed = {finding.package for finding in findings if finding.severity == "error"}
+    blamed = {f.package for f in findings if f.severity == "error" or f.cause == DEPENDENCY_MISSING}
     return replace(
         report,
         findings=tuple(findings),

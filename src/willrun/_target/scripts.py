@@ -44,7 +44,7 @@ def open_script(system: System, path: str, installation: Installation | None) ->
         raise WillrunError(f"{path}: {error.reason}") from None
     script, python, installs = Script(path), None, False
     if path.lower().endswith(".ipynb"):
-        source, kernel = _read_notebook(path, text)
+        source, kernel = read_notebook(path, text)
         script, python = Script(path, _without_magics(source)), _kernel_python(system, kernel)
         installs = _INSTALLS.search(source) is not None
     elif installation is None and re.search(r"(?m)^# /// script\s*$", text):
@@ -77,7 +77,7 @@ def _find_installation(system: System, path: str, named: str | None) -> Installa
     return read_installation(system, entry)
 
 
-def _read_notebook(path: str, text: str) -> tuple[str, str]:
+def read_notebook(path: str, text: str) -> tuple[str, str]:
     """The code cells as one text, each at the line where the file has it, and the kernel's name."""
     lines: list[str] = []
     at = line = 0

@@ -106,7 +106,9 @@ def _witness(trial: Trial, host: VerificationHost) -> str:
 
 def _confirmed(finding: Finding, failure: Failure, seen: Finding | None, host: VerificationHost) -> Finding:
     trial, severity = failure.trial, "error" if failure.essential else finding.severity
-    if seen is not None and severity != finding.severity:  # Its words expected the import to survive.
+    if finding.cause == causes.DEPENDENCY_MISSING and finding.severity == "note":
+        severity = "warning"  # An add-on without its host, which nobody imports.
+    elif seen is not None and severity != finding.severity:  # Its words expected the import to survive.
         finding = replace(finding, summary=seen.summary, file=seen.file or finding.file, evidence=Evidence())
     crash_site = seen.evidence.facts if seen and trial.result == "crashed" else ()
     finding = finding.with_facts(_witness(trial, host), *crash_site, first=True)
