@@ -288,3 +288,51 @@ def test_rust_libraries_are_analysed(kind, condition, cpu, dies_on, tmp_path, ho
     command = [tool("rustc"), "-", f"--crate-type={kind}", "-Copt-level=3", f"-Ctarget-cpu={cpu}", "-o", binary]
     subprocess.run(command, input=(RUST % condition).encode(), check=True)
     assert_agrees(binary, [binary] if kind == "bin" else [host, binary], dies_on)
+
+
+def test_a_small_extension_that_chooses_kernels_but_is_built_for_avx(tmp_path):
+    source = """
+        static KERNEL(work)
+        static PyObject *half(PyObject *self, PyObject *x) {
+            return PyFloat_FromDouble(PyFloat_AsDouble(x) * (ask() ? work(data) : 0.5));
+        }
+        static PyMethodDef method;
+        static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "m", 0, -1};
+        PyMODINIT_FUNC PyInit_m(void) {
+            PyObject *module = PyModule_Create(&definition);
+            method.ml_name = "half", method.ml_flags = METH_O, method.ml_meth = half;
+            PyModule_AddObject(module, "half", PyCFunction_New(&method, 0));
+            return module;
+        }"""
+    command = (sys.executable, "-c", f"import sys; sys.path[0] = '{tmp_path}'; import m; m.half(1.0)")
+    for flag, dies in (("-msse2", False), ("-mavx", True)):
+        module = build(f"#include <Python.h>\n{PRELUDE}{source}", tmp_path / "m.so", f"gcc -O1 {flag} {PYTHON_HEADERS}")
+        assert ("avx" in required(module)) == crashes("Westmere", *command) == dies
+
+
+def test_python_calls_none_of_an_extensions_other_exports(tmp_path):
+    source = f"""#include <Python.h>\n{PRELUDE}
+        KERNEL(leaked) int choose(void) {{ return ask(); }}
+        static struct PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "m", 0, -1}};
+        PyMODINIT_FUNC PyInit_m(void) {{ return PyModule_Create(&definition); }}"""
+    module = build(source, tmp_path / "m.so", f"gcc -O2 {PYTHON_HEADERS}")
+    assert_agrees(module, (sys.executable, "-c", f"import sys; sys.path[0] = '{tmp_path}'; import m"), 0, CPUS[1:])
+
+
+@pytest.mark.parametrize(("prefix", "needs"), [("solve", True), ("solve_avx2_", False)])
+def test_a_static_library_for_a_newer_cpu_inside_a_file_that_tests_the_cpu(tmp_path, host, prefix, needs):
+    def part(name, count, flag):
+        body = "(void) { return rand() % 7 * rand() % 11 + rand() % 13 + (int)(rand() * 0.7); }"
+        functions = (f"int {name}{number}{body}" for number in (*range(count), "_all"))
+        source = "\n".join(("int rand(void);", *functions))
+        return compile_native(source, tmp_path / f"{name}.o", "-c", "-O1", "-fPIC", flag, shared=False)
+
+    call = f"{prefix}_all()" if needs else f"ask() ? {prefix}_all() : own_all()"
+    source = f"""{PRELUDE} int {prefix}_all(void), own_all(void);
+        int test(void) {{ return ask(); }}
+        static int go(void) {{ return {call}; }}
+        int (*call)(void) = go;
+        int run(void) {{ return call(); }}"""
+    parts = part("own", 300, "-msse2"), part(prefix, 500, "-mavx2")
+    library = compile_native(source, tmp_path / "lib.so", "-O2", *parts)
+    assert ("avx" in required(library)) == crashes("Westmere", host, library) == needs

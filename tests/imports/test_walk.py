@@ -350,6 +350,18 @@ def test_cimported_siblings(site):
     assert site.reaches() == {"a": R, "b": R, "a_avx2": C}
 
 
+@pytest.mark.parametrize("cimported", [False, True])
+def test_cython_tells_an_import_statement_from_a_cimport(site, cimported):
+    name = "pkg.a_longer_name"
+    texts = ("cython_runtime", "does not export expected C function", name, "one", "two")
+    # Cython keeps Python's strings in arrays. A cimport leaves a literal.
+    arrays = "".join(f'const char s{n}[] __attribute__((aligned(32))) = "{text}";' for n, text in enumerate(texts * 2))
+    literals = f"const char *s[] = {{{', '.join(map(json.dumps, texts))}}};"
+    site.package("from . import a").add({"pkg/a_longer_name.pxd": "", "pkg/a_longer_name.so": None})
+    compile_native(literals if cimported else arrays, site.root / "pkg/a.so")
+    assert (site.reaches()["a_longer_name"] == R) == cimported
+
+
 def test_default_imports(site):
     site.add({"pkg/__init__.py": "", "pkg/_C.so": None, "pkg/Image.py": "from . import _C", "pkg/__main__.py": ""})
     site.add({"pkg/tests/__init__.py": "", "pure/__init__.py": "", "pure/part.py": ""})

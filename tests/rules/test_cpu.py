@@ -1,5 +1,7 @@
 """`check` from end to end on code that needs a newer CPU, with QEMU and the real interpreter as judges."""
 
+import shlex
+import subprocess
 import sys
 
 import pytest
@@ -8,7 +10,7 @@ from tests.support.cli import willrun
 from tests.support.emulation import PYTHON_HEADERS, crashes, emulated, x86_linux
 from tests.support.environments import build_wheel, install, make_venv, python_of, write_files
 from tests.support.samples import HOST, MAIN, ORDINARY, PRELUDE, extension
-from tests.support.tools import compile_native
+from tests.support.tools import compile_native, tool
 
 pytestmark = x86_linux
 
@@ -191,3 +193,30 @@ def test_a_saved_profile_stands_for_the_machine(tmp_path, built):
     assert willrun("machine", "--cpu", "westmere", "--json", "--output", tmp_path / "old.json").status == 0
     result = willrun("check", built["fast"], "--machine", tmp_path / "old.json", "--json")
     assert (result.status, found(result)) == (1, found(check(built["fast"])))
+
+
+@pytest.mark.parametrize(("level", "cpu", "advice"), [("v3", "westmere", "v2"), ("v2", "conroe", "v1")])
+def test_a_go_program_declares_its_level(tmp_path, level, cpu, advice):
+    def program(level):
+        settings = rf"\nbuild\tGOOS=linux\nbuild\tGOAMD64={level}\n"  # As `go version -m` prints them.
+        source = f'__attribute__((section(".go.buildinfo"))) char info[] = "{settings}"; int main(void) {{}}'
+        return compile_native(source, tmp_path / level, shared=False)
+
+    (finding,) = check(program(level), cpu=cpu).json["findings"]
+    assert (finding["cause"], finding["confidence"]) == ("cpu-isa-missing", "certain")
+    assert finding["fixes"][0]["command"] == f"export GOAMD64={advice}"
+    assert check(program(advice), cpu=cpu).status == 0
+
+
+def test_rusts_own_flags_are_advised_and_work(tmp_path):
+    source = write_files(tmp_path, {"m.rs": 'fn main() { println!("{}", std::env::args().count() as f64 * 0.5); }'})
+
+    def build(*flags):
+        subprocess.run([tool("rustc"), "-O", *flags, source / "m.rs", "-o", tmp_path / "m"], check=True)
+        return tmp_path / "m"
+
+    assert crashes("Westmere", build("-C", "target-cpu=haswell"))
+    (finding,) = check(tmp_path / "m").json["findings"]
+    flags = shlex.split(finding["fixes"][0]["command"])[1].removeprefix("RUSTFLAGS=")
+    assert not crashes("Westmere", build(*flags.split()))
+    assert check(tmp_path / "m").status == 0

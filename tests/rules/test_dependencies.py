@@ -6,8 +6,10 @@ import sys
 import pytest
 
 from tests.support.cli import willrun
+from tests.support.emulation import PYTHON_HEADERS
 from tests.support.environments import install, make_venv, python_of, site_packages
 from tests.support.index import LocalIndex
+from tests.support.samples import extension
 from tests.support.tools import compile_native
 
 MISSING, MISMATCH, LIBRARY = "dependency-missing", "dependency-mismatch", "library-missing"
@@ -196,3 +198,24 @@ def test_fix_finds_what_supplies_it(venv, tmp_path, source, pins):
         index.add("setuptools", "82.0", {"setuptools.py": ""})
         result = willrun("fix", venv, "--apply", "--yes", "--json", env=index.variables).json
     assert (result["fix"]["requirements"], imports(venv, "app").returncode) == (pins, 0)
+
+
+@pytest.mark.parametrize(
+    ("use", "wanted"),
+    [("try:\n  from . import pool\n except ImportError:\n  pass", []), ("from . import pool", [(LIBRARY, "warning")])],
+    ids=["guarded", "unguarded"],
+)
+def test_an_extension_that_its_package_can_do_without(venv, tmp_path, use, wanted):
+    gone = compile_native("int f(void) { return 0; }", tmp_path / "libgone.so.1", "-Wl,-soname,libgone.so.1")
+    pool = compile_native("int f(void); int PyInit_pool(void) { return f(); }", tmp_path / "pool.so", gone)
+    core = compile_native(extension("core"), tmp_path / "core.so", PYTHON_HEADERS)
+    source = f"from . import core\ndef start():\n {use}"
+    install(venv, "app", files={"app/__init__.py": source, "app/core.so": core, "app/pool.so": pool})
+    assert imports(venv, "app; app.start()").returncode == len(wanted)
+    assert judged(venv) == ("runs", wanted)
+
+
+def test_homebrews_formula_is_named():
+    log = "ImportError: dlopen(/x/a.so, 0x0002): Library not loaded: /opt/homebrew/opt/libomp/lib/libomp.dylib"
+    (finding,) = willrun("explain", "--json", stdin=log).json["findings"]
+    assert finding["fixes"][0]["command"] == "brew install libomp"

@@ -16,6 +16,7 @@ C_ON_1 = ("numpy.core._multiarray_umath", "_ARRAY_API", ABI_TEST, OLD_MACRO)
 C_ON_2 = (*C_ON_1, "numpy._core._multiarray_umath", "against NumPy C-API version 0x%x (NumPy 1.23) but")
 CYTHON_ON_1 = (OLD_MACRO, *SIZE_TEST)
 PYBIND11_ON_1 = ("numpy.core.multiarray", "_ARRAY_API")
+RUST = ("numpy._core", "_ARRAY_API", "module compiled against ABI version 0x", " but this version of numpy is 0x")
 VERSION_TEST = """
 unsigned (**table)(void);
 int puts(const char *);
@@ -54,6 +55,7 @@ def severities(findings):
         (C_ON_2, "2.0.2", []),
         (C_ON_2, "1.23.0", []),
         (C_ON_2, "1.22.4", ["error"]),
+        (RUST, "2.0.2", []),
         (CYTHON_ON_1, "2.0.2", ["error"]),
         (("numpy", *SIZE_TEST), "2.0.2", []),  # Compressed strings prove nothing.
         (PYBIND11_ON_1, "2.0.2", ["warning"]),

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.cli import willrun
 from tests.support.environments import build_wheel, install, make_venv, python_of, site_packages, write_files
 from tests.support.tools import compile_native, tool
 from willrun._model.environment import RecordedFile
@@ -286,3 +287,14 @@ def test_a_plain_library_is_a_module_only_with_the_entry_point(tmp_path, opened,
     target = opened(tmp_path)
     assert [package.name for package in target.packages] == ["libreal", "real"]
     assert target.loose == (f"{tmp_path}/plugin.so",)
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [("conda-forge::server=8", "fails"), ("server-tools", "runs")])
+def test_a_conda_program_counts_if_it_was_asked_for(tmp_path, asked, verdict):
+    gone = compile_native("int f(void) { return 0; }", tmp_path / "libgone.so.1", "-Wl,-soname,libgone.so.1")
+    server = compile_native("int f(void); int main(void) { return f(); }", tmp_path / "server", gone, shared=False)
+    python = compile_native("int main(void) {}", tmp_path / "python", shared=False)
+    prefix = write_files(tmp_path / "env", {"bin/python3.9": python, "lib/python3.9/os.py": "", "bin/server": server})
+    write_files(prefix, {"conda-meta/history": f"# update specs: ['python', '{asked}']\n"})
+    conda_record(prefix, "server-8-0", {"bin/server": {"size_in_bytes": server.stat().st_size}})
+    assert willrun("check", prefix, "--json").json["verdict"] == verdict

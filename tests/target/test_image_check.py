@@ -220,3 +220,9 @@ def test_what_would_run_or_change_it_is_refused(image, python, package, words):
 )
 def test_dockerfile_lines(step, line):
     assert command_of(Fix("", (step,)).written_for("dockerfile", {"LD_LIBRARY_PATH": "/old"})) == line
+
+
+@pytest.mark.parametrize(("program", "wanted"), [("node", ["library-missing"]), ("other", [])])
+def test_the_add_ons_of_an_image_that_runs_node(image, built, program, wanted):
+    layer = {f"usr/bin/{program}": built / "plain", "app/main.js": "", "app/node_modules/v/v.node": built / "view.so"}
+    assert causes(willrun.check(image(layer, Cmd=[program, "/app/main.js"]))) == wanted
