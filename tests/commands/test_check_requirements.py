@@ -120,7 +120,7 @@ def test_a_requirements_file(server, tmp_path, encoding):
     variables = server.variables | {"UV_DEFAULT_INDEX": str(tmp_path / "empty"), "OWN_INDEX": server.url}
     for words in (["-r", "requirements.txt"], ["requirements.txt"]):
         result = willrun("check", *words, env=variables, cwd=tmp_path)
-        assert "2 native files in 3 packages" in result.stdout, result
+        assert "2 native files and the imports of 3 packages" in result.stdout, result
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from willrun._binary.store import Store
-from willrun._knowledge.libraries import SystemLibrary, better_wheel, lookup_library
+from willrun._knowledge.libraries import SystemLibrary, better_wheel, homebrew_formula, lookup_library
 from willrun._knowledge.tables import read_table
 from willrun._loader.platform import Platform
 from willrun._tree import RootTree
@@ -53,3 +53,7 @@ def test_musl_is_found_under_its_own_name_for_a_processor(tmp_path, arch, name):
     (tmp_path / "lib").mkdir()
     (tmp_path / f"lib/ld-musl-{name}.so.1").touch()
     assert Platform(Store(RootTree(str(tmp_path))), arch).musl
+
+
+def test_a_macos_name_is_compared_with_every_row():
+    assert (homebrew_formula("/x/libexslt.0.dylib"), homebrew_formula("libunheard.dylib")) == ("libxslt", None)

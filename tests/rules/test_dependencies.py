@@ -64,6 +64,11 @@ NAMES = {
     "gone": ("new = 1", "from lib import old", MISMATCH),
     "submodule": ("", "import lib.old", MISMATCH),
     "attribute": ("new = 1", "import lib as l\nX = {1: l.old}", MISMATCH),
+    "printed": ("new = 1", "import lib\nprint(lib.old)", MISMATCH),
+    "in a called function": ("new = 1", "import lib\ndef f():\n return lib.old\nf()", MISMATCH),
+    "in an uncalled function": ("new = 1", "import lib\ndef f():\n return lib.old\nlen('')", None),
+    "after a test for it": ("", "import lib\ndef f():\n if not hasattr(lib, 'old'): return\n x = lib.old\nf()", None),
+    "hidden by a parameter": ("", "import lib\nclass A: old = 1\ndef f(lib):\n return lib.old\nf(A)", None),
     "base class": ("new = 1", "import lib\nclass A(lib.old): pass", MISMATCH),
     "default": ("new = 1", "import lib\nclass A:\n def f(self, x=lib.old): pass", MISMATCH),
     "wrong handler": ("new = 1", "try:\n import lib\n x = lib.old\nexcept ImportError:\n pass", MISMATCH),
@@ -219,3 +224,13 @@ def test_homebrews_formula_is_named():
     log = "ImportError: dlopen(/x/a.so, 0x0002): Library not loaded: /opt/homebrew/opt/libomp/lib/libomp.dylib"
     (finding,) = willrun("explain", "--json", stdin=log).json["findings"]
     assert finding["fixes"][0]["command"] == "brew install libomp"
+
+
+@pytest.mark.parametrize(("lacks", "verdict"), [("binhex", "fails"), ("an_extra", "runs")])
+def test_a_package_that_is_only_a_command_fails_with_it(venv, lacks, verdict):
+    files = {f"app/{name}.py": "" for name in ("__init__", "one", "two", "three")}
+    files["app/server.py"] = f"import {lacks}"
+    files["app-1.0.dist-info/entry_points.txt"] = "[console_scripts]\napp = app.server:run\n"
+    install(venv, "app", files=files)
+    assert imports(venv, "app.server").returncode
+    assert judged(venv)[0] == judged(venv, "--verify")[0] == verdict

@@ -55,7 +55,7 @@ def test_verify_imports_what_a_script_does_without_running_it(project):
 @pytest.mark.parametrize(
     ("cells", "verdict"),
     [
-        (["%matplotlib inline\nimport fine", "%%bash\nimport broken"], "runs"),
+        (["%precision 3\nimport fine", "%%bash\nimport broken"], "runs"),
         (["x = !ls", "%%time\nimport broken"], "fails"),
         (["import absent"], "fails"),
         (["%pip install absent", "import absent"], "unknown"),
@@ -67,6 +67,15 @@ def test_a_notebook(project, cells, verdict):
     assert errors(write_files(project, {"n.ipynb": text}) / "n.ipynb")[0] == verdict
 
 
+@pytest.mark.parametrize(
+    ("magic", "verdict"),
+    [("%matplotlib inline", "fails"), ("%load_ext broken", "fails"), ("%load_ext autoreload", "runs")],
+)
+def test_a_magic_that_imports(project, magic, verdict):
+    text = json.dumps({"cells": [{"cell_type": "code", "source": ["import fine\n", magic]}]}, indent=1)
+    assert errors(write_files(project, {"n.ipynb": text}) / "n.ipynb")[0] == verdict
+
+
 def test_a_file_that_is_no_notebook_is_refused(project):
     result = willrun("check", write_files(project, {"n.ipynb": "[1]"}) / "n.ipynb")
     assert (result.status, "not a notebook" in result.stderr) == (2, True)
@@ -74,6 +83,19 @@ def test_a_file_that_is_no_notebook_is_refused(project):
 
 def test_a_project_stands_for_its_environment(project):
     assert errors(".", cwd=write_files(project, {"app.py": "", "requirements.txt": "absent"})) == BROKEN
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("requirements.txt", "fine\n{}\n"), ("pyproject.toml", "[project]\ndependencies = ['fine', '{}']\n")],
+)
+@pytest.mark.parametrize(
+    ("listed", "wanted"), [("absent", ["dependency-missing"]), ("fine>=2", ["dependency-mismatch"]), ("fine<2", [])]
+)
+def test_an_environment_is_held_to_its_projects_requirements(project, name, text, listed, wanted):
+    write_files(project, {name: text.format(listed)})
+    findings = willrun("check", ".", "--json", cwd=project).json["findings"]
+    assert [finding["cause"] for finding in findings if finding["severity"] == "warning"] == wanted
 
 
 def test_a_project_without_an_environment_stands_for_its_requirements(tmp_path):

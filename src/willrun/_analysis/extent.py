@@ -35,7 +35,8 @@ def optional_imports(package: Package, traces: Sequence[ImportTrace], failing: C
         native = [trace.module in failing for trace in below if not trace.is_guess]
         entries = [f"{top}.{name}" for name in (*_ENTRY_NAMES, top.rpartition(".")[2])]
         is_most = 2 * len(failed) > max(len(below), 2) or 2 * sum(native) > len(native)
-        is_most |= any(module in entries for module in failed)
+        commands = [trace.module in failing for trace in below if trace.is_command]
+        is_most |= any(module in entries for module in failed) or (bool(commands) and all(commands))
         if top not in main or not is_most:
             optional.update(failed)
     return optional.intersection(failing)

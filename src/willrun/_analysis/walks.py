@@ -1,9 +1,11 @@
 """Walks a target's imports in two independent groups, so that two processes can take one each."""
 
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from willrun._analysis.extent import is_for_an_extra
 from willrun._model.environment import Package, all_required, canonical, main_modules, required_names
 from willrun._model.loads import ImportTrace, LibraryFinder
 from willrun._target.base import Target
@@ -39,7 +41,19 @@ class Walks:
         # What matters of a dependency is what the packages that require it import.
         tops = () if canonical(what.name) in self._required else main_modules(what)
         guesses = [name for top in tops for name in walker.entry_imports(top) if name not in names]
-        return (*map(walker.trace, names), *(replace(walker.trace(name), is_guess=True) for name in guesses))
+        traces = {name: walker.trace(name) for name in names}
+        traces |= {name: replace(walker.trace(name), is_guess=True) for name in guesses}
+        for name in self._command_modules(what) if guesses else ():
+            trace = walker.trace(name)
+            if trace.found and not any(is_for_an_extra(absence, what) for absence in trace.absent):
+                traces[name] = replace(trace, is_guess=name not in names, is_command=True)
+        return tuple(traces.values())
+
+    def _command_modules(self, package: Package) -> list[str]:
+        """The public modules that a package's commands start with."""
+        text = self._target.tree.read_text(f"{package.metadata}/entry_points.txt") if package.metadata else None
+        section = (text or "").partition("[console_scripts]")[2].partition("\n[")[0]
+        return [name for name in re.findall(r"(?m)= *([\w.]+):\w+\s*$", section) if "._" not in name]
 
     @cached_property
     def _required(self) -> set[str]:

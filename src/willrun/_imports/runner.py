@@ -224,6 +224,7 @@ class Runner:
         # In a handler, the call may be to a function that only raises.
         if (
             frame.run.eager
+            or frame.run.failing_uses
             or self._definitions.may_load(text, frame.module, frame.names)
             or frame.handling
             or self._definitions.sets_globals(text.partition("(")[0], frame.module)

@@ -47,7 +47,7 @@ _ASSIGN = re.compile(r"([\w.]+(?:\[[^=\n]*\])?|[\w ,()\[\]*.]++) *+(?::[^=\n]+)?
 _MAY_LOAD = r"(?! )(?:import |from \S++ import|try:|if [^\n]*[:(\\]|[\w.]++ *+=[^\n]*(?:DLL|[lL]oad|dlopen|import))"
 _BLOCKS = frozenset({"if", "elif", "else", "try", "except", "finally", "for", "while", "with"})
 _SIMPLE: dict[str, syntax.SimpleKind] = {word: word for word in get_args(syntax.SimpleKind) if word != "expression"}
-_IGNORED = frozenset({"pass", "del", "assert", "print", "nonlocal"})
+_IGNORED = frozenset({"pass", "del", "assert", "nonlocal"})
 
 
 def decode(data: bytes) -> str:

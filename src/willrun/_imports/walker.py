@@ -135,6 +135,7 @@ class ImportWalker:
             for stem in sorted(stems - _NOT_PUBLIC)
             if stem.isidentifier()
             and not stem.startswith(("_", "test_"))
+            and not stem.endswith("doctest")
             and (spec := modules.finder.search(stem, folders)).kind != "absent"
             and not (spec.path.endswith(f"/{stem}.so") and self._is_plain_library(spec.path))
         ]

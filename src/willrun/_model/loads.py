@@ -81,6 +81,8 @@ class ImportTrace:
     found: bool
     is_guess: bool = False
     """Whether it is judged only because its package offers so little that users must import submodules."""
+    is_command: bool = False
+    """Whether one of the commands of such a package starts with it."""
     loads: tuple[Load, ...] = ()
     """In the order in which they happen, each file once, with its strongest reach."""
     absent: tuple[Absence, ...] = ()

@@ -25,7 +25,8 @@ def evidence_lines(finding: Finding) -> list[str]:
     if evidence.symptom and finding.source == "files" and not evidence.quotes:
         lines.append(f"You would see {evidence.symptom}.")
     if files := evidence.other_files:
-        names = listing((name.rpartition("/")[2] for name in files), limit=3)
+        short = [name.rpartition("/")[2] for name in files]
+        names = listing(short if len(set(short)) == len(files) else files, limit=3)
         lines.append(f"Also in {counted(len(files), 'other file')}: {names}.")
     if evidence.other_packages:
         lines.append(f"The same holds for {listing(evidence.other_packages)}.")

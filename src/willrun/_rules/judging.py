@@ -69,6 +69,8 @@ def judge_analysis(
     if mismatch := other_processor(target, analysis.machine):
         return replace(report, findings=(mismatch,))
     if not (target.packages or target.loose or imports):
+        if any(item.blocking for item in target.skipped):
+            return replace(report, skipped=target.skipped)
         reason = "there is nothing to judge: it has no packages and no binaries"
         return replace(report, skipped=(*target.skipped, Skipped(file=target.label, reason=reason, blocking=True)))
     if survey is None:

@@ -56,6 +56,8 @@ class Target:
     """What could not be read while opening it."""
     unbuilt: tuple[str, ...] = ()
     """Packages that would be built from source. They would be there, but their files are not known."""
+    project: Package | None = None
+    """The project whose environment it is, with the requirements that the project lists."""
     named_folder: str | None = None
     """The folder that the user named, if the packages and loose files were found by searching one."""
     arch: str | None = None

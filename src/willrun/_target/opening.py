@@ -14,7 +14,7 @@ from willrun._target.base import Request, Target
 from willrun._target.folders import join_link_inputs
 from willrun._target.image.opening import find_image, open_archives
 from willrun._target.local import open_paths
-from willrun._target.projects import dependencies_of, unread_list
+from willrun._target.projects import dependencies_of, requirements_of, unread_list
 from willrun._target.records import Records
 from willrun._target.requirements.specs import names_requirements
 from willrun._target.system import host_path
@@ -73,7 +73,19 @@ def opened(specs: Sequence[str], options: Options, machine: Machine, progress: P
                 targets.append(target)
         if options.python_version is not None and _REQUIREMENTS not in assigned:
             raise WillrunError("--python-version is for requirements and lock files; name an interpreter with --python")
+        targets = [_held_to_project(target, specs, options, machine) for target in targets]
         yield join_link_inputs(_with_projects(targets, specs, options))
+
+
+def _held_to_project(target: Target, specs: Sequence[str], options: Options, machine: Machine) -> Target:
+    """Give the environment of a named project the requirements that the project lists."""
+    for spec in specs if target.includes_interpreter else ():
+        place, listed = dependencies_of(spec, options), requirements_of(os.path.expanduser(spec))
+        if place and listed and host_path(place) == target.imports.interpreter.prefix:
+            from willrun._target.requirements.opening import with_project
+
+            return with_project(target, listed, options, machine)
+    return target
 
 
 def _with_projects(targets: list[Target], specs: Sequence[str], options: Options) -> list[Target]:

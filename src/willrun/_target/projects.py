@@ -9,7 +9,7 @@ from willrun._target.system import host_path
 from willrun._tree import HostTree
 
 _ENVIRONMENTS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default")
-_LISTS = ("uv.lock", "pylock.toml", "requirements.txt")
+_LOCKS = ("uv.lock", "pylock.toml")
 _OTHER_LISTS = ("poetry.lock", "Pipfile.lock", "Pipfile", "environment.yml", "pixi.lock")
 _HAS_DEPENDENCIES = re.compile(r"(?ms)^\[project\](?:(?!^\[).)*^dependencies\s*=\s*\[\s*[^\s\]]")
 
@@ -25,9 +25,14 @@ def dependencies_of(spec: str, options: Options) -> str | None:
     for path in (os.path.normpath(os.path.join(folder, name)) for name in _ENVIRONMENTS):
         if os.path.isdir(path) and is_environment(HostTree(), host_path(path)):
             return os.path.join(os.curdir, path)
-    for path in (os.path.join(folder, name) for name in _LISTS):
-        if os.path.isfile(path):
-            return path
+    locks = (os.path.join(folder, name) for name in _LOCKS)
+    return next(filter(os.path.isfile, locks), None) or requirements_of(folder)
+
+
+def requirements_of(folder: str) -> str | None:
+    """The path of the file in which a project lists what it requires."""
+    if os.path.isfile(path := os.path.join(folder, "requirements.txt")):
+        return path
     project = os.path.join(folder, "pyproject.toml")
     return project if _HAS_DEPENDENCIES.search(HostTree().read_text(host_path(project)) or "") else None
 

@@ -18,6 +18,7 @@ from willrun._target.system import System, join
 MAX_NOTEBOOK = 256 << 20
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 _MAGIC = re.compile(r"^(\s*)(?:[\w, ]+=\s*)?[%!][\w%!./]")
+_IMPORTING_MAGIC = re.compile(r"(?m)^( *)%(?:load_ext +(?!autoreload|storemagic)|(?=matplotlib\b))([A-Za-z][\w.]*).*")
 _INSTALLS = re.compile(r"(?m)^\s*[%!].*\b(?:pip3?|conda|mamba|uv)\b.* (?:install|add)\b|^\s*%(?:run|cd)\b")
 _KERNEL_FOLDERS = (".local/share/jupyter/kernels", "Library/Jupyter/kernels")
 
@@ -100,7 +101,7 @@ def read_notebook(path: str, text: str) -> tuple[str, str]:
 
 
 def _without_magics(source: str) -> str:
-    lines = source.split("\n")
+    lines = _IMPORTING_MAGIC.sub(r"\1import \2", source).split("\n")
     return "\n".join(f"{magic[1]}pass" if (magic := _MAGIC.match(line)) else line for line in lines)
 
 

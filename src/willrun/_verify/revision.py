@@ -55,11 +55,13 @@ def _is_plain_failure(trial: Trial, host: VerificationHost) -> bool:
 
 def _added(seen: Finding, failure: Failure) -> Finding:
     if seen.package is None and failure.culprit:
-        seen = replace(seen, package=failure.culprit.name, version=failure.culprit.version)
+        summary = f"{failure.culprit.label} cannot be imported. {seen.summary}"
+        seen = replace(seen, package=failure.culprit.name, version=failure.culprit.version, summary=summary)
     if failure.essential:
         return seen
     summary = f"The optional module {failure.trial.module} cannot be imported: {failure.trial.detail}"
-    return replace(seen, severity="warning", summary=summary)
+    is_for_an_extra = seen.cause == causes.IMPORT_FAILED and absent_modules(failure.trial.exception)
+    return replace(seen, severity="note" if is_for_an_extra else "warning", summary=summary)
 
 
 def _match(

@@ -60,17 +60,18 @@ class AttributeUses:
     @staticmethod
     def raise_if_due(frame: Frame) -> None:
         """Fail if the current statement is one of those noted, and its name still means that module."""
-        for alias, owner, missing in () if frame.depth else frame.run.failing_uses.get(frame.offset, ()):
+        is_own = frame.module is frame.run.module
+        for alias, owner, missing in frame.run.failing_uses.get(frame.offset, ()) if is_own else ():
             if frame.names.get(alias, frame.module.names.get(alias)) == owner:
                 frame.fail(Errors.ATTRIBUTE, missing)
                 return
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """All statements outside functions and classes."""
+    """All statements outside classes. Those in a function count only if the module calls it."""
     for statement in body:
         yield statement
-        if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if not isinstance(statement, ast.AsyncFunctionDef | ast.ClassDef):
             for part in (statement, *getattr(statement, "handlers", ())):
                 for block in ("body", "orelse", "finalbody"):
                     yield from _statements(getattr(part, block, []))
@@ -79,7 +80,7 @@ def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 def _evaluated(statement: ast.stmt, annotations: bool) -> Iterator[ast.expr | None]:
     """The expressions that are evaluated whenever a statement is reached."""
     match statement:
-        case ast.Assign() | ast.AugAssign() | ast.Expr():
+        case ast.Assign() | ast.AugAssign() | ast.Expr() | ast.Return():
             yield statement.value
         case ast.AnnAssign():
             yield from (statement.value, statement.annotation if annotations else None)

@@ -139,11 +139,13 @@ class _Audit:
         """
         target = self._analysis.target
         tops = {name.partition(".")[0] for trace in self._survey.traces for name in (trace.module, *trace.direct)}
-        for package in target.packages if target.includes_dependencies else ():
+        for package in filter(None, (target.project, *target.packages)) if target.includes_dependencies else ():
             if self._survey.is_of_named_imports and tops.isdisjoint(package.modules):
                 continue
-            absent = [each for each in self.unmet_of(package) if each.installed is None]
-            other = [each for each in self.unmet_of(package) if each.installed and canonical(each.name) != "numpy"]
+            unmet = [each for each in self.unmet_of(package) if canonical(each.name) not in self._context.unbuilt]
+            absent = [each for each in unmet if each.installed is None]
+            elsewhere = None if package is target.project else "numpy"
+            other = [each for each in unmet if each.installed and canonical(each.name) != elsewhere]
             for group in (group for group in (absent, other) if group and (package, group is other) not in reported):
                 ref = replace(self._analysis.ref(package.metadata or package.location), package=package)
                 yield judge_unmet(Use.of(ref), group, self._context)

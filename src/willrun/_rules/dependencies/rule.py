@@ -77,8 +77,8 @@ def judge_missing(faults: Sequence[BrokenImport], absent: Sequence[Unmet], conte
         if requirements
         else []
     )
-    if removal:
-        fixes.append(_newer_release(first, context, f"to do without {removal.module}"))
+    if removed := [fault.removal.module for fault in faults if fault.removal]:
+        fixes.append(_newer_release(first, context, f"to do without {listing(removed)}"))
     if removal and removal.package == PYTHON:
         fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
     if unknown := [
@@ -125,6 +125,10 @@ def judge_mismatch(fault: BrokenImport, context: RuleContext) -> Finding:
         state = f"{holder} does not have"
     if supplier != fault.use.package:
         fixes.append(_newer_release(fault, context, f"for {holder}"))
+    if supplier and supplier != fault.use.package and not (requirement or absence.hook_is_outdated):
+        fixes.append(Fix(f"Or install a release of {supplier.name} that has {wanted}."))
+    if not fixes:
+        fixes.append(_newer_release(fault, context, f"to do without {wanted}"))
     if removal and removal.package == PYTHON:
         fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
     return finding(

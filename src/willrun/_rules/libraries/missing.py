@@ -8,6 +8,7 @@ from willrun._knowledge.libraries import lookup_library, may_ship
 from willrun._knowledge.windows import visual_runtime
 from willrun._model import causes
 from willrun._model.causes import Cause
+from willrun._model.environment import Package
 from willrun._model.faults import Look, MissingLibrary, UnknownLibrary
 from willrun._model.findings import Finding, Subjects
 from willrun._model.usage import RuleContext, Use
@@ -62,14 +63,17 @@ def _left_to_dependencies(fault: MissingLibrary, use: Use, context: RuleContext)
     absent = [name.lower() for name in context.out_of_sight(package)]
     if is_cuda_library(fault.name):
         return any(name.startswith(("nvidia", "cuda", "torch", "tensorrt")) for name in absent)
-    return any(may_ship(name, fault.name, package.name) or _looks_in(name, fault) for name in absent)
+    return any(may_ship(name, fault.name, package.name) or _looks_in(name, fault, package) for name in absent)
 
 
-def _looks_in(package: str, fault: MissingLibrary) -> bool:
-    """Whether the file's own search path leads into the folder of another package."""
-    word = re.split(r"[-_.]", package)[0]
+def _looks_in(dependency: str, fault: MissingLibrary, package: Package) -> bool:
+    """Whether the file's own search path leads out of its package, into a folder that may be the dependency's."""
     folders = (look.folder.lower() for look in fault.looked if look.source in ("RPATH", "RUNPATH"))
-    return any(f"../{word}" in folder for folder in folders)
+    places = [folder.rpartition("../")[2] for folder in folders if "../" in folder]
+    own = tuple(re.split(r"[-_.]", name.lower())[0] for name in (package.name, *package.modules))
+    if lookup_library(fault.name) is None and not all(place.startswith(own) for place in places):
+        return True
+    return any(place.startswith(re.split(r"[-_.]", dependency)[0]) for place in places)
 
 
 def missing_cause(fault: MissingLibrary, context: RuleContext) -> Cause:

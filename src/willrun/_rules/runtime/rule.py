@@ -71,7 +71,8 @@ def judge_failed_import(module: str, package: Package | None, error: str, python
     use = replace(Use.unknown(), file=FileRef("", "", package))
     fix = Fix("Run the import yourself to see the whole error.", (Run((python, "-c", f"import {module}")),))
     summary = f"{package.label if package else module} cannot be imported: {error}"
-    return finding(causes.IMPORT_FAILED, use, summary, fixes=[fix], severity="error")
+    later = [Fix(f"Upgrade {package.name}, if a later release mends that.")] if package else []
+    return finding(causes.IMPORT_FAILED, use, summary, fixes=[fix, *later], severity="error")
 
 
 def judge_unseen_crash(*, in_notebook: bool) -> Finding:

@@ -12,8 +12,10 @@ from willrun._index.problems import NoSuchPackage
 from willrun._index.remote import RemoteBlob
 from willrun._index.settings import read_settings
 from willrun._model.credentials import redact
-from willrun._model.environment import Interpreter, canonical, required_names
+from willrun._model.environment import Interpreter, Package, canonical, required_names
 from willrun._model.errors import UnreadableError, WillrunError
+from willrun._model.findings import Skipped
+from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._model.versions import dotted
 from willrun._target.base import Request, Target
@@ -25,7 +27,7 @@ from willrun._target.requirements.files import RequirementsReader, Wanted, read_
 from willrun._target.requirements.locks import read_lock
 from willrun._target.requirements.planned import planned_target
 from willrun._target.requirements.specs import is_list_file, is_lock_file
-from willrun._target.system import System
+from willrun._target.system import System, host_path
 from willrun._tree import Blob
 from willrun._tree.archive import ZipTree
 
@@ -58,16 +60,34 @@ def open_requirements(specs: Sequence[str], request: Request) -> Iterator[Target
     if typed or lists:
         wanted = Wanted(settings, platform, list(typed))
         for path in lists:
-            if os.path.basename(path) == "pyproject.toml":
-                read_project(path, wanted)
-            else:
-                RequirementsReader(wanted).read(path)
+            _read_list(path, wanted)
         index = Index(wanted.settings)
         yield lay_out(_resolve(wanted, index, base, typed, request), index, redact(" ".join((*typed, *lists))))
     for path in locks:
         wanted = Wanted(settings, platform)
         resolution = read_lock(path, wanted)
         yield lay_out(resolution, Index(wanted.settings), path)
+
+
+def _read_list(path: str, wanted: Wanted) -> None:
+    if os.path.basename(path) == "pyproject.toml":
+        read_project(path, wanted)
+    else:
+        RequirementsReader(wanted).read(path)
+
+
+def with_project(environment: Target, path: str, options: Options, machine: Machine) -> Target:
+    """An environment that is held to the requirements in a file. Nothing is resolved."""
+    try:
+        platform = WheelPlatform.of(machine, _python_version(options, environment))
+        wanted = Wanted(read_settings(options.variables), platform)
+        _read_list(path, wanted)
+    except WillrunError as error:
+        unread = Skipped(file=path, reason=f"it was not compared with the environment: {error}")
+        return replace(environment, skipped=(*environment.skipped, unread))
+    name, requires = os.path.basename(path), tuple(wanted.requirements)
+    project = Package(name=name, version=None, location=host_path(path), requires=requires)
+    return replace(environment, project=project)
 
 
 def python_of(interpreter: Interpreter) -> str | None:
