@@ -10,6 +10,7 @@ from tests.support.cli import willrun
 from tests.support.environments import build_wheel, install, make_venv, python_of, write_files
 from tests.support.index import LocalIndex
 from tests.support.tools import compile_native, tool
+from willrun._imports.frames import MAX_FUEL
 
 PLAIN = "int f(void) { return 1; }"
 
@@ -44,6 +45,12 @@ def test_a_script_is_judged_in_the_environment_above_it(project, source, answer)
     write_files(project, {"src/train.py": source, "src/helper.py": "import broken"})
     ran = subprocess.run([python_of(project / ".venv"), "-B", project / "src/train.py"], capture_output=True)
     assert (ran.returncode == 0, errors(project / "src/train.py")) == (answer[0] == "runs", answer)
+
+
+def test_costly_calls_do_not_hide_the_rest_of_main(project):
+    work = "import fine\ndef work():\n" + " import os\n" * MAX_FUEL
+    main = "def main():\n work()\n print(fine.gone)\nif __name__ == '__main__':\n main()"
+    assert errors(write_files(project, {"train.py": work + main}) / "train.py")[0] == "fails"
 
 
 def test_verify_imports_what_a_script_does_without_running_it(project):

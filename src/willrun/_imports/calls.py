@@ -25,6 +25,7 @@ from willrun._imports.values import (
     same,
     unknown_from,
 )
+from willrun._model.loads import SCRIPT
 
 MAX_FUEL_WITHOUT_LOADER = 1_000
 """The fuel of a statement where no module on the way names a loader. Real code that only imports needs under 500."""
@@ -138,6 +139,7 @@ class Calls:
         group.doubtful = _is_wrapped(function)
         names = dict(function.closure or {})
         inner = Frame(run, function.module, names, group.steps, frame.depth + 1, catching=frame.catching)
+        inner.is_main = function.module.name == SCRIPT and not (frame.depth or frame.in_loop)
         self._pass_arguments(header.args, arguments, keywords, inner)
         run.calls.append(function)
         fuel = run.fuel

@@ -68,6 +68,8 @@ class Frame:
     names_at_failure: Names | None = None
     handling: Errors = Errors.NONE
     """The exception that a bare `raise` raises."""
+    is_main: bool = False
+    """Whether it is a function that a script calls at its top level. Each statement then has fuel of its own."""
     in_loop: bool = False
     last_attempt: bool = False
     """Whether this is the last turn of a loop that raises when no turn succeeds."""

@@ -81,7 +81,7 @@ class Runner:
             if frame.possible_jumps:
                 possible_jumps |= frame.possible_jumps
                 frame.make_conditional()
-            if not frame.depth and not frame.in_loop:
+            if (not frame.depth or frame.is_main) and not frame.in_loop:
                 run.fuel = MAX_FUEL
             elif run.fuel < 0:
                 break
