@@ -14,13 +14,15 @@ from willrun._imports.frames import Frame
 from willrun._imports.missing.exports import Exports
 from willrun._imports.missing.namespace import parse_module
 from willrun._imports.modules import Modules
+from willrun._imports.scanner import without_strings
 from willrun._imports.steps import Errors, MissingName, Module
 from willrun._imports.values import StdlibName
-from willrun._knowledge.modules import removals
+from willrun._knowledge.modules import removal_of, removals
 from willrun._target.base import ImportPath
 
 _FIRST_WITH_LAZY_ANNOTATIONS = (3, 14)
 _parse = lru_cache(maxsize=4)(parse_module)
+_code = lru_cache(maxsize=4)(without_strings)
 
 
 class AttributeUses:
@@ -40,7 +42,10 @@ class AttributeUses:
             return
         text = self._modules.text(frame.module.spec.path)
         chains = set(re.findall(rf"{re.escape(alias)}\.([\w.]+)", text))
-        if not any(self._missing(owner, chain.split("."), called=True) for chain in chains):
+        if unbound := {chain for chain in chains if not _is_bound(owner, chain.split("."))}:
+            # Most are in docstrings, or are parts of longer names.
+            unbound &= set(re.findall(rf"{re.escape(alias)}(?<![\w.]{re.escape(alias)})\.([\w.]+)", _code(text)))
+        if not any(self._missing(owner, chain.split("."), called=True) for chain in unbound):
             return
         if not (tree := _parse(text)):
             return
@@ -53,8 +58,7 @@ class AttributeUses:
                     frame.run.failing_uses.setdefault(offset, []).append((alias, owner, missing))
 
     def _missing(self, owner: object, chain: list[str], *, called: bool) -> MissingName | None:
-        while chain[1:] and isinstance(owner, Module) and isinstance(owner.names.get(chain[0]), Module):
-            owner, chain = owner.names[chain[0]], chain[1:]
+        owner, chain = _innermost(owner, chain)
         return self._exports.missing(owner, chain[0], called=called and not chain[1:]) if chain[0] else None
 
     @staticmethod
@@ -65,6 +69,18 @@ class AttributeUses:
             if frame.names.get(alias, frame.module.names.get(alias)) == owner:
                 frame.fail(Errors.ATTRIBUTE, missing)
                 return
+
+
+def _innermost(owner: object, chain: list[str]) -> tuple[object, list[str]]:
+    """The last module in a chain of attributes, and the rest of the chain."""
+    while chain[1:] and isinstance(owner, Module) and isinstance(owner.names.get(chain[0]), Module):
+        owner, chain = owner.names[chain[0]], chain[1:]
+    return owner, chain
+
+
+def _is_bound(owner: object, chain: list[str]) -> bool:
+    owner, chain = _innermost(owner, chain)
+    return isinstance(owner, Module) and chain[0] in owner.names and not removal_of(owner.name, chain[0])
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
