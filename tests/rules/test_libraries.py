@@ -300,13 +300,13 @@ def test_a_profile_decides_which_system_libraries_there_are(tmp_path):
 
 
 def test_what_a_lone_wheel_leaves_to_its_dependencies_is_a_note(tmp_path, venv):
-    needed = library(tmp_path / "libwillrun_x.so.1")
+    needed = library(tmp_path / "libbase_x.so.1")
     files = {"demo/__init__.py": "import base\nfrom . import _c", f"demo/_c{SUFFIX}": extension(tmp_path, needed)}
     tag = f"cp{sys.version_info[0]}{sys.version_info[1]}-abi3-linux_x86_64"
     wheel = build_wheel(tmp_path / "a", "demo", files=files, requires=["base"], tag=tag)
     assert kinds(check(wheel)[1]) == [("library-missing", "note")]
     assert kinds(check(build_wheel(tmp_path / "b", "demo", files=files, tag=tag))[1]) == [("library-missing", "error")]
-    package(venv, extension(tmp_path, needed, "-Wl,-rpath,$ORIGIN"), name="base", **{"base/libwillrun_x.so.1": needed})
+    package(venv, extension(tmp_path, needed, "-Wl,-rpath,$ORIGIN"), name="base", **{"base/libbase_x.so.1": needed})
     assert (site_packages(venv) / "base" / needed.name).exists()
     assert check(wheel, "--python", python_of(venv)) == (0, [])
 
