@@ -234,3 +234,11 @@ def test_a_package_that_is_only_a_command_fails_with_it(venv, lacks, verdict):
     install(venv, "app", files=files)
     assert imports(venv, "app.server").returncode
     assert judged(venv)[0] == judged(venv, "--verify")[0] == verdict
+
+
+def test_a_requirement_with_an_address_is_not_looked_for_in_the_index(venv):
+    install(venv, "app", requires=["private @ git+https://me:secret@example.invalid/private.git"])
+    result = willrun("check", venv, "--json")
+    (requirement,) = result.json["findings"][0]["fixes"][0]["requirements"]
+    assert requirement.startswith("private @ git+https://")
+    assert "secret" not in result.stdout

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from willrun._model.credentials import redact
 from willrun._model.documents import within_limits
 from willrun._model.environment import Interpreter, Package, canonical
 from willrun._model.usage import RuleContext
@@ -40,7 +41,8 @@ def unmet_requirements(package: Package, installed: dict[str, Package], context:
                 continue
             found = installed.get(canonical(wanted.name))
             if found is None or not (found.version is None or wanted.specifier.contains(found.version, True)):
-                yield Unmet(wanted.name, str(wanted.specifier), found)
+                # The index's package of that name may be a stranger's.
+                yield Unmet(wanted.name, f" @ {redact(wanted.url)}" if wanted.url else str(wanted.specifier), found)
         except (ValueError, KeyError):
             continue  # An installer would ignore or refuse the line, so it promises nothing.
 
