@@ -105,6 +105,13 @@ def test_an_environment_is_held_to_its_projects_requirements(project, name, text
     assert [finding["cause"] for finding in findings if finding["severity"] == "warning"] == wanted
 
 
+def test_a_projects_own_folder_is_not_the_working_one(project, tmp_path):
+    write_files(project, {"requirements.txt": "-e .", "pyproject.toml": "[project]\ndependencies = ['ours']"})
+    write_files(tmp_path, {"pyproject.toml": "[project]\ndependencies = ['theirs']"})
+    findings = willrun("check", project, "--json", cwd=tmp_path).json["findings"]
+    assert [f["fixes"][0]["requirements"] for f in findings if f["severity"] == "warning"] == [["ours"]]
+
+
 def test_a_project_without_an_environment_stands_for_its_requirements(tmp_path):
     with LocalIndex(tmp_path / "index") as index:
         index.add("broken", "1.0", {"broken/__init__.py": LOADS, "broken/libcore.so": needy(tmp_path)[0]})

@@ -52,6 +52,8 @@ class Wanted:
     hashes: dict[str, set[str]] = field(default_factory=dict)
     """The SHA-256 values that are allowed for a project's files."""
     skipped: list[Skipped] = field(default_factory=list)
+    starts_here: bool = True
+    """Whether a relative path is tried from the working folder first, as pip does, and not from the file's."""
     _open: list[str] = field(default_factory=list, init=False)
     _files: int = field(default=0, init=False)
     _size: int = field(default=0, init=False)
@@ -193,7 +195,7 @@ class RequirementsReader:
             url = as_url(_locate(address.rstrip(), path, here_first=True))
             item = " ; ".join([f"{named[1]} @ {url}", *map(str.strip, markers)])
         elif re.search(r"[/\\]|^\.|\.(whl|zip|tar\.gz)$", place):
-            location = _locate(place, path, here_first=True)
+            location = _locate(place, path, here_first=self._wanted.starts_here)
             wheel, egg = Link.to(location).wheel(), re.search(r"\begg=([\w.-]+)", location.partition("#")[2])
             name = wheel.name if wheel else egg and egg[1]
             if not name:

@@ -80,7 +80,7 @@ def with_project(environment: Target, path: str, options: Options, machine: Mach
     """An environment that is held to the requirements in a file. Nothing is resolved."""
     try:
         platform = WheelPlatform.of(machine, _python_version(options, environment))
-        wanted = Wanted(read_settings(options.variables), platform)
+        wanted = Wanted(read_settings(options.variables), platform, starts_here=False)
         _read_list(path, wanted)
     except WillrunError as error:
         unread = Skipped(file=path, reason=f"it was not compared with the environment: {error}")
