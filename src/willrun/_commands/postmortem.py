@@ -35,8 +35,8 @@ def conclude(
     if ending.lost_output:
         # The command was not told, or was told by a closed pipe. Most would have ended with 1 on the real error.
         status = 1 if ending.status in (0, 128 + _SIGPIPE) else ending.status
-        outcome = replace(outcome, status=status, lost_output=ending.lost_output)
-        outcome = replace(outcome, report=replace(report, conclusive=False))
+        unsure = replace(report, conclusive=False)
+        outcome = replace(outcome, status=status, lost_output=ending.lost_output, report=unsure)
     if not failed:
         return outcome
     crashes, findings = _judge_deaths(deaths, stack, machine, ending, options)

@@ -44,8 +44,8 @@ class Runner:
         self._evaluator: Evaluator = Evaluator(
             stdlib, lambda *arguments: self._calls.call(*arguments), lambda *arguments: self._calls.member(*arguments)
         )
-        self.exports = Exports(path, self.modules, lambda *arguments: self._calls.refuses(*arguments))
-        self._importer = Importer(path, self.modules, self._evaluator, self.exports)
+        exports = Exports(path, self.modules, lambda *arguments: self._calls.refuses(*arguments))
+        self._importer = Importer(path, self.modules, self._evaluator, exports)
         effects = Effects(path, self.modules, self._evaluator, self._importer, self.libraries)
         self._calls: Calls = Calls(self._evaluator, self._definitions, effects, self.libraries, self._run_block)
         self._control = ControlFlow(self._evaluator, self._definitions, self._run_block)

@@ -194,7 +194,7 @@ _LIBRARIES = _Codec(lambda libraries: {name: list(versions) for name, versions i
 _SECTIONS = {
     "cpu": _record(
         _cpu,
-        arch=_Codec(str, _load_arch),
+        arch=_ARCH,
         name=_TEXT,
         generation=_TEXT,
         march=_TEXT,

@@ -35,8 +35,8 @@ def import_groups(
     stop = Event()
 
     def run(group: Sequence[str]) -> list[Trial]:
-        trials = {name: Trial(module=name, result="imported") for name in group if name in imported}
-        trials = {name: trial for name, trial in trials.items() if name not in suspects}
+        done = (name for name in group if name in imported and name not in suspects)
+        trials = {name: Trial(module=name, result="imported") for name in done}
         while not stop.is_set() and (waiting := [name for name in group if name not in trials]):
             progress(f"{waiting[0]}, by importing it")
             for position, trial in enumerate(importer(waiting[:1] if waiting[0] in suspects else waiting, stop)):

@@ -114,7 +114,7 @@ def compiled_for(
     if len(new) >= len(vector) * share and len(new) >= (1 if trial else thresholds.MIN_VECTOR_FUNCTIONS):
         found = _widespread(stretches, decoder.encoding, min_stretches)
     dispatched = 0
-    if not found and proven & decoder.encoding and not _has_baseline_bindings(program, stretches, trial=trial):
+    if not found and proven & decoder.encoding and (trial or not _has_baseline_bindings(program, stretches)):
         # The file's own code is linked with libraries that were built for the baseline and bring their own kernels.
         newer = (f.address for f in new if f.scan.features & ~MARKS != decoder.encoding)
         own = {address for address in newer if program.calls_import(address, *_APPLICATION_IMPORTS)}
@@ -139,10 +139,8 @@ def _in_stretches(sample: Sequence[ScannedFunction]) -> list[list[ScannedFunctio
     return stretches
 
 
-def _has_baseline_bindings(program: Program, stretches: Sequence[Sequence[ScannedFunction]], *, trial: bool) -> bool:
+def _has_baseline_bindings(program: Program, stretches: Sequence[Sequence[ScannedFunction]]) -> bool:
     """Whether much of the code that calls Python is for the baseline. The module is then built once for each CPU."""
-    if trial:
-        return False
     having = (any(f.is_baseline and program.calls_import(f.address, "Py") for f in stretch) for stretch in stretches)
     return sum(having) >= thresholds.MIN_APPLICATION_STRETCHES
 

@@ -33,9 +33,7 @@ def may_supply_module(name: str, asker: str, imported: Collection[Module], modul
         if module.name in HOOK_MODULES:
             return True
         text = modules.text(module.spec.path) if module.spec.kind == "source" else ""
-        if "sys." not in text and "meta_path" not in text:
-            continue
-        if _is_six(module):
+        if _is_six(module) or ("sys." not in text and "meta_path" not in text):
             continue
         is_own = module.root in roots or f"{name}.".startswith(f"{module.root.name}.")
         if (is_own and re.search(_EXTENDS_IMPORTS, text)) or (quoted.search(text) and re.search(_WRITES_MODULES, text)):
