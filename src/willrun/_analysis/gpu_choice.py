@@ -1,35 +1,57 @@
-"""Which of several builds of a library a package would pick for the machine's GPU."""
+"""Which files hold GPU code, and which of several builds of one a package would pick for the machine's GPU."""
 
 import re
-from typing import Literal
 
 from willrun._analysis.analysis import Analysis
 from willrun._binary.gpu import gpu_needs
+from willrun._binary.store import NativeFile
 from willrun._knowledge.cuda.libraries import toolkit_part
 from willrun._knowledge.cuda.ranges import cards
+from willrun._knowledge.frameworks import framework_of
 from willrun._knowledge.gpus.compatibility import fit, gfx_runs, promised
 from willrun._loader.process import Process
+from willrun._model.environment import Package, canonical
 from willrun._model.errors import UnreadableError
-from willrun._model.gpu import GpuNeeds
+from willrun._model.gpu import GpuNeeds, Platform
 from willrun._model.versions import numbers
 
 _CODE_SECTIONS = {".nv_fatbin": "CUDA", ".nv_fatb": "CUDA", "__nv_relfatbin": "CUDA", ".hip_fatbin": "ROCm"}
 _NAMED_RELEASE = re.compile(r"cu(?:da)?(\d\d)(\d)(?!\d)[^/]*$")
 
 
-def has_gpu_code(analysis: Analysis, path: str) -> Literal["CUDA", "ROCm"] | None:
+def has_gpu_code(analysis: Analysis, path: str) -> Platform | None:
     """The GPU platform that a file holds code for or links to, from its headers alone."""
     file = analysis.store.find(path)
     if file is None:
         return None
-    try:
-        marks = {_CODE_SECTIONS.get(section.name) for section in file.image.sections()}
-    except UnreadableError:
-        marks = set()
-    needed = file.linkage.needed
+    marks, needed = _code_sections(file), file.linkage.needed
     if "ROCm" in marks or any(name.startswith("libamdhip64") for name in needed):
         return "ROCm"
-    return "CUDA" if "CUDA" in marks or any(map(toolkit_part, needed)) else None
+    if "CUDA" in marks or any(map(toolkit_part, needed)):
+        return "CUDA"
+    return "XPU" if any(name.startswith(("libsycl", "libze_loader")) for name in needed) else None
+
+
+def has_kernels(analysis: Analysis, path: str) -> bool:
+    """Whether a file holds CUDA code of its own."""
+    file = analysis.store.find(path)
+    return file is not None and "CUDA" in _code_sections(file)
+
+
+def _code_sections(file: NativeFile) -> set[str | None]:
+    try:
+        return {_CODE_SECTIONS.get(section.name) for section in file.image.sections()}
+    except UnreadableError:
+        return set()
+
+
+def framework_files(analysis: Analysis, package: Package) -> list[str]:
+    """The native files of a package, and of the packages that bring its GPU code."""
+    plugins = framework_of(canonical(package.name)).plugins
+    parts = (
+        each for each in analysis.context.packages if each == package or re.fullmatch(plugins, canonical(each.name))
+    )
+    return [path for part in parts for path in analysis.records.native_files(part)]
 
 
 def gpu_misfit(analysis: Analysis, process: Process, path: str) -> tuple[int, ...]:

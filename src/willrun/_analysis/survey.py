@@ -16,6 +16,7 @@ from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.faults import Fault, MissingSymbols, UnknownLibrary
 from willrun._model.findings import Skipped
+from willrun._model.gpu_start import GpuStart
 from willrun._model.loads import Absence, ImportTrace, Reach
 from willrun._model.usage import FileRef, Use
 
@@ -42,6 +43,8 @@ class Survey:
     """Whether the CPU or GPU decided which files were loaded."""
     depends_on_driver: bool
     """Whether any file asked for one of the driver's libraries."""
+    gpu_starts: Sequence[GpuStart] = ()
+    """What happens when each package first uses the GPU. `gpu_start.with_gpu_starts` adds these."""
 
 
 class Surveyor:

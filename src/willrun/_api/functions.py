@@ -34,6 +34,7 @@ def check(
     config: StrPath | None = None,
     no_config: bool = False,
     no_cache: bool = False,
+    require_gpu: bool = False,
 ) -> Report:
     """Judge environments, wheels, binaries or requirements, as `willrun check` does. Raises WillrunError on bad input.
 
@@ -71,6 +72,7 @@ def fix(
     glibc: str | None = None,
     os: str | None = None,
     max_downloads: int | None = None,
+    require_gpu: bool = False,
 ) -> Report:
     """The report of `check`, with the fixes that `willrun fix` has checked first. Nothing is changed or executed."""
     options = _options(locals())
@@ -154,8 +156,9 @@ def _options(arguments: dict[str, Any]) -> Options:
     values: dict[str, Any] = {
         name: _texts(name, value) if name in _REPEATABLE else _text(name, value)
         for name, value in arguments.items()
-        if name in Options.__dataclass_fields__ and value is not None
+        if name in Options.__dataclass_fields__ and name != "require_gpu" and value is not None
     }
+    values["require_gpu"] = bool(arguments.get("require_gpu"))
     profiles = values.pop("machine", [])
     return Options(machine=next(iter(profiles), None), machines=profiles, cache=not arguments.get("no_cache"), **values)
 

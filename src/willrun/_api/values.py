@@ -55,6 +55,8 @@ class _Answer:
     packages: tuple[str, ...]
     affected: tuple[str, ...]
     """Packages that have no error of their own, but import one that has."""
+    gpu_use: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    """For each framework its `package`, `version` and `outcome`, as in the JSON."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +96,7 @@ def _answer(part: dict[str, Any]) -> dict[str, Any]:
         "skipped": tuple(Skipped(**item) for item in part["skipped"]),
         "packages": tuple(part["packages"]),
         "affected": tuple(part["affected"]),
+        "gpu_use": tuple(part["gpu_use"]),
     }
 
 

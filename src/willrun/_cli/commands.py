@@ -13,6 +13,7 @@ from willrun._cli.flags import (
     machine_flags,
     output_flags,
     project_flags,
+    require_gpu_flag,
     requirement_flags,
     root_flag,
     split_flags,
@@ -63,6 +64,7 @@ def cli() -> None:
 @click.option("--verify", is_flag=True, help="Really import every package. This executes their code.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each import of --verify. The default is 300.")
 @click.option("--no-cache", is_flag=True, help="Read everything again, and keep no report for the next time.")
+@require_gpu_flag
 @machine_flags
 @project_flags
 @output_flags

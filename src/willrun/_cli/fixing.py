@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from willrun._cli.flags import machine_flags, output_flags, requirement_flags, split_flags, target_flags
+from willrun._cli.flags import (
+    machine_flags,
+    output_flags,
+    require_gpu_flag,
+    requirement_flags,
+    split_flags,
+    target_flags,
+)
 from willrun._cli.output import progress
 
 if TYPE_CHECKING:
@@ -29,6 +36,7 @@ if TYPE_CHECKING:
 @click.option("--apply", is_flag=True, help="Ask, make the change, and undo it if it fails. This executes packages.")
 @click.option("--yes", is_flag=True, help="Do not ask before --apply.")
 @click.option("--restore", is_flag=True, help="Undo an --apply that was killed, and do nothing else.")
+@require_gpu_flag
 @machine_flags
 @output_flags
 def fix(

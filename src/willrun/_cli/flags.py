@@ -64,6 +64,7 @@ machine_flags = _all(
     ),
     root_flag,
 )
+require_gpu_flag = click.option("--require-gpu", is_flag=True, help="Not using the GPU is an error.")
 project_flags = _all(
     click.option("--strict", is_flag=True, help="Fail on warnings too."),
     single_option("--config", metavar="FILE", help="Read [tool.willrun] here, not in the nearest pyproject.toml."),

@@ -23,6 +23,7 @@ def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: 
         value = getattr(options, name)
         for each in [value] if isinstance(value, str) else value if isinstance(value, list | tuple) else ():
             words += [_FLAGS.get(name, "--" + name.replace("_", "-")), _shown(each)]
+    words += ["--require-gpu"] * options.require_gpu
     shown = list(map(_shown, specs))
     words += ["--", *shown] if any(spec.startswith("-") for spec in shown) else shown
     summary = "Find a release or build that runs. This downloads wheels, and changes nothing."
@@ -33,8 +34,10 @@ def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: 
 
 
 def _search_can_help(finding: Finding) -> bool:
-    """Whether another release can mend it. Where the first advice sets a variable, that is less trouble."""
+    """Whether another release can mend it. Setting a variable or installing GPU libraries is less trouble."""
     if finding.severity != "error" or finding.package is None or finding.version is None:
+        return False
+    if finding.gpu_outcome and any(fix.steps for fix in finding.fixes[:1]):
         return False
     sets_variable = any(isinstance(step, SetVariable) for fix in finding.fixes[:1] for step in fix.steps[:1])
     return bool(finding.cause.remedies & (Remedy.OTHER_RELEASE | Remedy.MATCHING_PAIR)) and not sets_variable

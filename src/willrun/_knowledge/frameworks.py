@@ -23,6 +23,11 @@ class Compiler:
     """Releases before this one compile their core without naming a target."""
     nvrtc_from: tuple[int, ...] | None = None
     """From this release on it uses the toolkit's NVRTC in place of nvcc, and so no host compiler."""
+    builds_extensions: bool = False
+    """Whether it also compiles Python extensions, with the system's C compiler and the interpreter's headers."""
+
+    def uses_nvrtc(self, release: tuple[int, ...]) -> bool:
+        return self.nvrtc_from is not None and release >= self.nvrtc_from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +60,12 @@ class Framework:
     """How to get GPU support, for a framework whose CPU build has the same import name."""
     plugins: str = "(?!)"
     """A pattern of the distributions that bring its GPU code."""
+    backend: str | None = None
+    """The package through which it uses the GPU, in the releases that compile with NVRTC."""
+    other_backends: str = "(?!)"
+    """A pattern of its libraries that drive any vendor's GPU, such as through Vulkan."""
+    survives_old_driver: bool = False
+    """Whether it works on the CPU, with at most a warning, when the driver is too old for it."""
     compiler: Compiler | None = None
     cache: Cache | None = None
 
@@ -79,7 +90,7 @@ FRAMEWORKS = (
     ),
     Framework(
         name="TensorFlow",
-        packages="(tensorflow|tf-nightly)(-cpu|-gpu|-base|-intel)?",
+        packages="(tensorflow|tf-nightly)(-cpu|-gpu|-base|-intel|-rocm)?",
         libraries=r"libtensorflow_\w+\.so.*",
         target="Set the compute capability for ./configure.",
         target_steps=(
@@ -88,7 +99,7 @@ FRAMEWORKS = (
         ),
         on_cpu_steps=(SetVariable("CUDA_VISIBLE_DEVICES", "-1"),),
         gpu_build='Install "tensorflow[and-cuda]" (tensorflow-gpu for 1.x).',
-        plugins="libtensorflow(-cc)?",
+        plugins="libtensorflow(-cc)?|intel-extension-for-tensorflow.*",
     ),
     Framework(
         name="JAX",
@@ -97,7 +108,7 @@ FRAMEWORKS = (
         on_cpu="Set JAX's platform.",
         on_cpu_steps=(SetVariable("JAX_PLATFORMS", "cpu"),),
         gpu_build='Install JAX with its CUDA extra, such as "jax[cuda12]".',
-        plugins=r"jax-(cuda|rocm)\d+-\w+",
+        plugins=r"jax-(cuda|rocm)\d+-\w+|intel-extension-for-openxla",
     ),
     Framework(
         name="Theano",
@@ -109,7 +120,10 @@ FRAMEWORKS = (
         ),
         on_cpu="Set Theano's device.",
         on_cpu_steps=(SetVariable("THEANO_FLAGS", "device=cpu", adds="option"),),
-        compiler=Compiler(tool="nvcc", essential=True, default_target_until=(0, 10), nvrtc_from=(0, 10)),
+        backend="pygpu",
+        compiler=Compiler(
+            tool="nvcc", essential=True, default_target_until=(0, 10), nvrtc_from=(0, 10), builds_extensions=True
+        ),
         cache=Cache(
             variable="THEANO_FLAGS",
             pattern=r"(?:^|,)\s*base_compiledir=([^,]+)",
@@ -124,6 +138,7 @@ FRAMEWORKS = (
         target="In Makefile.config: CUDA_ARCH := -gencode arch=compute_{number},code=sm_{number}. Then `make clean`.",
         on_cpu="Call caffe.set_mode_cpu(), set solver_mode: CPU, or build with CPU_ONLY := 1.",
         on_cpu_steps=(),
+        gpu_build="Build it again without CPU_ONLY in Makefile.config.",
     ),
     Framework(
         name="Kaldi",
@@ -165,6 +180,26 @@ FRAMEWORKS = (
         target="Set CMake's architectures.",
         target_steps=(SetVariable("CMAKE_ARGS", "-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES={number}"),),
         gpu_build='Build it again with CMAKE_ARGS="-DGGML_CUDA=on".',
+        plugins="llama-cpp",
+        other_backends=r"libggml-(vulkan|opencl|metal)\..*",
+    ),
+    Framework(
+        name="CTranslate2",
+        packages="ctranslate2",
+        target="Set CMake's -DCUDA_ARCH_LIST={dotted}.",
+        on_cpu='Pass device="cpu".',
+        on_cpu_steps=(),
+        gpu_build="Build it with CMake's -DWITH_CUDA=ON.",
+        survives_old_driver=True,
+    ),
+    Framework(
+        name="XGBoost",
+        packages=r"(py-)?xgboost(-cpu|-cu\d+)?",
+        on_cpu='Pass device="cpu".',
+        on_cpu_steps=(),
+        gpu_build="Install xgboost in place of xgboost-cpu.",
+        plugins="libxgboost",
+        survives_old_driver=True,
     ),
     Framework(
         name="OpenCV",
@@ -201,10 +236,12 @@ FRAMEWORKS = (
         packages="(pytorch-)?triton",
         on_cpu="Do without torch.compile, or use Triton's interpreter.",
         on_cpu_steps=(SetVariable("TRITON_INTERPRET", "1"),),
-        compiler=Compiler(tool="ptxas", essential=False),
+        compiler=Compiler(tool="ptxas", essential=False, builds_extensions=True),
     ),
     Framework(name="DeepSpeed", packages="deepspeed", compiler=Compiler(tool="nvcc", essential=False)),
 )
+ON_CPU_BY_CHOICE = {"faster-whisper": "onnxruntime"}
+"""Packages with a framework that they run on the CPU whatever its build. From vad.py of faster-whisper 1.2."""
 
 
 def framework_of(package: str | None, libraries: tuple[str, ...] = ()) -> Framework:

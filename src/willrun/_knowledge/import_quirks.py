@@ -42,6 +42,9 @@ VITAL_LIBRARIES = {
 }
 """Libraries, by package and file stem, whose failure a handler swallows although the import cannot go on."""
 
+BRIDGE_SYMBOLS = {"aoti_torch_": "torch"}
+"""Symbols that an optional extension takes from a package which the program has imported. From cuda-core 1.3."""
+
 HOOK_MODULES = ("clr", "jpype.imports")
 """Modules after whose import the namespaces of .NET or Java can be imported. From general knowledge."""
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cpus.names import level_of
-from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
+from willrun._knowledge.cuda.libraries import cuda_release_of, is_in_toolkit, toolkit_part
 from willrun._loader import ldcache
 from willrun._loader.platform import GLIBC_PARTS, Platform, is_system_path
 from willrun._model.errors import UnreadableError
@@ -113,9 +113,8 @@ class Search:
 
     def in_named_toolkit(self, name: str) -> bool:
         """Whether a library's name shows that it comes with the toolkit that was named."""
-        release = numbers(cuda_release_of(name) or "") if self._named_toolkit else ()
-        versions = (numbers(toolkit.version) for toolkit in self.machine.toolkits or ())
-        return bool(release) and any(version[: len(release)] == release for version in versions)
+        toolkits = self.machine.toolkits if self._named_toolkit else None
+        return any(is_in_toolkit(name, numbers(toolkit.version)) for toolkit in toolkits or ())
 
     def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
         """The fault for a file that could not be read."""

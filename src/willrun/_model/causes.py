@@ -113,6 +113,7 @@ GPU_PTX_TOO_NEW = _gpu_cause("gpu-ptx-too-new", "gpu", _OTHER_CUDA, _NO_KERNEL |
 GPU_ARCH_TOO_NEW = _gpu_cause("gpu-arch-too-new", "gpu", _OTHER_CUDA, _NO_KERNEL, GPU_ARCH_NOT_BUILT)
 GPU_ARCH_TOO_OLD = _gpu_cause("gpu-arch-too-old", "gpu", _OTHER_CUDA, _NO_KERNEL, GPU_ARCH_NOT_BUILT)
 
+BUILD_TOOLS_MISSING = Cause("build-tools-missing", "toolkit", When.AFTER_IMPORT, Part.LIBRARIES | Part.GPU)
 TOOLKIT_HOST_COMPILER = _gpu_cause("toolkit-host-compiler", "toolkit", Remedy.NONE, Appearance.NONE)
 TOOLKIT_ARCH_UNSUPPORTED = _gpu_cause(
     "toolkit-arch-unsupported", "toolkit", Remedy.NONE, _NO_KERNEL, GPU_ARCH_NOT_BUILT

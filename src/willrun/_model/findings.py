@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from willrun._model.causes import Cause
 from willrun._model.coverage import Coverage, united
+from willrun._model.environment import Package
 from willrun._model.machine import Machine
 from willrun._model.steps import Dialect, Plan, SetVariable, Step
 
@@ -17,6 +18,8 @@ Severity = Literal["error", "warning", "note"]
 Confidence = Literal["certain", "likely", "possible"]
 Checked = Literal["ran", "inspected", "advice"]
 Verdict = Literal["runs", "fails", "unknown"]
+GpuOutcome = Literal["gpu", "cpu", "fails", "unknown"]
+"""Whether code uses the GPU, falls back to the CPU, or fails when it is asked to use the GPU."""
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 CONFIDENCES: tuple[Confidence, ...] = ("certain", "likely", "possible")
@@ -99,11 +102,13 @@ class Finding:
     source: Literal["files", "log", "crash"] = "files"
     vague: bool = False
     """Whether any other cause would explain its symptoms better."""
+    gpu_outcome: GpuOutcome | None = None
+    """What the package does instead, if all that the fault does is to keep it from the GPU."""
 
     @property
     def stops_import(self) -> bool:
         """Whether a real import can show it. A missing symbol stops the loader, whatever its cause."""
-        return self.cause.stops_import or bool(self.subjects.symbols)
+        return self.gpu_outcome is None and (self.cause.stops_import or bool(self.subjects.symbols))
 
     @property
     def file_names(self) -> set[str]:
@@ -128,6 +133,24 @@ class Skipped:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GpuUse:
+    """What one framework will do with the machine's GPU."""
+
+    package: str
+    """Its name, or that of a file which no package owns."""
+    version: str | None = None
+    outcome: GpuOutcome = "gpu"
+
+    @classmethod
+    def of(cls, package: Package, outcome: GpuOutcome = "gpu") -> "GpuUse":
+        return cls(package=package.name, version=package.version, outcome=outcome)
+
+    @property
+    def label(self) -> str:
+        return f"{self.package} {self.version}" if self.version else self.package
+
+
+@dataclass(frozen=True, kw_only=True)
 class Group:
     """Machines that are alike, with the answer for each of them."""
 
@@ -148,6 +171,8 @@ class Report:
     """The names of the packages that were judged."""
     affected: tuple[str, ...] = ()
     """Packages that have no error of their own, but import one that has."""
+    gpu_use: tuple[GpuUse, ...] = ()
+    """Empty on a machine without a GPU."""
     binaries: int = 0
     """How many native files were judged."""
     imported: tuple[str, ...] | None = None
@@ -167,6 +192,16 @@ class Report:
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def gpu_warnings(self) -> list[Finding]:
+        """The warnings that a package will not use the GPU."""
+        return [finding for finding in self.findings if finding.severity == "warning" and finding.gpu_outcome]
+
+    @property
+    def to_fix(self) -> list[Finding]:
+        """The errors. A GPU that goes unused is not worth a large download while there are any."""
+        return self.errors or self.gpu_warnings
 
     @property
     def verdict(self) -> Verdict:
@@ -191,6 +226,7 @@ def combined(machine: Machine, reports: Iterable[Report]) -> Report:
         judged=tuple(dict.fromkeys(name for part in parts for name in part.judged)),
         packages=tuple(dict.fromkeys(name for part in parts for name in part.packages)),
         affected=tuple(dict.fromkeys(name for part in parts for name in part.affected)),
+        gpu_use=tuple(dict.fromkeys(use for part in parts for use in part.gpu_use)),
         binaries=sum(part.binaries for part in parts),
         coverage=united(each for part in parts for each in part.coverage),
     )

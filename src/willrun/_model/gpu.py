@@ -5,16 +5,19 @@ from typing import Literal, NamedTuple
 
 Capability = tuple[int, int]
 """NVIDIA's compute capability: (6, 1)."""
+Vendor = Literal["nvidia", "amd", "intel"]
+Platform = Literal["CUDA", "ROCm", "XPU"]
+PLATFORMS: dict[Vendor, Platform] = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gpu:
     """One graphics card."""
 
-    vendor: Literal["nvidia", "amd"] = "nvidia"
+    vendor: Vendor = "nvidia"
     name: str | None = None
     capabilities: tuple[Capability, ...] = ()
-    """One; several when the name was sold with unlike chips; none for AMD, or for a card newer than the tables."""
+    """One; several when the name was sold with unlike chips; none for other vendors, or a card past the tables."""
     gfx: str | None = None
     """AMD's target, with any features: `gfx1030`, `gfx90a:xnack-`."""
     pci_id: str | None = None

@@ -25,6 +25,8 @@ class Options:
     cuda: str | None = None
     glibc: str | None = None
     os: str | None = None
+    require_gpu: bool = False
+    """Whether it is an error not to use the GPU."""
     coverage: bool = False
     """Whether to find out which hardware each package serves, beyond the machines at hand."""
     cache: bool = True

@@ -11,6 +11,8 @@ Dialect = Shell | Literal["dockerfile"]
 SystemManager = Literal["apt", "dnf", "apk", "brew", "winget"]
 Assignment = tuple[str, str | None]
 """A variable with its whole new value, or with None to unset it."""
+NEW_ENVIRONMENT = "/<environment>"
+"""The prefix of an environment that does not exist yet. A command refers to the active one in its place."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Install:
 
     installer: Installer
     requirements: tuple[str, ...]
-    mode: Literal["plain", "upgrade", "reinstall"] = "plain"
-    """`reinstall` lays the same files down again, and touches no dependency."""
+    mode: Literal["plain", "upgrade", "reinstall", "rebuild"] = "plain"
+    """`reinstall` lays the same files down again, and touches no dependency. `rebuild` also uses no cached wheel."""
     refresh: tuple[str, ...] = ()
     """The packages among the requirements that uv lays down even if they are there."""
     index: str | None = None
     torch_backend: str | None = None
+    folder: str | None = None
+    """A folder to install into, without dependencies, so that the environment stays as it is."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ def _answer(report: Report) -> dict[str, Any]:
         "skipped": [_skipped(item) for item in report.skipped],
         "packages": list(report.packages),
         "affected": list(report.affected),
+        "gpu_use": [{"package": use.package, "version": use.version, "outcome": use.outcome} for use in report.gpu_use],
     }
 
 

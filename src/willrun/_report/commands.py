@@ -18,7 +18,7 @@ from willrun._model.steps import (
     Step,
     SystemPackage,
 )
-from willrun._report.shells import assign, chain, run
+from willrun._report.shells import assign, chain, quote, run
 
 _SYSTEM_INSTALL = {
     "apt": ("sudo", "apt-get", "install"),
@@ -34,14 +34,24 @@ _UNATTENDED_INSTALL = {
 }
 _PLAIN = re.compile(r"[\w .,:;/=+-]*")
 """Text that means itself between double quotes."""
-_INSTALL_FLAGS = {"plain": (), "upgrade": ("--upgrade",), "reinstall": ("--force-reinstall", "--no-deps")}
+_INSTALL_FLAGS = {
+    "plain": (),
+    "upgrade": ("--upgrade",),
+    "reinstall": ("--force-reinstall", "--no-deps"),
+    "rebuild": ("--force-reinstall", "--no-deps", "--no-cache-dir"),
+}
 
 
 def command_of(fix: Fix) -> str | None:
     """The line that carries out a fix, or None if it has no steps."""
+    return "\n".join(command_lines(fix)) or None
+
+
+def command_lines(fix: Fix) -> list[str]:
+    """The same by lines. There is one, unless a Dockerfile needs both RUN and ENV."""
     if not fix.steps:
-        return None
-    return _dockerfile_line(fix.steps) if fix.dialect == "dockerfile" else shell_line(fix.steps, fix.dialect)
+        return []
+    return _dockerfile_lines(fix.steps) if fix.dialect == "dockerfile" else [shell_line(fix.steps, fix.dialect)]
 
 
 def shell_line(steps: Sequence[Step], shell: Shell = "posix") -> str:
@@ -62,12 +72,12 @@ def _is_export(step: Step) -> bool:
 def _posix_assignment(step: SetVariable) -> str:
     name, value = step.name, step.value or ""
     if step.adds == "path":
-        return f'{name}={shlex.quote(value)}"${{{name}:+:${name}}}"'
+        return f'{name}={quote(value, "posix")}"${{{name}:+:${name}}}"'
     if step.adds == "option":
         return f'{name}="${name},{value}"' if _PLAIN.fullmatch(value) else f'{name}="${name},"{shlex.quote(value)}'
     if _PLAIN.fullmatch(value) and not re.fullmatch(r"[\w./:]+", value):
         return f'{name}="{value}"'
-    return f"{name}={shlex.quote(value)}"
+    return f"{name}={quote(value, 'posix')}"
 
 
 def _command(step: Step, shell: Shell) -> str:
@@ -102,6 +112,8 @@ def _install_arguments(step: Install) -> list[str]:
         words += ["--extra-index-url", step.index]
         if is_uv:
             words += ["--index-strategy", "unsafe-best-match"]
+    if step.folder:
+        words += ["--target", step.folder, "--no-deps"]
     for name in step.refresh:
         words += ["--reinstall-package", name]
     return [*words, *_INSTALL_FLAGS[step.mode], *_operands(step.requirements)]
@@ -121,16 +133,21 @@ def _operands(names: Sequence[str]) -> Sequence[str]:
     return ["--", *names] if any(name.startswith("-") for name in names) else names
 
 
-def _dockerfile_line(steps: Sequence[Step]) -> str | None:
+def _dockerfile_lines(steps: Sequence[Step]) -> list[str]:
     """Steps that concern the host, such as those for its driver, or that only ask something, stay shell commands."""
-    variables = [step for step in steps if isinstance(step, SetVariable)]
-    if len(variables) == len(steps):
-        line = "ENV " + " ".join(f"{step.name}={_dockerfile_value(step.value or '')}" for step in variables)
-        return line if line.isprintable() else None
-    commands = [command for step in steps if (command := _unattended(step))]
-    if len(commands) < len(steps) or any("\n" in command for command in commands):
-        return shell_line(steps)
-    return f"RUN {chain(commands, 'posix')}"
+    lines = []
+    for sets_variables, group in groupby(steps, lambda step: isinstance(step, SetVariable)):
+        if sets_variables:
+            pairs = (f"{s.name}={_dockerfile_value(s.value or '')}" for s in group if isinstance(s, SetVariable))
+            lines.append(f"ENV {' '.join(pairs)}")
+            if not lines[-1].isprintable():
+                return []
+            continue
+        commands = [_unattended(step) for step in group]
+        if any(command is None or "\n" in command for command in commands):
+            return [shell_line(steps)]
+        lines.append(f"RUN {chain(filter(None, commands), 'posix')}")
+    return lines
 
 
 def _unattended(step: Step) -> str | None:

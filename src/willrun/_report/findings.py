@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from willrun._model.findings import Finding, Report, Skipped
-from willrun._report.commands import command_of
+from willrun._report.commands import command_lines
 from willrun._report.evidence import evidence_lines
 from willrun._report.page import Page
 from willrun._rules.wording import counted, listing
@@ -11,12 +11,22 @@ from willrun._rules.wording import counted, listing
 _SHOWN_IN_FULL = 3
 _MAX_LISTED = 8
 _MAX_LONE_NOTES = 2
+_GPU_OUTCOMES = {
+    "gpu": "Will use the GPU",
+    "cpu": "Will fall back to the CPU",
+    "fails": "Will fail when asked to use the GPU",
+    "unknown": "May or may not find its GPU libraries",
+}
 
 
 def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     """The verdict, the findings, and what was not judged."""
     if report.verdict == "runs":
-        page.paragraph(f"It will run: {_scope(report)}.", style="good")
+        if report.gpu_warnings:
+            page.paragraph(idle_gpu_headline(report), style="warning")
+            page.paragraph(f"Otherwise willrun {_scope(report)}.", style="dim")
+        else:
+            page.paragraph(f"It will run: {_scope(report)}.", style="good")
         if report.judged:
             ran = " Nothing was run." if report.imported is None else ""
             page.paragraph(f"Judged: {listing(report.judged, limit=2)}.{ran}", style="dim")
@@ -27,6 +37,7 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     rest = [item for item in report.skipped if report.verdict != "unknown" or not item.blocking]
     write_skipped(page, "Not judged:", rest, verbose=verbose)
     page.gap()
+    _write_gpu_use(page, report)
     if report.affected:
         verb = "imports a package that fails" if len(report.affected) == 1 else "import a package that fails"
         page.paragraph(f"{listing(report.affected, limit=_MAX_LISTED)} {verb}, and will fail too.")
@@ -42,6 +53,18 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
         page.paragraph(remark)
     if hidden:
         page.paragraph(f"{hidden}: --verbose shows everything.", style="dim")
+
+
+def idle_gpu_headline(report: Report) -> str:
+    """The verdict on code that runs, although some of it does not use the GPU."""
+    names = (f"{found.package} {found.version or ''}".strip() for found in report.gpu_warnings)
+    return f"It will run, but {listing(names, limit=3)} will not use the GPU."
+
+
+def _write_gpu_use(page: Page, report: Report) -> None:
+    for outcome, phrase in _GPU_OUTCOMES.items():
+        if names := [use.label for use in report.gpu_use if use.outcome == outcome]:
+            page.paragraph(f"{phrase}: {listing(names, limit=_MAX_LISTED)}.")
 
 
 def _scope(report: Report) -> str:
@@ -79,7 +102,7 @@ def _write_body(page: Page, finding: Finding, *, verbose: bool) -> None:
     page.gap()
     for number, fix in enumerate(finding.fixes, 1):
         page.paragraph(fix.summary, "  ", marker=f"{number}. ")
-        if command := command_of(fix):
+        for command in command_lines(fix):
             page.command(command, "       ")
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from willrun._model.findings import Finding, Fix
 from willrun._model.fixing import FixReport, Restoration
 from willrun._report.as_json import SCHEMA, fix_json, report_json
-from willrun._report.commands import command_of
+from willrun._report.commands import command_lines, command_of
 from willrun._report.evidence import evidence_lines
-from willrun._report.findings import write_report, write_skipped
+from willrun._report.findings import idle_gpu_headline, write_report, write_skipped
 from willrun._report.page import Page
 from willrun._rules.wording import counted
 
@@ -20,24 +20,27 @@ _MAX_OTHERS = 4
 
 def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
     """The answer of `fix` as text."""
-    errors = result.errors
+    errors = result.report.to_fix
     if not errors:
         write_report(page, result.report, verbose=verbose)
         page.paragraph("There is nothing to fix." if result.report.verdict == "runs" else "No error was found to fix.")
         return
+    kind = "error" if result.errors else "warning"
+    if not result.errors:
+        page.paragraph(idle_gpu_headline(result.report), style="warning")
     mended = sum(result.joint in error.fixes for error in errors)
     if result.joint and mended:
         part = "all" if mended == len(errors) else f"{mended} of"
-        share = "it" if len(errors) == 1 else f"{part} {len(errors)} errors"
+        share = "it" if len(errors) == 1 else f"{part} {len(errors)} {kind}s"
         page.paragraph(
             f"This fixes {share} ({result.joint.checked}: {_HOW_CHECKED[result.joint.checked]}).", style="good"
         )
         page.gap()
         page.paragraph(result.joint.summary, "  ")
-        if command := command_of(result.joint):
+        for command in command_lines(result.joint):
             page.command(command, "    ")
-    elif len(result.unsolved) == len(errors):
-        page.paragraph(f"No fix could be checked for {counted(len(errors), 'error')}.", style="error")
+    elif all(fix.checked == "advice" for error in errors for fix in error.fixes):
+        page.paragraph(f"No fix could be checked for {counted(len(errors), kind)}.", style=kind)
     for finding in errors:
         _write_error(page, finding, result.joint, verbose=verbose)
     unjudged = [item for item in result.report.skipped if item.blocking]
@@ -62,7 +65,7 @@ def _outcome(result: FixReport) -> list[str]:
 
 def _write_error(page: Page, finding: Finding, joint: Fix | None, *, verbose: bool) -> None:
     page.gap()
-    page.paragraph(f"{finding.summary}  [{finding.cause}]", style="error")
+    page.paragraph(f"{finding.summary}  [{finding.cause}]", style=finding.severity)
     if verbose:
         for sentence in evidence_lines(finding):
             page.paragraph(sentence, "  ")
@@ -72,7 +75,7 @@ def _write_error(page: Page, finding: Finding, joint: Fix | None, *, verbose: bo
         page.paragraph(f"The change above ends this.{' Other ways:' if others else ''}", "  ")
     for number, fix in enumerate(others[:_MAX_OTHERS] if is_mended and not verbose else others, 1):
         page.paragraph(f"{fix.summary} ({fix.checked})", "  ", marker=f"{number}. ")
-        if command := command_of(fix):
+        for command in command_lines(fix):
             page.command(command, "       ")
 
 

@@ -21,6 +21,9 @@ def headline(report: Report) -> str:
         counts[group.report.verdict] += len(group.names)
     phrases = {"fails": "fails on", "unknown": "could not tell for"}
     rest = [f"{phrase} {counts[verdict]:,}" for verdict, phrase in phrases.items() if counts[verdict]]
+    running = (group for group in report.groups if group.report.verdict == "runs")
+    if idle := sum(len(group.names) for group in running if group.report.gpu_warnings):
+        rest.insert(0, f"leaves a GPU unused on {idle:,} of those")
     return "; ".join([f"It runs on {counts['runs']:,} of {counted(counts.total(), 'machine')}", *rest]) + "."
 
 

@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from willrun._model.findings import Finding, Group, Report
-from willrun._report.commands import command_of
+from willrun._report.commands import command_lines
 from willrun._report.coverage import coverage_tables, other_cpu_needs
 from willrun._report.evidence import evidence_lines
-from willrun._report.findings import write_report
+from willrun._report.findings import idle_gpu_headline, write_report
 from willrun._report.fleet import headline, write_fleet
 from willrun._report.listings import write_machine
 from willrun._report.matrix import VERDICTS, Row, matrix
@@ -70,6 +70,8 @@ def _text_lines(result: Any, as_text: Callable[..., None], *, verbose: bool) -> 
 def _title(report: Report) -> str:
     if report.groups:
         return headline(report)
+    if report.verdict == "runs" and report.gpu_warnings:
+        return idle_gpu_headline(report)
     only_warnings = report.verdict == "fails" and all(finding.severity != "error" for finding in report.findings)
     return "It fails on warnings." if only_warnings else _HEADLINES[report.verdict]
 
@@ -143,5 +145,5 @@ def _finding(finding: Finding, number: int, groups: Sequence[Group]) -> dict[str
         "summary": finding.summary,
         "facts": ", ".join(filter(None, (finding.severity, cause, finding.confidence, finding.file))),
         "evidence": (*evidence_lines(finding), *finding.evidence.details),
-        "fixes": [(fix.summary, pasteable(command_of(fix) or "")) for fix in finding.fixes],
+        "fixes": [(fix.summary, "\n".join(map(pasteable, command_lines(fix)))) for fix in finding.fixes],
     }

@@ -7,14 +7,17 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from willrun._model.steps import Shell
+from willrun._model.steps import NEW_ENVIRONMENT, Shell
 
 _PLAIN = re.compile(r"[\w+./:\\-][\w+=./:\\-]*", re.ASCII)
+_ACTIVE_ENVIRONMENT = '"${VIRTUAL_ENV:-$CONDA_PREFIX}"'
 _PIECE = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"]+)""")
 
 
 def quote(word: str, shell: Shell) -> str:
     """A word as a shell must be given it."""
+    if shell == "posix" and NEW_ENVIRONMENT in word:
+        return _ACTIVE_ENVIRONMENT.join(part and shlex.quote(part) for part in word.split(NEW_ENVIRONMENT))
     if shell == "posix":
         return shlex.quote(word)
     if _PLAIN.fullmatch(word) and not (shell == "fish" and "\\" in word):

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from willrun._model.environment import Package
 from willrun._model.findings import Fix
-from willrun._model.steps import CondaInstall, Install, Installer, Remove, Run, SetVariable, Step
+from willrun._model.steps import NEW_ENVIRONMENT, CondaInstall, Install, Installer, Remove, Run, SetVariable, Step
 from willrun._model.usage import RuleContext
+from willrun._model.versions import dotted
 
 _NAME = re.compile(r"[\w.-]*")
 _LOCAL_VERSION = re.compile(r"==[^+]+\+")
@@ -19,6 +20,18 @@ def installer_for(context: RuleContext) -> Installer:
     """pip or uv, whichever made the environment."""
     python = (context.interpreter and context.interpreter.entry) or "python"
     return Installer("uv" if context.manager == "uv" else "pip", python)
+
+
+def prefix_of(context: RuleContext) -> str:
+    """The environment's folder."""
+    return (context.interpreter.prefix if context.interpreter else None) or NEW_ENVIRONMENT
+
+
+def site_folder(package: Package, context: RuleContext) -> str:
+    """The folder that an installer puts further packages in, beside this one."""
+    if package.location.endswith("-packages"):
+        return package.location
+    return f"{prefix_of(context)}/lib/python{dotted(context.python or (3,))}/site-packages"
 
 
 def conda_release(package: Package) -> tuple[str, str]:

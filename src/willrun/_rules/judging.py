@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis, new_analysis
 from willrun._analysis.survey import Survey, Surveyor
+from willrun._knowledge.cuda.ranges import cards
 from willrun._machine.resolve import resolve_machine
 from willrun._model import causes
-from willrun._model.findings import Finding, Report, Skipped, combined, ranked
+from willrun._model.findings import Finding, GpuUse, Report, Skipped, combined, ranked
 from willrun._model.machine import Machine
 from willrun._model.options import Options
 from willrun._model.usage import Use
@@ -16,6 +17,7 @@ from willrun._rules.cpu import from_files as cpu
 from willrun._rules.damage.from_files import check_damage
 from willrun._rules.dependencies import from_files as dependencies
 from willrun._rules.gpu import from_files as gpu
+from willrun._rules.gpu.outcomes import requiring_gpu, settle_gpu_use
 from willrun._rules.images import in_image, other_processor
 from willrun._rules.libraries import from_files as libraries
 from willrun._rules.merge import merge
@@ -27,8 +29,8 @@ from willrun._target.opening import Progress, opened
 
 Revise = Callable[[Analysis, Survey, Report], Report]
 """Gets the report on each target while that is still open."""
-Check = Callable[[Analysis, Survey], Iterable[Finding | Skipped]]
-"""Says what it found and what it could not judge, and changes nothing."""
+Check = Callable[[Analysis, Survey], Iterable[Finding | Skipped | GpuUse]]
+"""Says what it found, what it could not judge and what is meant for the GPU. It changes nothing."""
 
 CHECKS: tuple[Check, ...] = (
     *libraries.CHECKS,
@@ -80,10 +82,16 @@ def judge_analysis(
     # Damage goes first, because the loader's faults that it explains are no cause of their own.
     damage, explained = check_damage(analysis, survey)
     survey = replace(survey, faults={fault: use for fault, use in survey.faults.items() if fault not in explained})
-    findings, skipped = [], list(analysis.skipped.values())
-    for results in (damage, *(list(check(analysis, survey)) for check in CHECKS)):
+    if cards(analysis.machine) and analysis.machine.system.os == "linux":
+        from willrun._analysis.gpu_start import with_gpu_starts
+
+        survey = with_gpu_starts(analysis, survey)
+    findings, skipped, gpu_use = [], list(analysis.skipped.values()), []
+    outputs: list[Sequence[Finding | Skipped | GpuUse]] = [damage, *(list(check(analysis, survey)) for check in CHECKS)]
+    for results in outputs:
         findings += merge([result for result in results if isinstance(result, Finding)])
         skipped += [result for result in results if isinstance(result, Skipped)]
+        gpu_use += [result for result in results if isinstance(result, GpuUse)]
     if analysis.translated:
         fails = any(found.cause == causes.CPU_ISA_MISSING for found in findings)
         findings.append(judge_emulation(Use.unknown(), analysis.context, name=target.label, fails=fails))
@@ -96,6 +104,9 @@ def judge_analysis(
         affected=affected_by(survey, findings),
         binaries=len({ref.path for ref in survey.uses if ref.package} | {*target.loose}),
     )
+    report = replace(report, gpu_use=settle_gpu_use(gpu_use, report, analysis.context))
+    if analysis.requires_gpu:
+        report = requiring_gpu(report, target.label)
     if analysis.wants_coverage:
         from willrun._rules.coverage import gather_coverage
 

@@ -68,6 +68,8 @@ def unchanged(result: FixReport, sentence: str = "Nothing was changed.") -> FixR
 def declined(result: FixReport, site: LiveEnvironment, shell: Shell) -> FixReport | None:
     """The answer if there is no change that `--apply` can make; None if there is one."""
     plan = result.plan
+    if not result.errors and plan:
+        return unchanged(result, "Nothing was changed, because this is only a warning. --require-gpu applies the fix.")
     if not result.errors:
         return unchanged(result)
     if plan is None:

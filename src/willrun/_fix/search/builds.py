@@ -1,14 +1,18 @@
 """Fixes that keep the release: its own wheel again, a variant under another name, or a build on PyTorch's indexes."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from packaging.version import Version
+
+from willrun._fix.search.advised import advised_change
 from willrun._fix.search.builder import ChangeBuilder, RuledOutError
 from willrun._fix.search.changes import Change
 from willrun._fix.search.context import PassingChange, SearchContext, describe
 from willrun._fix.search.finder import IndexWheel, WheelFinder
 from willrun._fix.search.nearest import ProbeResult
 from willrun._fix.search.plan_steps import plan_steps
-from willrun._fix.search.requirements import applicable, is_met
+from willrun._fix.search.requirements import applicable, cuda_required, is_met
 from willrun._index import IndexProblem
 from willrun._index.torch import torch_indexes
 from willrun._knowledge.cuda.ranges import cards
@@ -19,7 +23,7 @@ from willrun._model.credentials import redact
 from willrun._model.environment import canonical
 from willrun._model.findings import Fix
 from willrun._model.machine import Machine
-from willrun._model.steps import Plan, Remove
+from willrun._model.steps import Plan, Remove, with_changes
 from willrun._rules.wording import listing
 
 _REASONS: dict[Cause, Reason] = {causes.CPU_ISA_MISSING: "cpu", causes.LIBRARY_MISSING: "library"}
@@ -75,6 +79,41 @@ def find_supplier(search: SearchContext) -> PassingChange | None:
         return None
 
 
+def find_advised(search: SearchContext) -> PassingChange | None:
+    """The GPU build or the GPU libraries that the rules advise."""
+    variables = with_changes(search.context.variables, search.state.change.variables)
+    for fix in search.finding.fixes if search.finding.gpu_outcome else ():
+        try:
+            step = advised_change(fix, search.builder(), variables)
+            result, state = search.attempt(step) if step else (None, search.state)
+        except RuledOutError as error:
+            search.notes.append(f"Installing {listing(fix.requirements)} was ruled out: {error}.")
+            continue
+        if result is ProbeResult.PASSES:
+            return PassingChange(fix.summary, state, based_on=fix.steps)
+    return None
+
+
+def find_default_torch(search: SearchContext) -> PassingChange | None:
+    """For PyTorch's CPU build, the same release from the default index, where the Linux wheels are CUDA builds."""
+    torch = search.members.get("torch")
+    if (search.key, search.finding.cause) != ("torch", causes.GPU_BUILD_MISSING) or not cards(search.evaluator.machine):
+        return None
+    offer = search.finder.exactly("torch", torch.version.public) if torch and torch.version else None
+    cuda = cuda_required(search.builder().addition(offer).member.requires) if offer else ()
+    if not cuda or search.cuda_objection(cuda):
+        return None
+    pins = {key: version.public for key, version in _torch_versions(search).items()}
+    with suppress(RuledOutError):
+        return _torch_build(search, search.finder, pins, Change(reinstall=tuple(pins)))
+    return None
+
+
+def _torch_versions(search: SearchContext) -> dict[str, Version]:
+    members = search.members
+    return {key: known for key in TORCH_PACKAGES if key in members and (known := members[key].version)}
+
+
 def _reason_for(cause: Cause, machine: Machine) -> Reason | None:
     """Which rows of the table of other builds bear on a cause."""
     if cause == causes.CUDA_LIBRARY_MISMATCH:
@@ -115,8 +154,7 @@ def find_torch_build(search: SearchContext) -> PassingChange | None:
     backends = _backends(search)
     if not backends:
         return None
-    members = search.members
-    versions = {key: known for key in TORCH_PACKAGES if key in members and (known := members[key].version)}
+    versions = _torch_versions(search)
     mirror = search.evaluator.options.variables.get("WILLRUN_TORCH_INDEX", "").rstrip("/")
     base = mirror or torch_indexes()
     if base is None:
@@ -152,7 +190,8 @@ def _backends(search: SearchContext) -> list[str]:
         return [torch.version.local]
     if cause == causes.CUDA_LIBRARY_MISMATCH and not cards(search.evaluator.machine):
         return ["cpu"] if torch.version.local != "cpu" else []
-    known = torch_backends(torch.version.release) if Remedy.OTHER_CUDA in cause.remedies else {}
+    needs_cuda = cause == causes.GPU_BUILD_MISSING and bool(cards(search.evaluator.machine))
+    known = torch_backends(torch.version.release) if needs_cuda or Remedy.OTHER_CUDA in cause.remedies else {}
     suited = [name for name, cuda in known.items() if name != torch.version.local and not search.cuda_objection(cuda)]
     # Builds drop old cards before their CUDA does, so the oldest that suits is the likeliest.
     return suited[::-1] if cause == causes.GPU_ARCH_TOO_NEW else suited

@@ -1,11 +1,12 @@
 """What the ways of searching for one finding share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from willrun._fix.search.advised import advised_change
 from willrun._fix.search.builder import ChangeBuilder
 from willrun._fix.search.changes import Change
-from willrun._fix.search.evaluator import CandidateEvaluator, JudgedChange
+from willrun._fix.search.evaluator import CandidateEvaluator, JudgedChange, failures, key_of
 from willrun._fix.search.finder import IndexWheel, WheelFinder
 from willrun._fix.search.nearest import ProbeResult
 from willrun._fix.search.requirements import Distributions
@@ -15,7 +16,7 @@ from willrun._model import causes
 from willrun._model.causes import Remedy
 from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Fix
-from willrun._model.steps import Step
+from willrun._model.steps import Step, with_changes
 from willrun._model.usage import RuleContext
 from willrun._rules.driver.rule import too_old_for
 
@@ -79,7 +80,18 @@ class SearchContext:
         can_show_alone = brings_others and Remedy.OTHER_RELEASE in cause.remedies
         if can_show_alone and self.evaluator.shows_alone(cause, offer, self.state.change.then(step)):
             return ProbeResult.SAME_FAULT, self.state
-        return self.evaluator.attempt(self.finding, self.state, step)
+        return self.attempt(step)
+
+    def attempt(self, step: Change) -> tuple[ProbeResult, JudgedChange]:
+        """Judge a change. If the packages that it brings lack only GPU libraries, they get them as part of it."""
+        result, after = self.evaluator.attempt(self.finding, self.state, step)
+        own = [each for each in failures(after.report, self.finding) if key_of(each)[1] in step.added]
+        if not own or not all(each.gpu_outcome and each.subjects.libraries and each.fixes for each in own):
+            return result, after
+        builder = replace(self.builder(), members=after.change.applied_to(self.installed))
+        variables = with_changes(self.context.variables, after.change.variables)
+        libraries = advised_change(own[0].fixes[0], builder, variables)
+        return self.evaluator.attempt(self.finding, self.state, step.then(libraries)) if libraries else (result, after)
 
 
 def describe(step: Change, offer: IndexWheel) -> str:

@@ -11,7 +11,7 @@ from willrun._fix.search.nearest import OutOfDownloadsError, ProbeResult
 from willrun._knowledge.cuda.libraries import toolkit_part
 from willrun._machine.resolve import resolve_machine
 from willrun._model import causes
-from willrun._model.causes import Cause
+from willrun._model.causes import Cause, Part
 from willrun._model.environment import canonical
 from willrun._model.findings import Finding, Report, Skipped
 from willrun._model.fixing import new_doubts
@@ -39,7 +39,12 @@ class JudgedChange:
     report: Report
 
     def has(self, finding: Finding) -> bool:
-        return key_of(finding) in map(key_of, self.report.errors)
+        return self.version_of(finding) is not None
+
+    def version_of(self, finding: Finding) -> Finding | None:
+        """The finding as it is after the change, if that has not ended it."""
+        left = (*self.report.errors, *self.report.gpu_warnings)
+        return next((each for each in left if key_of(each) == key_of(finding)), None)
 
 
 @dataclass
@@ -76,7 +81,7 @@ class CandidateEvaluator:
     def shows_alone(self, cause: Cause, offer: IndexWheel, change: Change) -> bool:
         """Whether one wheel has the fault, before its dependencies are downloaded."""
         report = self._judge([self.fetch(offer)], (*change.removed, offer.name), change, only=offer.name)
-        return (cause, offer.name) in map(key_of, report.errors)
+        return (cause, offer.name) in map(key_of, (*report.errors, *report.gpu_warnings))
 
     def passes_on_python(self, offer: IndexWheel, python: tuple[int, ...]) -> bool:
         """Whether a wheel for another Python has native files, all of them judged and none with an error."""
@@ -102,7 +107,7 @@ class CandidateEvaluator:
             missed = [f for f in report.findings if key_of(f)[1] in change.added and _lacks_only_nvidia(f)]
             report = replace(report, findings=tuple(f for f in report.findings if f not in missed))
         after = JudgedChange(change, report)
-        new = set(map(key_of, _failures(report))) - set(map(key_of, _failures(state.report)))
+        new = set(map(key_of, failures(report, finding))) - set(map(key_of, failures(state.report, finding)))
         if after.has(finding) or any(cause == finding.cause and name in step.added for cause, name in new):
             return ProbeResult.SAME_FAULT, after
         unsure = bool(step.added and new_doubts(state.report, report))
@@ -151,6 +156,7 @@ def _lost_modules(before: Target, after: Target) -> tuple[Skipped, ...]:
     )
 
 
-def _failures(report: Report) -> list[Finding]:
-    """A build that ignores the GPU is only a warning, but it is no fix for one that cannot use it."""
-    return [f for f in report.findings if f.severity == "error" or f.cause == causes.GPU_BUILD_MISSING]
+def failures(report: Report, mended: Finding) -> list[Finding]:
+    """What a fix for `mended` must not bring. Not using the GPU is only a warning, but it is no fix for a GPU fault."""
+    idle = report.gpu_warnings if Part.GPU in mended.cause.depends_on else []
+    return [f for f in report.findings if f.severity == "error" or f.cause == causes.GPU_BUILD_MISSING or f in idle]

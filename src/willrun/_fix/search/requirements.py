@@ -34,11 +34,14 @@ def _parse(line: str) -> Requirement | None:
 
 
 def applicable(lines: Iterable[object], markers: Mapping[str, str], extra: str = "") -> tuple[Requirement, ...]:
-    """The `Requires-Dist` lines whose markers hold. One that cannot be read is ignored."""
-    found = []
+    """The `Requires-Dist` lines whose markers hold, for any of the extras in a comma-separated list.
+
+    One that cannot be read is ignored.
+    """
+    found, environments = [], [{**markers, "extra": each} for each in extra.split(",")]
     for wanted in filter(None, (_parse(str(line)) for line in lines)):
         try:
-            if wanted.marker is None or wanted.marker.evaluate({**markers, "extra": extra}):
+            if wanted.marker is None or any(map(wanted.marker.evaluate, environments)):
                 found.append(wanted)
         except (ValueError, KeyError):
             continue

@@ -5,7 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from willrun._analysis.analysis import open_analyses
-from willrun._fix.search.builds import find_same_release, find_supplier, find_torch_build, find_variant
+from willrun._fix.search.builds import (
+    find_advised,
+    find_default_torch,
+    find_same_release,
+    find_supplier,
+    find_torch_build,
+    find_variant,
+)
 from willrun._fix.search.changes import Change
 from willrun._fix.search.conda import conda_fixes
 from willrun._fix.search.context import PassingChange, SearchContext
@@ -34,6 +41,15 @@ from willrun._target.opening import Progress
 MAX_DOWNLOADS = 12
 # Variables that mend a fault. Those that give up the GPU or silence a test are advice, and rank last.
 _MENDING = ("LD_", "DYLD_", "GLIBC_TUNABLES", "CUDA_DEVICE_ORDER")
+_SEARCHES = (
+    find_advised,
+    find_same_release,
+    find_supplier,
+    find_variant,
+    find_default_torch,
+    find_torch_build,
+    find_release,
+)
 
 
 def find_fixes(
@@ -103,8 +119,8 @@ class _Solver:
         report = judge(evaluator.target, evaluator.machine, evaluator.options, evaluator.progress)
         state, chosen = JudgedChange(Change(), report), list[PassingChange]()
         others: dict[FindingKey, list[Fix]] = {}
-        for error in report.errors:
-            current = next((found for found in state.report.errors if key_of(found) == key_of(error)), None)
+        for error in report.to_fix:
+            current = state.version_of(error)
             if current is None or key_of(error) in others:
                 continue
             found, advice = self._search(current, state, report)
@@ -120,7 +136,7 @@ class _Solver:
         findings = []
         for finding in report.findings:
             first = []
-            if finding.severity == "error":
+            if finding in report.to_fix:
                 first += [joint] if joint and not state.has(finding) else []
                 first += others.get(key_of(finding), ())
             rest = [own for own in finding.fixes if not any(_repeats(fix, own) for fix in first)]
@@ -141,7 +157,7 @@ class _Solver:
             return [found], []
         package = self.context.package(search.key)
         if self.context.manager == "conda" and (package is None or package.conda_record):
-            return [], conda_fixes(search, report)
+            return [], conda_fixes(search, report) if error.severity == "error" else []
         if search.key not in search.members:
             return [], []
         if self.context.manager == "system" and self.evaluator.target.is_installed:
@@ -154,10 +170,12 @@ class _Solver:
         found: PassingChange | None = None
         remedies = search.finding.cause.remedies
         try:
-            for find in (find_same_release, find_supplier, find_variant, find_torch_build, find_release):
+            for find in _SEARCHES:
                 if found := _within_limit(find, search):
                     yield found
                     break
+            if found and search.finding.gpu_outcome:
+                return
             if partner := _within_limit(partial(find_partner, only_if_small=found is not None), search):
                 yield partner
             elif found is None and Remedy.OTHER_RELEASE in remedies and Remedy.OTHER_CUDA not in remedies:

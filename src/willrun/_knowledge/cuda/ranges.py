@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from willrun._knowledge.cuda.toolkits import cuda_of_driver, is_past_tables, releases
 from willrun._knowledge.gpus.limits import LAST_JETSON_CUDA, limits
-from willrun._model.gpu import Capability, Driver, Gpu
+from willrun._model.gpu import Capability, Driver, Gpu, Vendor
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted, numbers
 
@@ -60,9 +60,14 @@ def range_of(capabilities: Sequence[Capability]) -> Range:
     )
 
 
-def cards(machine: Machine, vendor: str = "nvidia") -> list[Gpu]:
+def cards(machine: Machine, vendor: Vendor = "nvidia") -> list[Gpu]:
     """The visible GPUs of one vendor."""
     return [gpu for gpu in machine.gpus or () if gpu.vendor == vendor and gpu.visible]
+
+
+def main_cards(machine: Machine) -> list[Gpu]:
+    """The visible GPUs of the vendor that frameworks serve best."""
+    return cards(machine) or cards(machine, "amd") or cards(machine, "intel")
 
 
 def machine_range(machine: Machine) -> Range:
@@ -79,6 +84,17 @@ def driver_cuda(driver: Driver | None) -> tuple[int, ...] | None:
     if not driver.version or driver.numbering == "tegra" or is_past_tables(numbers(driver.version)):
         return None
     return cuda_of_driver(numbers(driver.version), driver.numbering)
+
+
+def suits_machine(cuda: tuple[int, ...], machine: Machine) -> bool:
+    """False if a CUDA release, or a whole major, has dropped a card, came before it, or is beyond the driver."""
+    suits, has = machine_range(machine), driver_cuda(machine.driver)
+    if not cuda:
+        return True
+    is_early = cuda < (suits.first_cuda or ())[: len(cuda)]
+    is_late = suits.last_cuda is not None and cuda[:2] > suits.last_cuda
+    reach = 1 if cuda[0] >= FIRST_MINOR_COMPATIBLE else 2
+    return not (is_early or is_late or (has is not None and cuda[:reach] > has[:reach]))
 
 
 def usable_toolkits(suits: Range, driver: Driver | None) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from willrun._knowledge.gpus.limits import limits
-from willrun._model.gpu import Capability, CodeGroup, GpuTarget
+from willrun._model.gpu import Capability, CodeGroup, Gpu, GpuTarget
 
 _BROAD = 3
 """Majors. Code that is compiled for so many is a general build, not one of many kernels for particular GPUs."""
@@ -64,6 +64,11 @@ def gfx_runs(built: str, gpu: str) -> bool:
     return name in (processor, "amdgcnspirv") or bool(re.fullmatch(_GENERIC.get(name, "(?!)"), processor))
 
 
+def may_be_integrated(gpu: Gpu) -> bool:
+    """Whether an AMD GPU is, or may be, the graphics inside a processor."""
+    return gpu.vendor == "amd" and (gpu.gfx is None or _INTEGRATED.match(gpu.gfx) is not None)
+
+
 # From LLVM's "User Guide for AMDGPU Backend", table of generic processors.
 _GENERIC = {
     "gfx9-generic": "gfx90[02469c]",
@@ -71,5 +76,10 @@ _GENERIC = {
     "gfx10-1-generic": "gfx101.",
     "gfx10-3-generic": "gfx103.",
     "gfx11-generic": "gfx11[05].",
+    "gfx11-7-generic": "gfx117.",
     "gfx12-generic": "gfx120.",
+    "gfx12-5-generic": "gfx125.",
+    "gfx13-generic": "gfx13..",
 }
+_INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115[023])")
+"""The targets that the same guide lists as APUs, without gfx1151, which is sold for machine learning."""

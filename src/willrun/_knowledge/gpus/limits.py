@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from willrun._knowledge.tables import major_minor, read_table
-from willrun._model.gpu import Capability
+from willrun._model.gpu import Capability, Gpu
 
 LAST_JETSON_CUDA: Mapping[Capability, tuple[int, int]] = {
     (3, 2): (6, 5),
@@ -58,6 +58,11 @@ def limits(capability: Capability) -> Limits | None:
         return known[capability]
     lower = [other for other in known if other[0] == capability[0] and other < capability]
     return known[max(lower, key=lambda other: (not known[other].tegra, other))] if lower else None
+
+
+def is_tegra(gpu: Gpu) -> bool:
+    """Whether a GPU is that of a Jetson board."""
+    return any(span is not None and span.tegra for span in map(limits, gpu.capabilities))
 
 
 def capability_of_chip(chip: str) -> Capability | None:

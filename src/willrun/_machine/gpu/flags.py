@@ -6,7 +6,7 @@ from math import inf
 from typing import Literal
 
 from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
-from willrun._knowledge.gpus.limits import limits
+from willrun._knowledge.gpus.limits import is_tegra, limits
 from willrun._knowledge.gpus.typed import gpus_named
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
@@ -57,12 +57,8 @@ def with_toolkit(machine: Machine, text: str) -> Machine:
     return replace(machine, toolkits=() if _is_none(text) else (Toolkit(version=parse_cuda(text)),))
 
 
-def _is_tegra(gpu: Gpu) -> bool:
-    return any(span is not None and span.tegra for span in map(limits, gpu.capabilities))
-
-
 def _numbering(machine: Machine, gpus: Sequence[Gpu]) -> Literal["linux", "windows", "tegra"]:
-    if gpus and all(map(_is_tegra, gpus)):
+    if gpus and all(map(is_tegra, gpus)):
         return "tegra"
     windows = machine.system.os == "windows" or (machine.driver is not None and machine.driver.numbering == "windows")
     return "windows" if windows else "linux"
@@ -70,8 +66,8 @@ def _numbering(machine: Machine, gpus: Sequence[Gpu]) -> Literal["linux", "windo
 
 def _supports(driver: Driver, card: Gpu) -> bool:
     """Whether a driver is certain to support a card. For a name sold with different chips, it must support them all."""
-    if _is_tegra(card) or driver.numbering == "tegra":
-        return _is_tegra(card) and driver.numbering == "tegra"
+    if is_tegra(card) or driver.numbering == "tegra":
+        return is_tegra(card) and driver.numbering == "tegra"
     # Under forward compatibility the older kernel module is what drives the card.
     version = numbers((driver.compat and driver.kernel_version) or driver.version or "")
     if not version or not card.capabilities or (driver.compat and not card.datacenter):

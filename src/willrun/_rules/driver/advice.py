@@ -15,7 +15,7 @@ from willrun._rules.gpu.advice import cpu_fix
 DriverFault = DriverState | Literal["not-loaded", "not-passed", "no-fabric", "no-device", "unknown-error", "unseen"]
 """A state that probing the machine finds, or one that only an error message shows."""
 
-_CHECK_VISIBILITY = Fix("Check CUDA_VISIBLE_DEVICES, and that the container or job was given a GPU.")
+CHECK_VISIBILITY = Fix("Check CUDA_VISIBLE_DEVICES, and that the container or job was given a GPU.")
 
 
 def _where(driver: Driver | None) -> str:
@@ -117,9 +117,9 @@ def broken_driver_fixes(fault: DriverFault, driver: Driver, machine: Machine, ne
             start = Run(("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager"))
             return [Fix("Start the fabric manager, of the driver's own version.", (start,))]
         case "unseen":
-            return [_CHECK_VISIBILITY]
+            return [CHECK_VISIBILITY]
         case "no-device":
-            return [_CHECK_VISIBILITY, *load_modules]
+            return [CHECK_VISIBILITY, *load_modules]
         case "unknown-error":
             reload = Pipeline("sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm")
             return [Fix("After a suspend or an upgrade, reload the module, or reboot.", (reload,)), *load_modules]

@@ -1,25 +1,24 @@
 """Gathers the GPU code of what a target loads, and has the GPU, driver and toolkit rules judge it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
-from willrun._analysis.gpu_choice import has_gpu_code
 from willrun._analysis.survey import Survey
 from willrun._knowledge.cuda.ranges import cards, driver_cuda
-from willrun._knowledge.frameworks import framework_of
 from willrun._knowledge.gpus.compatibility import gfx_runs
 from willrun._model import causes
-from willrun._model.environment import canonical
-from willrun._model.findings import Finding, Skipped
+from willrun._model.findings import Finding, GpuUse, Skipped
 from willrun._model.machine import Machine
-from willrun._model.usage import RuleContext, Use
+from willrun._model.usage import RuleContext
 from willrun._rules.driver.rule import OldDriver, judge_driver, judge_no_gpu, judge_old_driver, too_old_for, unanswered
 from willrun._rules.gpu.builds import gpu_builds
 from willrun._rules.gpu.code import GpuBuild
-from willrun._rules.gpu.rule import judge_absent_build, judge_no_rocm_code, judge_targets
+from willrun._rules.gpu.frameworks import check_frameworks
+from willrun._rules.gpu.from_start import check_starts
+from willrun._rules.gpu.rule import judge_no_rocm_code, judge_targets
 from willrun._rules.merge import merge_add_ons
+from willrun._rules.toolkit.build_tools import check_build_tools
 from willrun._rules.toolkit.from_files import compilations
 from willrun._rules.toolkit.rule import judge_toolkit
 
@@ -27,7 +26,7 @@ _ZSTD_FROM = (12, 4)
 """The first CUDA whose driver unpacks GPU code that is compressed with zstd."""
 
 
-def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
+def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped | GpuUse]:
     """Whether the GPU code, and what compiles more of it at run time, suit the cards and their driver."""
     machine = analysis.machine
     has_driver = machine.driver is not None and machine.driver.state not in ("absent", "no-module", "stub")
@@ -35,7 +34,7 @@ def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]
     builds, unread = gpu_builds(analysis, survey, thorough=may_have_gpu)
     yield from unread
     yield from _check_rocm([build for build in builds if build.gfx], machine)
-    yield from _check_absent_builds(analysis, survey)
+    yield from _gpu_uses(builds, machine)
     cuda = [build for build in builds if not build.gfx]
     main = [build.use for build in cuda if build.severity == "error"]
     if machine.gpus is None and main:
@@ -50,6 +49,15 @@ def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]
         reason = "it has CUDA code, and the machine's driver is not known"
         yield Skipped(file=main[0].file.name, reason=reason, blocking=True)
     yield from _check_cuda(analysis, survey, cuda)
+
+
+def _gpu_uses(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[GpuUse]:
+    """The packages and lone files with kernels for the machine's kind of GPU. The findings may yet overrule them."""
+    for build in builds:
+        use, has_card = build.use, cards(machine, "amd" if build.gfx else "nvidia")
+        is_user = build.targets or build.gfx or build.framework.name or use.package is None
+        if build.severity == "error" and has_card and is_user:
+            yield GpuUse.of(use.package) if use.package else GpuUse(package=use.file.name)
 
 
 def _check_cuda(analysis: Analysis, survey: Survey, builds: Sequence[GpuBuild]) -> Iterator[Finding | Skipped]:
@@ -109,6 +117,8 @@ def _check_runtimes(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Fi
                 framework=build.framework,
             )
             found = judge_old_driver(fault, machine)
+            if build.framework.survives_old_driver and build.severity == "error":
+                found = replace(found, severity="warning", gpu_outcome="cpu")
             yield found.with_facts(f"{build.use.file.base} is compressed with zstd.") if cannot_unpack else found
 
 
@@ -122,22 +132,4 @@ def _check_rocm(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Findin
                 yield Skipped(file=build.use.file.name, reason=reason, blocking=True)
 
 
-def _check_absent_builds(analysis: Analysis, survey: Survey) -> Iterator[Finding]:
-    machine, packages = analysis.machine, analysis.context.packages
-    if not (cards(machine) or cards(machine, "amd")):
-        return
-    loaded = {use.file.package for use in survey.uses.values()}
-    for package in packages:
-        row = framework_of(canonical(package.name))
-        if row.gpu_build is None or package not in loaded:
-            continue
-        parts = [other for other in packages if other == package or re.fullmatch(row.plugins, canonical(other.name))]
-        paths = (path for part in parts for path in analysis.records.native_files(part))
-        platforms = {has_gpu_code(analysis, path) for path in paths} - {None}
-        if not any(cards(machine, "nvidia" if platform == "CUDA" else "amd") for platform in platforms):
-            found = judge_absent_build(Use.unknown(package), machine, next(iter(platforms), None))
-            # Most machines with AMD graphics have them inside the CPU, and their owners expect nothing of them.
-            yield found if cards(machine) or platforms else replace(found, severity="note")
-
-
-CHECKS = (check_gpu,)
+CHECKS = (check_frameworks, check_gpu, check_starts, check_build_tools)

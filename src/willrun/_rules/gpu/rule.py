@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from willrun._knowledge.cuda.ranges import cards, driver_cuda, machine_range, range_of
+from willrun._knowledge.cuda.ranges import cards, driver_cuda, machine_range, main_cards, range_of
 from willrun._knowledge.cuda.toolkits import cuda_of_ptx, ptx_of_cuda
 from willrun._knowledge.gpus.compatibility import fit
 from willrun._model import causes
 from willrun._model.findings import Finding, Fix, Skipped, Subjects
-from willrun._model.gpu import Capability, Gpu
+from willrun._model.gpu import PLATFORMS, Capability, Gpu
 from willrun._model.machine import Machine
 from willrun._model.steps import Run
 from willrun._model.usage import Use
@@ -159,11 +159,11 @@ def judge_absent_build(use: Use, machine: Machine, built_for: str | None = None,
 
     `built_for` is the other vendor's platform, if it has code for that.
     """
-    row, gpus = GpuBuild(use=use).framework, cards(machine) or cards(machine, "amd")
-    platform = "ROCm" if gpus and gpus[0].vendor == "amd" else "CUDA"
+    row, gpus = GpuBuild(use=use).framework, main_cards(machine)
+    platform = PLATFORMS[gpus[0].vendor] if gpus else "CUDA"
     how = row.gpu_build or "Install a GPU build of it, or build it again where the CUDA toolkit is found."
-    if platform == "ROCm":
-        how = f"Install the ROCm build of {row.name or 'it'}, if it supports this GPU."
+    if platform != "CUDA":
+        how = f"Install the {platform} build of {row.name or 'it'}, if it supports this GPU."
     if last := machine_range(machine).last_cuda:
         how += f" Take a release that is built with CUDA {dotted(last)} or older: later ones have dropped the card."
     fixes, facts, the_gpus = [Fix(how)], card_limits(*gpus[:1]), listing(map(the_gpu, gpus)) or "the GPU"
@@ -175,7 +175,7 @@ def judge_absent_build(use: Use, machine: Machine, built_for: str | None = None,
         facts.insert(0, f"None of its files has {platform} code or links the {platform} runtime.")
     subjects = Subjects(gpus=gpu_names(*gpus), built_for=(built_for or "CPU",))
     found = finding(causes.GPU_BUILD_MISSING, use, summary, facts, fixes, subjects=subjects)
-    return found if asked else replace(found, severity="warning")
+    return found if asked else replace(found, severity="warning", gpu_outcome="cpu")
 
 
 def _who(build: GpuBuild) -> str:

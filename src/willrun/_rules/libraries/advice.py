@@ -166,6 +166,12 @@ def missing_library_fixes(faults: Sequence[MissingLibrary], package: Package | N
     return _linux_fixes(faults, package, context)
 
 
+def system_installers(context: RuleContext) -> dict[str, tuple[str, SystemManager]]:
+    """The machine's family of distributions, or else the commonest two, each with its name and package manager."""
+    family = _FAMILIES.get(context.machine.system.distribution or "")
+    return {key: _INSTALLERS[key] for key in ([family] if family else ["debian", "fedora"])}
+
+
 def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, context: RuleContext) -> list[Fix]:
     fixes, name = [], posixpath.basename(faults[0].name)
     wheels = [better_wheel(package.name, fault.name) for fault in faults] if package else []
@@ -179,8 +185,7 @@ def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, cont
         fixes.append(conda_fix("Install it from conda-forge.", context, names, channel="conda-forge"))
     family = _FAMILIES.get(context.machine.system.distribution or "")
     unlisted = [fault.name for fault in faults if not getattr(lookup_library(fault.name), family or "debian", None)]
-    for key in [family] if family else ["debian", "fedora"]:
-        systems, manager = _INSTALLERS[key]
+    for key, (systems, manager) in system_installers(context).items():
         if names := _packages(known, key):
             fixes.append(Fix(f"Install it on {systems}.", (SystemPackage(manager, names),)))
     fixes += search_path_fixes(faults)

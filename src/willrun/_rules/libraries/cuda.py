@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from willrun._knowledge.cuda.libraries import cuda_release_of, is_driver_library, toolkit_part, wheel_of
-from willrun._knowledge.cuda.ranges import driver_cuda, machine_range
+from willrun._knowledge.cuda.ranges import suits_machine
 from willrun._model import causes
 from willrun._model.environment import Package, canonical, required_names
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Fix
-from willrun._model.machine import Machine
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.driver.rule import explain_missing_driver_library
@@ -89,7 +88,7 @@ def toolkit_fixes(
         summary = f"Install {package.name} with its dependencies. Missing: {', '.join(absent[:4])}."
         return [*fixes, install_fix(summary, context, package.pin)]
     present = (cuda_release_of(ref.base) for fault in faults for ref in fault.relatives)
-    if other_release or any(_suits(each, context.machine) for each in present):
+    if other_release or any(suits_machine(numbers(each or "")[:1], context.machine) for each in present):
         fixes.append(Fix(f"Replace {name_or_it(package)} with a build for the CUDA version that is here."))
     major = numbers(release or "")[:1]
     wheels = dict.fromkeys(filter(None, (wheel_of(name, major[0]) for name in names))) if major else {}
@@ -105,13 +104,6 @@ def toolkit_fixes(
     if not context.machine.gpus:
         fixes.append(Fix(f"Without an NVIDIA GPU, use a CPU build of {name_or_it(package)}, if it has one."))
     return fixes
-
-
-def _suits(release: str | None, machine: Machine) -> bool:
-    """False if the major of this CUDA release has dropped a card, came before it, or is beyond the driver."""
-    major, suits, has = numbers(release or "")[:1], machine_range(machine), driver_cuda(machine.driver)
-    ceilings = filter(None, (suits.last_cuda, has))
-    return not major or (major >= (suits.first_cuda or ())[:1] and all(major <= each[:1] for each in ceilings))
 
 
 def _absent_cuda_requirements(package: Package, context: RuleContext) -> list[str]:

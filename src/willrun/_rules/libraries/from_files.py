@@ -8,8 +8,11 @@ from functools import cached_property
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
+from willrun._knowledge.cuda.libraries import is_optional_library
+from willrun._knowledge.import_quirks import BRIDGE_SYMBOLS
 from willrun._knowledge.windows import visual_runtime
 from willrun._loader.platform import is_system_path
+from willrun._model.environment import all_required
 from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, UnknownLibrary, Unreadable
 from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import Reach
@@ -24,7 +27,7 @@ _MAX_NAMED = 4
 
 def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]:
     """Judge every fault that the loader model met."""
-    at_hand = _LibraryIndex(analysis)
+    at_hand = LibraryIndex(analysis)
     faults: list[tuple[Fault, Use]] = []
     for fault, use in survey.faults.items():
         blocking = use.reach is Reach.REQUIRED
@@ -35,16 +38,27 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
             yield Skipped(file=fault.file.name, reason=reason, blocking=blocking)
         elif isinstance(fault, MissingLibrary):
             missing = at_hand.with_near_misses(fault)
-            if use.reach is Reach.LATER and use.root.package and not is_cuda_library(fault.name):
+            if use.reach is Reach.LATER and use.root.package and is_optional_library(fault.name):
+                use = replace(use, reach=Reach.UNUSED)
+            elif use.reach is Reach.LATER and use.root.package and not is_cuda_library(fault.name):
                 from willrun._rules.libraries.optional import is_always_guarded
 
                 use = replace(use, reach=Reach.UNUSED) if is_always_guarded(analysis, use.root) else use
             # Whatever loads an unused library would load its neighbours first.
             if use.reach is not Reach.UNUSED or not any(ref.package for ref in missing.elsewhere):
                 faults.append((missing, use))
+        elif use.reach is Reach.LATER and _is_bridge(fault, use):
+            faults.append((fault, replace(use, reach=Reach.UNUSED)))
         elif not (isinstance(fault, MissingSymbols) and fault.file.base.endswith(".node")):  # Node.js supplies those.
             faults.append((fault, use))
     yield from judge_faults(faults, analysis.context)
+
+
+def _is_bridge(fault: Fault, use: Use) -> bool:
+    """Whether a file lacks only symbols of a package that its own does not require."""
+    required = all_required(filter(None, [use.package]))
+    starts = tuple(start for start, supplier in BRIDGE_SYMBOLS.items() if supplier not in required)
+    return isinstance(fault, MissingSymbols) and all(each.symbol.startswith(starts) for each in fault.symbols)
 
 
 def library_stem(name: str) -> str:
@@ -53,7 +67,7 @@ def library_stem(name: str) -> str:
     return re.sub(r"(?<=[a-z])-?\d+(?:\.\d+)+[a-z]?$", "", stem)
 
 
-class _LibraryIndex:
+class LibraryIndex:
     """The libraries that are at hand, on the loader's path or off it."""
 
     def __init__(self, analysis: Analysis) -> None:

@@ -35,7 +35,7 @@ def judge_missing(faults: Sequence[tuple[MissingLibrary, Use]], context: RuleCon
     """One finding for each cause among the libraries that one package misses."""
     groups: dict[Cause | None, dict[str, tuple[MissingLibrary, Use]]] = {}
     for fault, use in faults:
-        cause = None if _left_to_dependencies(fault, use, context) else missing_cause(fault, context)
+        cause = None if is_left_to_dependencies(fault, use, context) else missing_cause(fault, context)
         groups.setdefault(cause, {}).setdefault(fault.name, (fault, use))
     return [_finding(cause, list(group.values()), context) for cause, group in groups.items()]
 
@@ -55,7 +55,7 @@ def judge_visual_runtime(fault: UnknownLibrary, use: Use) -> Finding:
     )
 
 
-def _left_to_dependencies(fault: MissingLibrary, use: Use, context: RuleContext) -> bool:
+def is_left_to_dependencies(fault: MissingLibrary, use: Use, context: RuleContext) -> bool:
     """Whether a wheel that is judged alone may get this library from a package that it depends on."""
     package = use.package
     if package is None or fault.name.startswith(_MUSL + _GLIBC):
@@ -114,7 +114,7 @@ def _finding(cause: Cause | None, group: Sequence[tuple[MissingLibrary, Use]], c
     """Without a cause, the libraries are left to dependencies."""
     faults = [fault for fault, _ in group]
     fault, use = group[0]
-    facts = [] if context.from_log else _sentences(faults)
+    facts = [] if context.from_log else missing_facts(faults)
     holders = [framework_without_cuda(faults, use), *(ref.package for each in faults for ref in each.relatives)]
     subjects = Subjects(
         libraries=tuple(each.name.rpartition("/")[2] for each in faults if each.name),
@@ -139,7 +139,7 @@ def _finding(cause: Cause | None, group: Sequence[tuple[MissingLibrary, Use]], c
         facts[:_MAX_EXPLAINED],
         verb="will not link" if fault.linking else "will not load",
         symptom=f'"{symptom}", unless the package hides it',
-        details=[*facts[_MAX_EXPLAINED:], *_trace(fault)],
+        details=[*facts[_MAX_EXPLAINED:], *looked_in(fault)],
         subjects=subjects,
     )
 
@@ -190,7 +190,8 @@ def _other_version(fault: MissingLibrary, names: str) -> str:
     return f"it is built for {names}, but {owner(present) if present.package else 'this system'} has {present.base}"
 
 
-def _sentences(faults: Sequence[MissingLibrary]) -> list[str]:
+def missing_facts(faults: Sequence[MissingLibrary]) -> list[str]:
+    """Sentences on which file needs each library, and on the copies that will not do."""
     nowhere: dict[str, list[str]] = {}
     for fault in faults:
         if not (fault.elsewhere or fault.foreign or fault.relatives):
@@ -211,7 +212,9 @@ def _near_miss(fault: MissingLibrary) -> str:
     return f"{needs}. There is only {listing((ref.name for ref in fault.relatives), limit=2)}."
 
 
-def _trace(fault: MissingLibrary) -> list[str]:
+def looked_in(fault: MissingLibrary) -> list[str]:
+    """A line for each place where the loader looked."""
+
     def line(look: Look) -> str:
         if look.source == "profile":
             return "the libraries that the machine's profile lists"

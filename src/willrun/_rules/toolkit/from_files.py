@@ -10,6 +10,7 @@ from willrun._machine.gpu.toolkits import toolkit_at
 from willrun._model.environment import Package, canonical
 from willrun._model.errors import UnreadableError
 from willrun._model.findings import Skipped
+from willrun._model.gpu import Toolkit
 from willrun._model.versions import numbers
 from willrun._rules.toolkit.rule import Compilation
 
@@ -18,17 +19,29 @@ _CHUNK = 4 << 20
 _NVCC = Compiler(tool="nvcc", essential=False)
 
 
-def compilations(analysis: Analysis, survey: Survey) -> tuple[list[Compilation], list[Skipped]]:
-    """What the imported packages will compile, and their bundled compilers that could not be read."""
+def imported_packages(analysis: Analysis, survey: Survey) -> list[Package]:
+    """The target's packages that are imported, or whose files are loaded."""
     modules = {trace.module.partition(".")[0] for trace in survey.traces}
     loaded = {use.file.package for use in survey.uses.values()}
+    return [each for each in analysis.target.packages if each in loaded or modules.intersection(each.modules)]
+
+
+def toolkit_for(analysis: Analysis) -> Toolkit | None:
+    """The toolkit that a build in the environment would use: conda's, or else the machine's."""
+    prefix = analysis.target.imports.interpreter.prefix
+    toolkit = toolkit_at(analysis.tree, prefix) if prefix and analysis.target.manager == "conda" else None
+    return toolkit or next(iter(analysis.machine.toolkits or ()), None)
+
+
+def compilations(analysis: Analysis, survey: Survey) -> tuple[list[Compilation], list[Skipped]]:
+    """What the imported packages will compile, and their bundled compilers that could not be read."""
     builders = {analysis.ref(path).package for path in analysis.cached}
     found, skipped = [], []
-    for package in analysis.target.packages:
+    for package in imported_packages(analysis, survey):
         row = framework_of(canonical(package.name))
         # A package that has compiled extensions here will do so again.
         compiler = row.compiler or (_NVCC if package in builders else None)
-        if compiler is None or not (package in loaded or modules.intersection(package.modules)):
+        if compiler is None:
             continue
         try:
             cuda = _version(analysis, package, compiler)
@@ -44,7 +57,7 @@ def compilations(analysis: Analysis, survey: Survey) -> tuple[list[Compilation],
             framework=row,
             severity="error" if compiler.essential else "warning",
             nvcc=compiler.tool == "nvcc",
-            host_compiler=compiler.nvrtc_from is None or version < compiler.nvrtc_from,
+            host_compiler=not compiler.uses_nvrtc(version),
             default_target="error" if untargeted else None,
         )
         found.append(work)
@@ -66,9 +79,7 @@ def _version(analysis: Analysis, package: Package, compiler: Compiler) -> tuple[
         for name in ("nvidia-nvvm", "nvidia-cuda-nvcc-cu12", "cuda-nvvm-impl", "cudatoolkit"):
             if (holder := analysis.context.package(name)) and holder.version:
                 return numbers(holder.version)[:2]
-    prefix = analysis.target.imports.interpreter.prefix
-    toolkit = toolkit_at(analysis.tree, prefix) if prefix and analysis.target.manager == "conda" else None
-    toolkit = toolkit or next(iter(analysis.machine.toolkits or ()), None)
+    toolkit = toolkit_for(analysis)
     return numbers(toolkit.version)[:2] if toolkit else ()
 
 

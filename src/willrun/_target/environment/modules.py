@@ -67,7 +67,9 @@ def recorded_modules(tree: Tree, folder: str, names: Collection[str], own: str =
             files.append(name)
         else:
             below[top].append(rest)
-    stems = (module_name(tree, folder, name) for name in files if not (depth and re.match(r"lib[^.]*\.so$", name)))
+    files = [name for name in files if not (depth and re.match(r"lib[^.]*\.so$", name))]
+    # A folder without `__init__.py` may well be one of plain libraries and plugins.
+    stems = (module_name(tree, folder, name, is_recorded=not depth) for name in files)
     found = {name for name in stems if name and (is_user_module(name) or name == own)}
     for top, inside in below.items():
         if not (is_user_module(top) or top == own):

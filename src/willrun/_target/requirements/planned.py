@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from willrun._model.environment import Interpreter, Package, canonical
 from willrun._model.findings import Skipped
+from willrun._model.steps import NEW_ENVIRONMENT
 from willrun._model.versions import numbers
 from willrun._target.base import ImportPath, Target
 from willrun._target.environment.opening import EnvironmentTarget
@@ -20,7 +21,6 @@ from willrun._tree import Blob, HostTree
 from willrun._tree.archive import ZipTree
 from willrun._tree.overlay import OverlayTree
 
-_EMPTY_PREFIX = "/<environment>"
 _DATA = re.compile(r"[^/]+\.data/(purelib|platlib|data|scripts|headers)/(.+)")
 
 
@@ -106,7 +106,7 @@ def _destination(base: Target, version: tuple[int, ...]) -> tuple[str, str]:
     sites = [folder for folder in base.imports.folders if is_site(folder)]
     if site := next((folder for folder in sites if prefix and is_below(folder, prefix)), None):
         return prefix or "/", site
-    prefix = prefix or _EMPTY_PREFIX
+    prefix = prefix or NEW_ENVIRONMENT
     return prefix, join(prefix, f"lib/python{version[0]}.{version[1]}/site-packages")
 
 

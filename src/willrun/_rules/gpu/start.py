@@ -1,0 +1,102 @@
+"""What keeps a package from the GPU after its import has worked: libraries that it cannot open, or the wrong cuDNN."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from willrun._knowledge.cuda.cudnn import DROPPED_OLD_CARDS_IN, FIRST_KEPT_CAPABILITY
+from willrun._knowledge.cuda.loading import UNLISTED, is_only_for_gpus, loading_of
+from willrun._knowledge.cuda.ranges import cards
+from willrun._model import causes
+from willrun._model.faults import MissingLibrary
+from willrun._model.findings import Finding, GpuOutcome, Severity, Subjects
+from willrun._model.gpu import Gpu
+from willrun._model.gpu_start import GpuStart
+from willrun._model.usage import RuleContext, Use
+from willrun._model.versions import dotted
+from willrun._rules.gpu.libraries_advice import cudnn_fixes, library_fixes
+from willrun._rules.gpu.wording import capability_text, gpu_names, the_gpu
+from willrun._rules.libraries.missing import looked_in, missing_facts
+from willrun._rules.wording import finding, listing
+
+_MAX_NAMED = 8
+
+
+def judge_missing_libraries(
+    start: GpuStart, needed: Sequence[MissingLibrary], wanted: Sequence[MissingLibrary], context: RuleContext
+) -> Finding:
+    """NVIDIA's libraries that a package cannot find. Without the `wanted` ones, only some operations fail."""
+    row, gpus, faults = loading_of(start.package), cards(context.machine), [*needed, *wanted]
+    names = listing((fault.name for fault in needed or wanted), limit=_MAX_NAMED)
+    is_at_hand = all(fault.elsewhere for fault in needed or wanted)
+    reason = f"{names} {'is' if len(needed or wanted) == 1 else 'are'} installed where it does not look"
+    reason = reason if is_at_hand else f"it cannot find {names}"
+    facts = missing_facts(faults)
+    if start.built_with.cuda:
+        facts.append(
+            f"It is built for CUDA {dotted(start.built_with.cuda)}, and opens these when it first uses the GPU."
+        )
+    # The program may load them itself, or may import another package that does.
+    may_be_preloaded = is_at_hand and row.preloader is not None
+    if may_be_preloaded:
+        facts.append(f"It finds them if the program calls {row.preloader}() first, or imports a torch that loads them.")
+    found = finding(
+        causes.CUDA_LIBRARY_MISMATCH,
+        Use.of(replace(start.code, package=start.package)),
+        f"{start.package.label} may fail in some operations on the GPU: {reason}.",
+        facts,
+        library_fixes(start, faults, context),
+        severity="warning",
+        confidence="possible" if row is UNLISTED and not needed else "likely" if may_be_preloaded else "certain",
+        details=looked_in(faults[0]),
+        subjects=Subjects(libraries=tuple(fault.name for fault in faults), gpus=gpu_names(*gpus)),
+    )
+    if not needed:
+        return found
+    found = kept_from_gpu(found, start, reason, context)
+    symptom = row.symptom or f'"{needed[0].name}: cannot open shared object file"'
+    found = replace(found, evidence=replace(found.evidence, symptom=symptom))
+    return replace(found, severity="warning") if may_be_preloaded else found
+
+
+def kept_from_gpu(found: Finding, start: GpuStart, reason: str, context: RuleContext) -> Finding:
+    """A finding as that of a package which imports, and then cannot use the GPU for a reason."""
+    outcome: GpuOutcome = "cpu" if loading_of(start.package).falls_back else "fails"
+    gpus = listing(map(the_gpu, cards(context.machine)))
+    what = f"will not use {gpus}, and falls back to the CPU" if outcome == "cpu" else f"fails on {gpus}"
+    # A wheel on its own may be meant for an environment that has the libraries.
+    severity: Severity = "error" if is_only_for_gpus(start.package) and not context.alone else "warning"
+    package = start.package
+    summary = f"{package.label} {what}: {reason}."
+    return replace(
+        found, summary=summary, severity=severity, gpu_outcome=outcome, package=package.name, version=package.version
+    )
+
+
+def judge_cudnn(start: GpuStart, version: tuple[int, ...], context: RuleContext) -> Finding | None:
+    """A finding if the cuDNN that a package gets has dropped a card, or is older than the package accepts."""
+    assert start.cudnn is not None
+    use, built = Use.of(replace(start.cudnn, package=start.package)), start.built_with.cudnn[:2]
+    facts = [f"The cuDNN that it loads is {start.cudnn.path}."]
+    if version >= DROPPED_OLD_CARDS_IN and (gpu := next(filter(_is_dropped, cards(context.machine)), None)):
+        summary = (
+            f"{start.package.label} cannot use {the_gpu(gpu)}: the card has {capability_text(gpu.capabilities)}, "
+            f"and cuDNN {dotted(version[:2])} starts at {dotted(FIRST_KEPT_CAPABILITY)}."
+        )
+        facts.append(f"cuDNN {dotted(DROPPED_OLD_CARDS_IN)} dropped Maxwell, Pascal and Volta cards.")
+        cause, symptom = causes.GPU_ARCH_TOO_OLD, '"CUDNN_STATUS_EXECUTION_FAILED" in a convolution'
+    elif loading_of(start.package).checks_cudnn and len(version) > 1 and version[:2] < built:
+        gpu = cards(context.machine)[0]
+        summary = (
+            f"{start.package.label} fails on {the_gpu(gpu)}: it needs cuDNN {dotted(built)} or later, "
+            f"and gets {dotted(version[:2])}."
+        )
+        cause, symptom = causes.CUDA_LIBRARY_MISMATCH, '"Loaded runtime CuDNN library ... but source was compiled with"'
+    else:
+        return None
+    subjects = Subjects(libraries=(start.cudnn.base,), gpus=gpu_names(gpu))
+    found = finding(cause, use, summary, facts, cudnn_fixes(start, context), symptom=symptom, subjects=subjects)
+    return replace(found, gpu_outcome="fails")
+
+
+def _is_dropped(gpu: Gpu) -> bool:
+    return bool(gpu.capabilities) and max(gpu.capabilities) < FIRST_KEPT_CAPABILITY
