@@ -77,6 +77,9 @@ def libraries(scratch: Path) -> list[bytes]:
         binaries.without_sections(static),
         runtime,
         library({".nv_fatbin": code, ".nvFatBinSegment": bytes(8)}, str(scratch / "libcudart.so.12")),
+        library(
+            {".note.cuda.fwd_compatibility": b'{"CUDA version":"13.2","driver":[535]}', ".rodata": b"libcublas.so.12\0"}
+        ),
         library({".hip_fatbin": rocm}, "-soname=libamdhip64.so.6"),
         library({".rodata": rocm + stubs, ".nvFatBinSegment": bytes(8), ".hipFatBinSegment": bytes(8)}),
     ]

@@ -1,11 +1,13 @@
-"""The values of `--gpu`, `--cpu` and `--os`, as people type them."""
+"""The values of `--gpu`, `--cpu` and `--os`, as people type them, and an image's `NVIDIA_REQUIRE_CUDA`."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from willrun._knowledge.cpus.names import lookup_cpu
+from willrun._knowledge.cuda.containers import may_meet
 from willrun._knowledge.gpus.typed import gpus_named
 from willrun._machine.os.flags import named_system
+from willrun._model.gpu import Gpu
 from willrun._model.machine import System
 from willrun._model.options import Options
 
@@ -16,6 +18,7 @@ def seeds(scratch: Path) -> Iterator[bytes]:
         b"gNVIDIA Corporation GK208B [GeForce GT 730] [10de:1287] (rev a1)",
     )
     yield from (b"cRyzen 7 5800H with Radeon Graphics", b"chaswell,avx2=off", b"odarwin-21.6.0")
+    yield from (b"gIntel Arc A770", b"rcuda>=12.8 brand=tesla,driver>=470,driver<471")
 
 
 def run(data: bytes) -> None:
@@ -24,5 +27,7 @@ def run(data: bytes) -> None:
         gpus_named(text)
     elif data[:1] == b"c":
         lookup_cpu(text)
+    elif data[:1] == b"r":
+        may_meet(text, Gpu(name="Tesla T4", capabilities=((7, 5),)), (535,), (12, 2))
     else:
         named_system(System(), Options(os=text))

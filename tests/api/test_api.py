@@ -89,10 +89,10 @@ def test_a_report_is_a_value_with_the_fields_of_the_json(venv, tmp_path):
 
 # Programs are written against these. A release may add to them, and may take nothing away.
 TARGETS, MACHINE = "targets python requirements python_version imports root", "machine cpu gpu driver cuda glibc os"
-ANSWER = "verdict machine findings skipped packages affected"
+ANSWER = "verdict machine findings skipped packages affected gpu_use"
 PROMISED = {
-    "check": f"{TARGETS} {MACHINE} verify timeout strict config no_config no_cache",
-    "fix": f"{TARGETS} {MACHINE} max_downloads",
+    "check": f"{TARGETS} {MACHINE} verify timeout strict config no_config no_cache require_gpu",
+    "fix": f"{TARGETS} {MACHINE} max_downloads require_gpu",
     "needs": TARGETS,
     "machine": f"root {MACHINE}",
     "explain": f"text here python root {MACHINE}",

@@ -22,6 +22,7 @@ from willrun._model.gpu import Driver
 from willrun._model.machine import Cpu, Machine
 from willrun._model.steps import assignments
 from willrun._rules.gpu.advice import choose_gpu_fix
+from willrun._rules.machine import judge_machine
 from willrun._tree import HostTree, RootTree
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the trees hold ELF libraries")
@@ -121,7 +122,8 @@ def test_gpus_and_driver_are_found_from_files_alone(probe, tree, visible, versio
     machine = probe(tree)
     assert seen(machine) == (visible, [])
     library = f"/usr/lib/libcuda.so.{version}"
-    assert machine.driver == Driver(version=version, kernel_version=version, cuda=cuda, library=library)
+    module = {"rtx3080-open": "open", "gtx650-no-minor": None}.get(tree, "proprietary")
+    assert machine.driver == Driver(version=version, kernel_version=version, cuda=cuda, library=library, module=module)
 
 
 def test_no_child_starts_on_a_machine_without_nvidia_files(tmp_path, monkeypatch):
@@ -328,3 +330,30 @@ def test_nothing_beside_the_child_shadows_the_standard_library(tmp_path, monkeyp
     answer = ask.ask_driver(str(tmp_path / "absent.so"), {**os.environ, "PYTHONPATH": str(tmp_path)})
     assert "absent.so" in answer.unloadable
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_device_that_is_named_twice_leaves_none(probe):
+    machine = probe(TWO, CUDA_VISIBLE_DEVICES="0,0")
+    assert (seen(machine)[0], machine.driver.failure) == ([], "repeated-device")
+    assert ["twice" in found.summary for found in judge_machine(machine)] == [True]
+
+
+def test_error_802_is_the_fabric_manager(probe):
+    (found,) = judge_machine(probe(TWO, live="ELF", FAKE_INIT="802"))
+    assert "fabric manager" in found.fixes[0].summary
+
+
+@pytest.mark.parametrize("permitted", [True, False])
+def test_amds_device_files_need_permission(probe, monkeypatch, permitted):
+    monkeypatch.setattr(
+        os, "access", lambda path, _: permitted or not path.endswith("/dev/kfd")
+    )  # Root may do anything.
+    found = judge_machine(probe("mi300x"))
+    assert ["/dev/kfd" in each.summary for each in found] == [True] * (not permitted)
+
+
+@pytest.mark.parametrize(("device", "names"), [("0xe20b", ["Intel Arc B-series"]), ("0x46a6", [])])
+def test_only_intels_discrete_gpus_count(probe, device, names):
+    folder = "sys/class/drm/renderD128/device"
+    machine = probe("bare", {f"{folder}/vendor": "0x8086\n", f"{folder}/device": f"{device}\n"})
+    assert [gpu.name for gpu in machine.gpus] == names

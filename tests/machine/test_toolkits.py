@@ -77,8 +77,14 @@ def test_debian_is_one_toolkit(tmp_path):
 )
 def test_host_compiler_in_a_root(tmp_path, files, variables, gcc):
     compilers = {f"usr/bin/{name}": "" for name in ("gcc-13", "gcc-4.8", "g++-9")} | {"usr/bin/gcc": "-> gcc-13"}
-    root = tree(tmp_path, toolkit("opt/cuda", "11.8") | compilers | files)
+    root = tree(tmp_path, toolkit("opt/cuda", "12.6") | compilers | files)
     assert probe_toolkits(root, Machine(), {"PATH": "/usr/bin", **variables}).gcc == gcc
+
+
+def test_an_older_nvcc_ignores_nvcc_ccbin(tmp_path):
+    compilers = {"usr/bin/gcc-13": "", "usr/bin/g++-9": "", "usr/bin/gcc": "-> gcc-13"}
+    root = tree(tmp_path, toolkit("opt/cuda", "12.4") | compilers)
+    assert probe_toolkits(root, Machine(), {"PATH": "/usr/bin", "NVCC_CCBIN": "g++-9"}).gcc == "13"
 
 
 def test_no_toolkit_no_compiler(tmp_path):
@@ -89,7 +95,7 @@ def test_no_toolkit_no_compiler(tmp_path):
 def test_real_gcc():
     gcc = tool("gcc")
     real = subprocess.check_output([gcc, "-dumpfullversion"], text=True).strip()
-    assert host_compiler(HostTree(), {"NVCC_CCBIN": gcc}) == real
+    assert host_compiler(HostTree(), {"NVCC_CCBIN": gcc}, "13.0") == real
 
 
 def test_real_nvcc():

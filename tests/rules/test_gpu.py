@@ -10,6 +10,7 @@ import pytest
 from tests.support.cli import willrun
 from tests.support.cuda import build_cuda_library, holding, nvcc
 from tests.support.environments import install, make_venv, write_files
+from tests.support.gpu_stacks import fat_binary
 from tests.support.tools import compile_native
 from willrun._knowledge.cuda.toolkits import releases
 from willrun._knowledge.gpus.compatibility import gfx_runs, promised, runs
@@ -37,15 +38,6 @@ def check(*args, env=None):
 def with_library(venv, name, library, version="1.0", **more):
     files = {f"{name}/__init__.py": LOAD.format(library.name), f"{name}/{library.name}": library}
     install(venv, name, version, files, **more)
-
-
-def fat_binary(*entries):
-    """One container of (kind, target) entries, for GPUs that today's nvcc has dropped."""
-    header = struct.Struct("<HHIQ8xHHI8xQ16x")
-    body = b"".join(
-        header.pack(kind, 0x101, 64, 1 << 14, 1, 4, target, 0x11) + bytes(1 << 14) for kind, target in entries
-    )
-    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
 
 
 @pytest.mark.parametrize(

@@ -226,3 +226,23 @@ def test_dockerfile_lines(step, line):
 def test_the_add_ons_of_an_image_that_runs_node(image, built, program, wanted):
     layer = {f"usr/bin/{program}": built / "plain", "app/main.js": "", "app/node_modules/v/v.node": built / "view.so"}
     assert causes(willrun.check(image(layer, Cmd=[program, "/app/main.js"]))) == wanted
+
+
+def test_triton_in_a_slim_image_gets_the_compiler_and_the_headers(image, python, built):
+    install(built / "triton", "triton", "3.5.0")
+    files = {
+        f"{SITE}/{path.relative_to(built / 'triton')}": path
+        for path in (built / "triton").rglob("*.*")
+        if path.is_file()
+    }
+    files |= {f"{SITE}/triton-3.5.0.dist-info/{path.name}": path for path in (built / "triton").glob("*.dist-info/*")}
+    (found,) = willrun.check(image(python, files), gpu="T4", driver="580").findings
+    assert (found.cause, found.summary.rpartition("lacks ")[2]) == ("build-tools-missing", "a C compiler and Python.h.")
+    tools = {"usr/bin/gcc": built / "plain", "usr/local/include/python3.12/Python.h": ""}
+    assert willrun.check(image(python, files, tools), gpu="T4", driver="580").findings == ()
+
+
+def test_an_install_and_a_variable_are_two_dockerfile_lines():
+    steps = (Install(Installer("pip", "python"), ("nvidia-cublas-cu12",)), SetVariable("LD_LIBRARY_PATH", "/x", "path"))
+    command = command_of(Fix("", steps).written_for("dockerfile", {"LD_LIBRARY_PATH": "/y"}))
+    assert command == "RUN python -m pip install nvidia-cublas-cu12\nENV LD_LIBRARY_PATH=/x:/y"

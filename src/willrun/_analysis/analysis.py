@@ -159,9 +159,15 @@ def _inside(target: Target, machine: Machine, options: Options) -> Machine:
     tree, variables = target.tree, target.imports.variables
     system = linux_system(tree, target.arch or machine.cpu.arch or "x86_64", libraries=False)
     machine = replace(machine, system=system if options.glibc is None else with_glibc(system, options.glibc))
+    if machine.gpus:
+        from willrun._machine.gpu.container import with_image_driver
+
+        machine = with_image_driver(tree, machine, variables)
     if options.cuda is None:
         return probe_toolkits(tree, machine, variables)
-    return replace(machine, gcc=host_compiler(tree, variables) if machine.toolkits else None)
+    return replace(
+        machine, gcc=host_compiler(tree, variables, machine.toolkits[0].version) if machine.toolkits else None
+    )
 
 
 def _under_rosetta(machine: Machine) -> Machine:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from willrun._analysis.analysis import Analysis
-from willrun._analysis.gpu_choice import gpu_misfit
+from willrun._analysis.gpu.choice import gpu_misfit
 from willrun._binary.store import NativeFile
 from willrun._loader.binding import bind_ahead
 from willrun._loader.link_map import Opening

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.extent import is_for_an_extra, optional_imports
+from willrun._analysis.gpu.values import GpuStart
 from willrun._analysis.loading import LoadSimulator
 from willrun._analysis.unimported import UnimportedFiles, without_test_programs
 from willrun._analysis.walks import Walks
@@ -16,7 +17,6 @@ from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError, WillrunError
 from willrun._model.faults import Fault, MissingSymbols, UnknownLibrary
 from willrun._model.findings import Skipped
-from willrun._model.gpu_start import GpuStart
 from willrun._model.loads import Absence, ImportTrace, Reach
 from willrun._model.usage import FileRef, Use
 
@@ -44,7 +44,7 @@ class Survey:
     depends_on_driver: bool
     """Whether any file asked for one of the driver's libraries."""
     gpu_starts: Sequence[GpuStart] = ()
-    """What happens when each package first uses the GPU. `gpu_start.with_gpu_starts` adds these."""
+    """What happens when each package first uses the GPU. `with_gpu_starts` adds these."""
 
 
 class Surveyor:

@@ -114,7 +114,7 @@ class Process(LinkMap):
                 return self._add_file(file, path, name, requester, look, opening)
         driver = search.machine.driver
         search.wanted_driver |= is_driver_library(name)
-        if is_driver_library(name) and driver and driver.state in ("working", "hung"):
+        if is_driver_library(name) and driver and driver.state in ("working", "hung") and search.gets_from_host(name):
             # A machine that was named has its driver's libraries, and a container is given its host's.
             return self._assume(name, requester)
         if search.in_named_toolkit(name):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cpus.names import level_of
+from willrun._knowledge.cuda.containers import is_mounted
 from willrun._knowledge.cuda.libraries import cuda_release_of, is_in_toolkit, toolkit_part
 from willrun._loader import ldcache
 from willrun._loader.platform import GLIBC_PARTS, Platform, is_system_path
@@ -115,6 +116,10 @@ class Search:
         """Whether a library's name shows that it comes with the toolkit that was named."""
         toolkits = self.machine.toolkits if self._named_toolkit else None
         return any(is_in_toolkit(name, numbers(toolkit.version)) for toolkit in toolkits or ())
+
+    def gets_from_host(self, name: str) -> bool:
+        """Whether one of the driver's libraries is there to be loaded. An image must ask for some of them."""
+        return not self._whole or is_mounted(name, self.variables)
 
     def unreadable(self, path: str, error: UnreadableError) -> Unreadable:
         """The fault for a file that could not be read."""

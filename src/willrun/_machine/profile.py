@@ -8,13 +8,14 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from willrun._knowledge.cpus.features import X86_FEATURES, feature_named
 from willrun._model.documents import parse_json
 from willrun._model.errors import UnreadableError, WillrunError
-from willrun._model.gpu import Capability, Driver, DriverState, Gpu, Toolkit
+from willrun._model.gpu import Capability, Driver, DriverState, Gpu, KernelModule, StartFailure, Toolkit
 from willrun._model.machine import Cpu, Machine, System, arch_named
 from willrun._model.versions import dotted
 from willrun._tree.inputs import STANDARD_INPUT, read_input
@@ -221,6 +222,7 @@ _SECTIONS = {
             pci_id=_TEXT,
             datacenter=_FLAG,
             visible=_FLAG,
+            forbidden=_FLAG,
         )
     ),
     "driver": _record(
@@ -233,16 +235,22 @@ _SECTIONS = {
         library=_TEXT,
         compat=_FLAG,
         detail=_TEXT,
+        failure=_one_of(*get_args(StartFailure)),
+        module=_one_of(*get_args(KernelModule)),
     ),
     "toolkits": _list_of(_record(Toolkit, ("version",), version=_VERSION, path=_TEXT)),
     "gcc": _VERSION,
 }
 _MACHINE = _record(Machine, **_SECTIONS)
+# Format 1 promises that `vendor` gains no values, so Intel's GPUs have a list of their own.
+_INTEL_GPUS = _list_of(_record(partial(Gpu, vendor="intel"), name=_TEXT, pci_id=_TEXT))
 
 
 def to_profile(machine: Machine) -> dict[str, Any]:
     """The machine as a JSON object."""
-    return {"schema": SCHEMA, **_MACHINE.save(machine)}
+    intel = [gpu for gpu in machine.gpus or () if gpu.vendor == "intel"]
+    others = machine.gpus and tuple(gpu for gpu in machine.gpus if gpu not in intel)
+    return {"schema": SCHEMA, **_MACHINE.save(replace(machine, gpus=others)), "intel_gpus": _INTEL_GPUS.save(intel)}
 
 
 def from_profile(data: object, name: str | None = None) -> Machine:
@@ -262,6 +270,8 @@ def from_profile(data: object, name: str | None = None) -> Machine:
     if data.keys().isdisjoint(_SECTIONS) and data.keys() - {"schema"}:
         raise WillrunError(f"not a machine profile: it has none of {', '.join(_SECTIONS)}")
     machine: Machine = _MACHINE.load(data, "")
+    if intel := _INTEL_GPUS.load(data.get("intel_gpus") or [], "intel_gpus"):
+        machine = replace(machine, gpus=(*(machine.gpus or ()), *intel))
     return replace(machine, name=name)
 
 

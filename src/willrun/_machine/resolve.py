@@ -86,7 +86,7 @@ def _with_toolkits(machine: Machine, options: Options) -> Machine:
     # Someone who names both the GPU and the toolkit describes another machine, whose compiler is not this host's.
     elsewhere = bool(options.gpu) and options.root is None
     if probed and machine.toolkits and not elsewhere:
-        machine = replace(machine, gcc=host_compiler(_tree(options), options.variables))
+        machine = replace(machine, gcc=host_compiler(_tree(options), options.variables, machine.toolkits[0].version))
     return machine
 
 

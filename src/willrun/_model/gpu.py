@@ -26,10 +26,15 @@ class Gpu:
     """Whether NVIDIA supports forward compatibility on it."""
     visible: bool = True
     """False when `CUDA_VISIBLE_DEVICES` or the like hides it."""
+    forbidden: bool = False
+    """Whether the user lacks permission for its device files. Probed only for AMD's."""
     bus_order: int | None = field(default=None, compare=False, repr=False)
     """Its number under `CUDA_DEVICE_ORDER=PCI_BUS_ID`. Only the probe knows it, and it is never saved."""
 
 
+KernelModule = Literal["open", "proprietary"]
+StartFailure = Literal["no-fabric", "repeated-device"]
+"""The fabric manager is not running; or `CUDA_VISIBLE_DEVICES` names a GPU twice, which leaves none."""
 DriverState = Literal["working", "absent", "no-library", "no-module", "mismatch", "stub", "failed", "hung"]
 """
 - `absent`: neither library nor kernel module.
@@ -59,6 +64,9 @@ class Driver:
     compat: bool = False
     """Whether that is a forward-compatibility copy over an older kernel module."""
     detail: str | None = None
+    failure: StartFailure | None = None
+    """Why it `failed`, where that is known."""
+    module: KernelModule | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

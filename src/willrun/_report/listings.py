@@ -105,7 +105,8 @@ def _write_gpus(page: Page, machine: Machine) -> None:
     if not machine.gpus:
         _row(page, "GPU", "not known" if machine.gpus is None else "none")
     for gpu, count in Counter(machine.gpus or ()).items():
-        kind = capability_text(gpu.capabilities) if gpu.capabilities else gpu.gfx or "newer than the tables"
+        unlisted = "XPU" if gpu.vendor == "intel" else "newer than the tables"
+        kind = capability_text(gpu.capabilities) if gpu.capabilities else gpu.gfx or unlisted
         name = f"{count} x " * (count > 1) + (gpu.name or gpu.vendor.upper())
         _row(page, "GPU", f"{name} ({kind}){'' if gpu.visible else ', hidden'}")
     driver, suits = machine.driver, machine_range(machine)

@@ -83,7 +83,7 @@ def judge_analysis(
     damage, explained = check_damage(analysis, survey)
     survey = replace(survey, faults={fault: use for fault, use in survey.faults.items() if fault not in explained})
     if cards(analysis.machine) and analysis.machine.system.os == "linux":
-        from willrun._analysis.gpu_start import with_gpu_starts
+        from willrun._analysis.gpu.starting import with_gpu_starts
 
         survey = with_gpu_starts(analysis, survey)
     findings, skipped, gpu_use = [], list(analysis.skipped.values()), []

@@ -5,6 +5,7 @@ from willrun._model import causes
 from willrun._model.findings import Finding
 from willrun._model.machine import Machine
 from willrun._model.versions import numbers
+from willrun._rules.driver.amd import judge_amd_access
 from willrun._rules.driver.rule import judge_driver
 from willrun._rules.gpu.rule import judge_ambiguous_name
 from willrun._rules.merge import merge
@@ -17,4 +18,6 @@ def judge_machine(machine: Machine) -> list[Finding]:
     toolkit = judge_toolkit(Compilation(cuda=cuda), machine) if cuda else []
     unsupported = any(found.cause == causes.TOOLKIT_ARCH_UNSUPPORTED for found in toolkit)
     ambiguous = [judge_ambiguous_name(gpu) for gpu in dict.fromkeys(cards(machine)) if len(gpu.capabilities) > 1]
-    return merge([*judge_driver(machine, () if unsupported else cuda), *toolkit, *ambiguous])
+    return merge(
+        [*judge_driver(machine, () if unsupported else cuda), *judge_amd_access(machine), *toolkit, *ambiguous]
+    )

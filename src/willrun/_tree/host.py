@@ -127,6 +127,10 @@ class HostTree(Tree):
         self.observations.file(native, found)
         return Stat(_KINDS.get(modes.S_IFMT(found.st_mode), Kind.OTHER), found.st_size, stamp_of(found))
 
+    def may_read_and_write(self, path: str) -> bool:
+        """Whether this user's permissions allow both, as using a device takes."""
+        return os.access(self._native(path), os.R_OK | os.W_OK)
+
     def link_target(self, path: str) -> str | None:
         return _final_name(path) if WINDOWS else self._read_link(path)
 

@@ -1,10 +1,10 @@
 """The drivers and CUDA versions that suit a card. No advice may step outside them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from willrun._knowledge.cuda.toolkits import cuda_of_driver, is_past_tables, releases
-from willrun._knowledge.gpus.limits import LAST_JETSON_CUDA, limits
+from willrun._knowledge.gpus.limits import LAST_JETSON_CUDA, first_driver_of, limits
 from willrun._model.gpu import Capability, Driver, Gpu, Vendor
 from willrun._model.machine import Machine
 from willrun._model.versions import dotted, numbers
@@ -72,7 +72,14 @@ def main_cards(machine: Machine) -> list[Gpu]:
 
 def machine_range(machine: Machine) -> Range:
     """The drivers and CUDA releases that support all of a machine's visible NVIDIA GPUs."""
-    return range_of([capability for gpu in cards(machine) for capability in gpu.capabilities])
+    return range_of_cards(cards(machine))
+
+
+def range_of_cards(gpus: Sequence[Gpu]) -> Range:
+    """What suits all of these cards. Some products came later than the first driver for their chip."""
+    suits = range_of([capability for gpu in gpus for capability in gpu.capabilities])
+    firsts = filter(None, (suits.first_driver, *map(first_driver_of, gpus)))
+    return replace(suits, first_driver=max(firsts, default=None))
 
 
 def driver_cuda(driver: Driver | None) -> tuple[int, ...] | None:

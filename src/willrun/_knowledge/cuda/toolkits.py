@@ -19,6 +19,17 @@ _MIN_DRIVERS = {
     12: {"linux": "525.60.13", "windows": "528.33"},
     13: {"linux": "580", "windows": "580"},
 }
+# The branches that each cuda-compat package works over. From the library's own note for 12.9, 13.1 and 13.2, and from
+# NVIDIA_REQUIRE_CUDA in NVIDIA's images for the others.
+_COMPAT_BRANCHES = {
+    (11, 8): (450, 470, 510, 515),
+    (12, 8): (470, 535, 550, 560, 565),
+    (12, 9): (535, 550, 560, 565, 570, 575),
+    (13, 1): (535, 550, 570, 575, 580, 590),
+    (13, 2): (535, 570, 580, 590, 595),
+}
+# The first nvcc that is known to read NVCC_CCBIN. The name is among the strings of 12.6, and not of 12.4.
+READS_CCBIN_FROM = (12, 6)
 # Windows drivers count upwards within a branch: 539.19 belongs to 535.
 BRANCH_WIDTH = 5
 # No CUDA version comes near the first of these, and no driver since CUDA 1.1 is below the second.
@@ -120,6 +131,16 @@ def cuda_of_driver(version: Version, numbering: str) -> tuple[int, int] | None:
     if numbering not in ("linux", "windows") or not version:
         return None
     return max((known.version for known in releases() if known.branch <= version[0]), default=None)
+
+
+def is_windows_number(driver_version: Version) -> bool:
+    """Whether only Windows has such a driver. Since 450, Linux branches are multiples of five, without 475."""
+    return driver_version >= (450,) and (driver_version[0] % BRANCH_WIDTH != 0 or driver_version[0] == 475)
+
+
+def compat_release(branch: int, cuda: Version) -> tuple[int, int] | None:
+    """The oldest known cuda-compat package that supplies a CUDA release over a driver branch."""
+    return next((own for own, branches in _COMPAT_BRANCHES.items() if own >= cuda[:2] and branch in branches), None)
 
 
 def is_past_tables(driver_version: Version) -> bool:

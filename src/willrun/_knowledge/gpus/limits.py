@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from willrun._knowledge.tables import major_minor, read_table
-from willrun._model.gpu import Capability, Gpu
+from willrun._knowledge.tables import find_row, major_minor, read_table
+from willrun._model.gpu import Capability, Gpu, KernelModule
 
 LAST_JETSON_CUDA: Mapping[Capability, tuple[int, int]] = {
     (3, 2): (6, 5),
@@ -58,6 +58,19 @@ def limits(capability: Capability) -> Limits | None:
         return known[capability]
     lower = [other for other in known if other[0] == capability[0] and other < capability]
     return known[max(lower, key=lambda other: (not known[other].tegra, other))] if lower else None
+
+
+def first_driver_of(gpu: Gpu) -> int | None:
+    """The first driver branch that lists a product, if that came after the first for its chip."""
+    row = find_row("gpu_first_drivers.tsv", gpu.name) if gpu.name else None
+    return int(row[1]) if row else None
+
+
+def needed_module(gpu: Gpu) -> KernelModule | None:
+    """The kind of kernel module that alone drives a card. From each module's message when it refuses one."""
+    if not gpu.capabilities or is_tegra(gpu):
+        return None
+    return "open" if min(gpu.capabilities) >= (10, 0) else "proprietary" if max(gpu.capabilities) < (7, 5) else None
 
 
 def is_tegra(gpu: Gpu) -> bool:

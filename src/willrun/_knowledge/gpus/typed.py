@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from willrun._knowledge.gpus.intel import intel_gpu_named
 from willrun._knowledge.gpus.limits import capability_of_chip
 from willrun._knowledge.gpus.names import (
     BRANDS,
@@ -65,6 +66,8 @@ class _Mention(NamedTuple):
 def gpus_named(text: str) -> tuple[Gpu, ...]:
     """Every GPU that a text names. Raises WillrunError if some of it is not understood."""
     text = " ".join(text.split())
+    if intel := intel_gpu_named(text):
+        return (intel,)
     if len(text) > MAX_NAME_LENGTH or _is_one_name(text):
         return (lookup_gpu(text),)
     mentions = list(_mentions(text))

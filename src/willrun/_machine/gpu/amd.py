@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from willrun._machine.gpu.kernel import kernel_text
 from willrun._machine.gpu.sanitize import one_line
-from willrun._machine.gpu.visibility import visible_indexes
+from willrun._machine.gpu.visibility import listed_indexes
 from willrun._model.gpu import Gpu
 from willrun._model.versions import numbers
-from willrun._tree import Tree
+from willrun._tree import HostTree, Tree
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"
 
@@ -27,7 +27,7 @@ def amd_gpus(tree: Tree, variables: Mapping[str, str]) -> list[Gpu]:
     hip = variables.get("HIP_VISIBLE_DEVICES", variables.get("CUDA_VISIBLE_DEVICES"))
     for setting in (variables.get("ROCR_VISIBLE_DEVICES"), hip):
         uuids = [f"GPU-{nodes[name].get('unique_id', 0):016x}" for name in assigned]
-        assigned = [assigned[index] for index in visible_indexes(setting, uuids)]
+        assigned = [assigned[index] for index in dict.fromkeys(listed_indexes(setting, uuids))]
     return [
         Gpu(
             vendor="amd",
@@ -35,6 +35,7 @@ def amd_gpus(tree: Tree, variables: Mapping[str, str]) -> list[Gpu]:
             gfx=_target(name, nodes[name], variables),
             pci_id=f"1002:{nodes[name]['device_id']:04x}" if nodes[name].get("device_id") else None,
             visible=name in assigned,
+            forbidden=any(_is_forbidden(tree, path) for path in ("/dev/kfd", f"/dev/dri/{_render_node(nodes[name])}")),
         )
         for name in dict.fromkeys([*assigned, *nodes])
     ]
@@ -47,6 +48,11 @@ def _render_node(properties: Mapping[str, int]) -> str:
 def _has_device_files(tree: Tree, properties: Mapping[str, int]) -> bool:
     rendered = not properties.get("drm_render_minor") or tree.stat(f"/dev/dri/{_render_node(properties)}") is not None
     return rendered and tree.stat("/dev/kfd") is not None
+
+
+def _is_forbidden(tree: Tree, path: str) -> bool:
+    """Whether a device file is there, and this user may not use it. They belong to the group `render`."""
+    return isinstance(tree, HostTree) and tree.stat(path) is not None and not tree.may_read_and_write(path)
 
 
 def _target(node: str, properties: Mapping[str, int], variables: Mapping[str, str]) -> str | None:

@@ -5,8 +5,15 @@ from dataclasses import replace
 from math import inf
 from typing import Literal
 
-from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_past_tables, parse_cuda, parse_driver
-from willrun._knowledge.gpus.limits import is_tegra, limits
+from willrun._knowledge.cuda.toolkits import (
+    BRANCH_WIDTH,
+    cuda_of_driver,
+    is_past_tables,
+    is_windows_number,
+    parse_cuda,
+    parse_driver,
+)
+from willrun._knowledge.gpus.limits import first_driver_of, is_tegra, limits, needed_module
 from willrun._knowledge.gpus.typed import gpus_named
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
@@ -45,9 +52,13 @@ def with_driver(machine: Machine, text: str) -> Machine:
         return replace(machine, driver=_ABSENT)
     version = parse_driver(text)
     numbering = _numbering(machine, machine.gpus or ())
+    if numbering == "linux" and is_windows_number(numbers(version)) and not is_past_tables(numbers(version)):
+        numbering = "windows"
     # Beyond the tables only a lower bound is known, and that would be taken for the driver's limit.
     cuda = None if is_past_tables(numbers(version)) else cuda_of_driver(numbers(version), numbering)
     driver = Driver(version=version, cuda=dotted(cuda) if cuda else None, numbering=numbering)
+    if "open" in text.lower():
+        driver = replace(driver, module="open")
     # A driver is there for some GPU, though the machine does not say which.
     return replace(machine, driver=driver, gpus=machine.gpus or None)
 
@@ -71,6 +82,10 @@ def _supports(driver: Driver, card: Gpu) -> bool:
     # Under forward compatibility the older kernel module is what drives the card.
     version = numbers((driver.compat and driver.kernel_version) or driver.version or "")
     if not version or not card.capabilities or (driver.compat and not card.datacenter):
+        return False
+    if version[0] < (first_driver_of(card) or 0) or (
+        driver.module and needed_module(card) not in (None, driver.module)
+    ):
         return False
     spans = map(limits, card.capabilities)
     return all(span and span.first_driver <= version[0] < (span.last_driver or inf) + BRANCH_WIDTH for span in spans)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from willrun._machine.gpu.sanitize import one_line
 from willrun._model.errors import UnreadableError
-from willrun._model.gpu import Capability
+from willrun._model.gpu import Capability, KernelModule
 from willrun._tree import Tree
 
 NVIDIA = 0x10DE
@@ -84,6 +84,12 @@ def module_version(tree: Tree) -> str | None:
     found = re.search(r"Kernel Module(?: for \S+)? +(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, f"{_PROC}/version"))
     found = found or re.fullmatch(r"(\d{1,4}(?:\.\d{1,4}){1,2})", kernel_text(tree, "/sys/module/nvidia/version"))
     return found[1] if found else None
+
+
+def module_kind(tree: Tree) -> KernelModule | None:
+    """Whether the loaded module is NVIDIA's open or its proprietary one."""
+    text = kernel_text(tree, f"{_PROC}/version")
+    return "open" if "Open Kernel Module" in text else "proprietary" if "Kernel Module" in text else None
 
 
 def module_cards(tree: Tree, *, responsive: bool) -> list[Card]:

@@ -11,16 +11,24 @@ from willrun._knowledge.gpus.names import lookup_gpu
 from willrun._knowledge.gpus.pci import gpu_from_pci
 from willrun._machine.gpu.ask import TIMEOUT_VARIABLE, Answer, ask_driver
 from willrun._machine.gpu.jetson import Jetson
-from willrun._machine.gpu.kernel import NVIDIA, Card, device_minors, in_container, module_cards, module_version
+from willrun._machine.gpu.kernel import (
+    NVIDIA,
+    Card,
+    device_minors,
+    in_container,
+    module_cards,
+    module_kind,
+    module_version,
+)
 from willrun._machine.gpu.libcuda import Libcuda
 from willrun._machine.gpu.sanitize import one_line, shareable
-from willrun._machine.gpu.visibility import visible_indexes
+from willrun._machine.gpu.visibility import repeats_device, visible_indexes
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, DriverState, Gpu
 from willrun._model.versions import dotted, numbers
 from willrun._tree import Tree
 
-_STUB, _NO_DEVICE, _INVALID_DEVICE, _MISMATCH, _COMPAT_UNSUPPORTED = 34, 100, 101, 803, 804
+_STUB, _NO_DEVICE, _INVALID_DEVICE, _NO_FABRIC, _MISMATCH, _COMPAT_UNSUPPORTED = 34, 100, 101, 802, 803, 804
 _PASSTHROUGH = ("vfio-pci", "pci-stub")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -61,6 +69,10 @@ def nvidia_facts(tree: Tree, seen: Observations, variables: Mapping[str, str]) -
     driver = _versions(tree, seen, answer, variables)
     hidden = _VISIBLE in variables and not visible and bool(assigned or seen.windows)
     state, detail = _state(driver, seen, answer, gpus, hidden=hidden)
+    if state == "working" and hidden and repeats_device(variables[_VISIBLE], [cards[index].uuid for index in assigned]):
+        state, driver = "failed", replace(driver, failure="repeated-device")
+    elif answer.status == _NO_FABRIC:
+        driver = replace(driver, failure="no-fabric")
     details = [detail, *_other_drivers(cards)]
     if containerized and cards and not (assigned or visible):
         details.append("this container was not given a GPU")
@@ -157,7 +169,8 @@ def _versions(tree: Tree, seen: Observations, answer: Answer, variables: Mapping
     runs_on_older_module = answer.status == 0 and bool(theirs) and ours > theirs
     compat = library is not None and (runs_on_older_module or (library.compat and not (ours and ours <= theirs)))
     path = shareable(library.path, variables) if library else None
-    return Driver(version=version, kernel_version=kernel, cuda=cuda, numbering=numbering, library=path, compat=compat)
+    driver = Driver(version=version, kernel_version=kernel, cuda=cuda, numbering=numbering, library=path, compat=compat)
+    return replace(driver, module=module_kind(tree))
 
 
 def _state(
@@ -181,6 +194,8 @@ def _state(
         return "working", None
     error_name = f" ({answer.error})" if answer.error else ""
     error = None if status is None else f"cuInit gives error {status}{error_name}"
+    if status == _NO_FABRIC:
+        return "failed", error
     if status in (_MISMATCH, _COMPAT_UNSUPPORTED):
         return "mismatch", error
     if seen.windows and driver.numbering == "linux":

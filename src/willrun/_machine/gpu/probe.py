@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from willrun._machine.gpu.amd import amd_gpus
+from willrun._machine.gpu.intel import intel_gpus
 from willrun._machine.gpu.jetson import find_jetson
 from willrun._machine.gpu.kernel import has_module, pci_cards
 from willrun._machine.gpu.libcuda import Libcuda, find_libcuda, may_have_libcuda
@@ -41,7 +42,7 @@ def _windows(tree: Tree, variables: Mapping[str, str]) -> tuple[tuple[Gpu, ...] 
 
 
 def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[tuple[Gpu, ...] | None, Driver]:
-    amd = tuple(amd_gpus(tree, variables))
+    others = (*amd_gpus(tree, variables), *intel_gpus(tree))
     cards, module, jetson = pci_cards(tree), has_module(tree), find_jetson(tree)
     wsl = tree.stat("/dev/dxg") is not None
     library = None
@@ -50,9 +51,9 @@ def _linux(tree: Tree, machine: Machine, variables: Mapping[str, str]) -> tuple[
     if not (cards or module or jetson or library):
         # Without a bus to look at, as in WSL and some sandboxes, there may be a GPU that leaves no trace.
         may_be_hidden = tree.is_dir("/opt/rocm") if wsl else not tree.is_dir("/sys/bus")
-        return None if may_be_hidden and not amd else amd, _ABSENT
+        return None if may_be_hidden and not others else others, _ABSENT
     from willrun._machine.gpu.nvidia import Observations, nvidia_facts
 
     seen = Observations(library=library, cards=cards, module=module, jetson=jetson, windows=wsl)
     nvidia, driver = nvidia_facts(tree, seen, variables)
-    return (*(nvidia or ()), *amd) if amd else nvidia, driver
+    return (*(nvidia or ()), *others) if others else nvidia, driver

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from willrun._knowledge.cuda.toolkits import READS_CCBIN_FROM
 from willrun._machine.gpu.sanitize import shareable
 from willrun._model.gpu import Toolkit
 from willrun._model.machine import Machine
@@ -31,7 +32,7 @@ def probe_toolkits(tree: Tree, machine: Machine, variables: Mapping[str, str]) -
     for prefix in dict.fromkeys(filter(None, prefixes)):
         if version := _version_from_files(tree, prefix) or _version_by_running(tree, prefix, variables):
             found[prefix] = Toolkit(version=version, path=shareable(prefix, variables))
-    gcc = host_compiler(tree, variables, next(iter(found))) if found else None
+    gcc = next((host_compiler(tree, variables, first.version, prefix) for prefix, first in found.items()), None)
     return replace(machine, toolkits=tuple(found.values()), gcc=gcc)
 
 
@@ -121,11 +122,12 @@ def _version_by_running(tree: Tree, prefix: str, variables: Mapping[str, str]) -
     return found[1] if found else None
 
 
-def host_compiler(tree: Tree, variables: Mapping[str, str], prefix: str | None = None) -> str | None:
-    """The version of the gcc that the nvcc under `prefix` would call. None also if that is another compiler."""
+def host_compiler(tree: Tree, variables: Mapping[str, str], cuda: str, prefix: str | None = None) -> str | None:
+    """The version of the gcc that a release of nvcc, under `prefix`, would call. None also for another compiler."""
     flags = f"{variables.get('NVCC_PREPEND_FLAGS', '')} {variables.get('NVCC_APPEND_FLAGS', '')}"
     flagged = re.findall(r"""(?:-ccbin|--compiler-bindir)[= ]+["']?([^\s"']+)""", flags)
-    name = flagged[-1] if flagged else variables.get("NVCC_CCBIN") or variables.get("CUDAHOSTCXX")
+    chosen = variables.get("NVCC_CCBIN") if numbers(cuda) >= READS_CCBIN_FROM else None
+    name = flagged[-1] if flagged else chosen or variables.get("CUDAHOSTCXX")
     if not name:
         # nvcc puts its own folder first on PATH.
         name = f"{prefix}/bin/gcc" if prefix and tree.is_file(f"{prefix}/bin/gcc") else "gcc"

@@ -5,7 +5,18 @@ from collections.abc import Sequence
 
 
 def visible_indexes(setting: str | None, uuids: Sequence[str | None]) -> list[int]:
-    """The devices that such a list leaves visible, in its order. It ends at the first entry that names no device."""
+    """The devices that CUDA offers, in order. One that is listed twice leaves none, as torch/cuda/__init__.py notes."""
+    return [] if repeats_device(setting, uuids) else listed_indexes(setting, uuids)
+
+
+def repeats_device(setting: str | None, uuids: Sequence[str | None]) -> bool:
+    """Whether such a list names a device twice."""
+    listed = listed_indexes(setting, uuids)
+    return len(set(listed)) < len(listed)
+
+
+def listed_indexes(setting: str | None, uuids: Sequence[str | None]) -> list[int]:
+    """The devices that such a list names, in its order. It ends at the first entry that names no device."""
     everything = list(range(len(uuids)))
     if setting is None:
         return everything
@@ -25,6 +36,5 @@ def visible_indexes(setting: str | None, uuids: Sequence[str | None]) -> list[in
             matches = []
         if len(matches) != 1:
             break
-        if matches[0] not in picked:
-            picked += matches
+        picked += matches
     return picked

@@ -3,17 +3,23 @@
 from typing import Literal
 
 from willrun._knowledge.cuda.ranges import FIRST_MINOR_COMPATIBLE, cards, driver_cuda, machine_range
-from willrun._knowledge.cuda.toolkits import cuda_of_driver, release
+from willrun._knowledge.cuda.toolkits import compat_release, cuda_of_driver, release
 from willrun._knowledge.frameworks import Framework
+from willrun._knowledge.gpus.limits import needed_module
 from willrun._model.findings import Fix
-from willrun._model.gpu import Driver, DriverState
+from willrun._model.gpu import Driver, DriverState, StartFailure
 from willrun._model.machine import Machine
 from willrun._model.steps import Pipeline, Run
 from willrun._model.versions import numbers
 from willrun._rules.gpu.advice import cpu_fix
+from willrun._rules.installing import variable_fix
 
-DriverFault = DriverState | Literal["not-loaded", "not-passed", "no-fabric", "no-device", "unknown-error", "unseen"]
-"""A state that probing the machine finds, or one that only an error message shows."""
+DriverFault = (
+    DriverState
+    | StartFailure
+    | Literal["needs-open", "needs-proprietary", "not-loaded", "not-passed", "no-device", "unknown-error", "unseen"]
+)
+"""A state that probing the machine finds, a kernel module of the wrong kind, or what only an error message shows."""
 
 CHECK_VISIBILITY = Fix("Check CUDA_VISIBLE_DEVICES, and that the container or job was given a GPU.")
 
@@ -40,8 +46,8 @@ def newer_driver_fixes(needed: str | None, name: str | None, row: Framework | No
         fixes.append(Fix(f"{'Or keep' if fixes else 'Keep'} the driver, and use {what} {cuda}.{also}"))
     elif not has:
         fixes.append(Fix("Or use a build for the CUDA version that nvidia-smi shows, or an older one."))
-    if upgrade and needed and _takes_compat(needed, machine):
-        fixes.append(Fix("Without root: put NVIDIA's cuda-compat package for that CUDA on LD_LIBRARY_PATH."))
+    if upgrade and needed and (compat := _compat_package(needed, machine)):
+        fixes.append(Fix(f"Without root: unpack NVIDIA's {compat} package, and put its folder on LD_LIBRARY_PATH."))
     return fixes + ([cpu_fix(row)] if row else [])
 
 
@@ -64,19 +70,31 @@ def _majors_behind(needed: str | None, machine: Machine) -> int:
     driver, has = machine.driver, driver_cuda(machine.driver)
     if not (needed and driver and has) or driver.numbering == "tegra":
         return 0
-    # A floor may name only a branch, which stands for all of its releases.
-    wanted = cuda_of_driver((*numbers(needed), 999), driver.numbering)
+    wanted = _cuda_of_floor(needed, driver)
     return wanted[0] - has[0] if wanted else 0
 
 
-def _takes_compat(needed: str, machine: Machine) -> bool:
-    """Forward compatibility is for data-centre cards that the kernel module drives, and bridges one major."""
-    gpus, driver = cards(machine), machine.driver
+def _cuda_of_floor(needed: str, driver: Driver) -> tuple[int, int] | None:
+    """A floor may name only a branch, which stands for all of its releases."""
+    return cuda_of_driver((*numbers(needed), 999), driver.numbering)
+
+
+def _compat_package(needed: str, machine: Machine) -> str | None:
+    """Forward compatibility is for data-centre cards that the kernel module drives, and for certain branches."""
+    gpus, driver, suits = cards(machine), machine.driver, machine_range(machine)
     if not gpus or driver is None or driver.numbering != "linux" or not all(gpu.datacenter for gpu in gpus):
-        return False
-    branch = numbers(driver.kernel_version or driver.version or "")[:1]
-    too_early = bool(branch) and branch[0] < (machine_range(machine).first_driver or 0)
-    return not too_early and _majors_behind(needed, machine) <= 1
+        return None
+    branch, cuda = numbers(driver.kernel_version or driver.version or ""), _cuda_of_floor(needed, driver)
+    if not (branch and cuda) or branch[0] < (suits.first_driver or 0):
+        return None
+    compat = compat_release(branch[0], cuda)
+    return f"cuda-compat-{compat[0]}-{compat[1]}" if compat and compat <= (suits.last_cuda or compat) else None
+
+
+def _which_module(machine: Machine) -> str:
+    kinds = set(filter(None, map(needed_module, cards(machine))))
+    is_linux = machine.driver is None or machine.driver.numbering == "linux"
+    return f" with the {kinds.pop()} kernel module" if len(kinds) == 1 and is_linux else ""
 
 
 def install_driver_fix(machine: Machine, needed: str | None = None) -> Fix:
@@ -86,7 +104,7 @@ def install_driver_fix(machine: Machine, needed: str | None = None) -> Fix:
     if drivers is None:
         return Fix("No one driver supports all of these GPUs. Remove the oldest, or leave it unused.")
     which = f" ({drivers})" if drivers != "any" else ""
-    return Fix(f"Install the NVIDIA driver{which}{_where(machine.driver)}, and reboot.")
+    return Fix(f"Install the NVIDIA driver{which}{_which_module(machine)}{_where(machine.driver)}, and reboot.")
 
 
 def broken_driver_fixes(fault: DriverFault, driver: Driver, machine: Machine, needed: str | None) -> list[Fix]:
@@ -105,6 +123,12 @@ def broken_driver_fixes(fault: DriverFault, driver: Driver, machine: Machine, ne
     match fault:
         case "absent":
             return [install]
+        case "needs-open":
+            return [Fix("Replace the driver's package by the one whose name ends in `-open`, and reboot.")]
+        case "needs-proprietary":
+            return [Fix("Replace the driver's package by the one without `-open` in its name, and reboot.")]
+        case "repeated-device":
+            return [variable_fix("Name each device once, or leave the variable unset.", CUDA_VISIBLE_DEVICES=None)]
         case "stub":
             return [Fix("Take the toolkit's `stubs` folder out of LD_LIBRARY_PATH. It is for linking only.")]
         case "no-library":

@@ -13,6 +13,7 @@ from willrun._model.steps import Run
 from willrun._model.usage import Use
 from willrun._model.versions import cuda_number, dotted, numbers
 from willrun._rules.driver.advice import DriverFault, mismatch_fixes
+from willrun._rules.driver.amd import judge_amd_driver
 from willrun._rules.driver.rule import OldDriver, judge_broken_driver, judge_driver, judge_old_driver, too_old_for
 from willrun._rules.gpu.rule import judge_absent_build
 from willrun._rules.installing import ask_fix
@@ -22,6 +23,8 @@ _WHICH_DRIVER = ask_fix("the driver's state and version", Run(("willrun", "machi
 _ANSWERED_NO = re.compile(r"\)\n+(?:out\[\d+\]: )?(?:false|\[\])$", re.MULTILINE)
 """A call that was typed at a prompt, and whose result shows no GPU."""
 _FAULTS: dict[str, DriverFault] = {
+    "needs-open-module": "needs-open",
+    "needs-proprietary-module": "needs-proprietary",
     "driver-stub": "stub",
     "container-without-gpu": "not-passed",
     "fabric-down": "no-fabric",
@@ -83,6 +86,9 @@ def _mismatch(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
 
 def _unavailable(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
     kinds = {symptom.kind for symptom in symptoms}
+    if kinds == {"no-device"} and _is_about_amd(log):
+        yield from _no_amd_device(symptoms, log)
+        return
     fault: DriverFault = next((fault for kind, fault in _FAULTS.items() if kind in kinds), "not-loaded")
     found = log.cite(judge_broken_driver(fault, Driver(), log.machine), symptoms, _WHICH_DRIVER)
     if not kinds <= {"no-device", "cuda-unknown"}:
@@ -98,6 +104,17 @@ def _unavailable(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Findin
         yield replace(found, confidence="likely")
 
 
+def _is_about_amd(log: ParsedLog) -> bool:
+    has_amd = bool(cards(log.machine, "amd")) or log.has("no-amd-device") or log.has("kfd-forbidden")
+    return has_amd and not cards(log.machine)
+
+
+def _no_amd_device(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    forbidden = log.has("kfd-forbidden")
+    found = judge_amd_driver(log.machine, forbidden=forbidden)
+    yield log.cite(found, symptoms, _WHICH_DRIVER, confidence="certain" if forbidden else "likely")
+
+
 def _unseen(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
     """A framework sees no GPU and gives no reason. Its build and the driver's version may."""
     shown = [s for s in symptoms if s.kind != "gpu-asked" or _ANSWERED_NO.search(log.near(s, 0, 2))]
@@ -110,6 +127,9 @@ def _unseen(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
         found = log.cite(found, shown, used=(log.suspect.name,))
     elif too_old := _by_versions(shown, log):
         found = too_old
+    elif _is_about_amd(log):
+        found = judge_amd_driver(log.machine, forbidden=False)
+        found = log.cite(found, shown, ask_fix("which it is"), severity="warning", confidence="possible")
     else:
         found = judge_broken_driver("unseen", Driver(), log.machine)
         found = log.cite(found, shown, ask_fix("which it is"), severity="warning", confidence="possible")
@@ -126,6 +146,7 @@ READERS: Readers = {
     _too_old: "driver-insufficient driver-old",
     _mismatch: "driver-mismatch driver-compat",
     _unavailable: " ".join(_FAULTS),
+    _no_amd_device: "no-amd-device kfd-forbidden",
     _unseen: "gpu-unseen gpu-listed-unseen gpu-asked",
     _handle_failed: "handle-failed",
 }

@@ -1,12 +1,12 @@
 """The NVIDIA driver: `driver-too-old`, `driver-library-mismatch` and `driver-unavailable`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from willrun._knowledge.cuda.ranges import FIRST_MINOR_COMPATIBLE, cards, driver_cuda
-from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, lowest_driver
+from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_windows_number, lowest_driver
 from willrun._knowledge.frameworks import Framework
-from willrun._knowledge.gpus.limits import limits
+from willrun._knowledge.gpus.limits import first_driver_of, limits, needed_module
 from willrun._model import causes
 from willrun._model.findings import Finding, Fix, Severity, Skipped, Subjects
 from willrun._model.gpu import Driver, Gpu
@@ -29,6 +29,9 @@ _REASONS: dict[DriverFault, str] = {
     "not-loaded": "the NVIDIA driver is not installed, or not loaded",
     "not-passed": "the container runtime cannot hand it over",
     "no-fabric": "NVIDIA's fabric manager is not running",
+    "repeated-device": "CUDA_VISIBLE_DEVICES names a device twice, which leaves none",
+    "needs-open": "it needs NVIDIA's open kernel module, and the proprietary one is installed",
+    "needs-proprietary": "NVIDIA's open kernel module is installed, which drives only Turing and later cards",
     "no-device": "the driver is not loaded, or shows this process no device",
     "unknown-error": "the driver does not start",
     "unseen": "the driver may be absent or too old, or the build may be for the CPU only",
@@ -57,11 +60,10 @@ def too_old_for(runtime: tuple[int, ...], driver: Driver | None) -> bool:
     if driver is None or not runtime:
         return False
     floor = _floor_for(runtime, driver)
-    # A library that reports its CUDA version has the last word: forward-compatible copies do not follow the table.
-    if floor and driver.version and not driver.cuda:
-        version = numbers(driver.version)
+    version, has = numbers(driver.version or ""), driver_cuda(driver)
+    # A library that reports another CUDA version than its number implies has the last word.
+    if floor and version and (not driver.cuda or has == cuda_of_driver(version, driver.numbering)):
         return version < numbers(floor)[: len(version)]
-    has = driver_cuda(driver)
     if has is None:
         return False
     return has[0] < runtime[0] if runtime[0] >= FIRST_MINOR_COMPATIBLE else has < runtime[:2]
@@ -133,13 +135,16 @@ def explain_missing_driver_library(names: Sequence[str], use: Use) -> Explanatio
 def judge_driver(machine: Machine, runtime: tuple[int, ...] = ()) -> list[Finding]:
     """Whether the driver works, and drives each card. A driver that is advised also starts the CUDA `runtime`."""
     driver, gpus = machine.driver, dict.fromkeys(cards(machine))
-    if driver is None or driver.state == "hung" or (not gpus and driver.state != "mismatch"):
+    if driver is None or driver.state == "hung" or (not gpus and driver.state != "mismatch" and not driver.failure):
         return []
     needed = _floor_for(runtime, driver)
     findings = [found for gpu in gpus if (found := _judge_branch(driver, gpu, machine, needed))]
+    wrong = (kind for gpu in gpus if (kind := needed_module(gpu)) and driver.module not in (None, kind))
+    if not findings and (kind := next(wrong, None)):
+        return [judge_broken_driver("needs-open" if kind == "open" else "needs-proprietary", driver, machine, needed)]
     if findings or driver.state == "working":
         return findings
-    return [judge_broken_driver(driver.state, driver, machine, needed)]
+    return [judge_broken_driver(driver.failure or driver.state, driver, machine, needed)]
 
 
 def judge_broken_driver(fault: DriverFault, driver: Driver, machine: Machine, needed: str | None = None) -> Finding:
@@ -164,16 +169,20 @@ def _judge_branch(driver: Driver, gpu: Gpu, machine: Machine, needed: str | None
     chips = [row for row in map(limits, gpu.capabilities) if row and not row.tegra]
     if not version or not chips or driver.numbering == "tegra":
         return None
-    branch, span = version[0], BRANCH_WIDTH if driver.numbering == "windows" else 0
+    branch, span = version[0], BRANCH_WIDTH if driver.numbering == "windows" or is_windows_number(version) else 0
+    # A driver that was seen to drive the card needs no table.
+    listed_from = None if driver.kernel_version and driver.state == "working" else first_driver_of(gpu)
     if all(row.last_driver and branch > row.last_driver + span for row in chips):
         last = max(row.last_driver or 0 for row in chips)
         cause, reason = causes.DRIVER_UNAVAILABLE, f"has dropped {the_gpu(gpu)}, whose last driver is {last}"
-    elif branch < (first := min(row.first_driver for row in chips)):
+    elif branch < (first := listed_from or min(row.first_driver for row in chips)):
         cause, reason = causes.DRIVER_TOO_OLD, f"is older than {the_gpu(gpu)}, which needs {first} or later"
     else:
         return None
     fixes, subjects = [advice.install_driver_fix(machine, needed)], Subjects(gpus=gpu_names(gpu))
-    return finding(cause, Use.unknown(), f"Driver {branch} {reason}.", card_limits(gpu), fixes, subjects=subjects)
+    found = finding(cause, Use.unknown(), f"Driver {branch} {reason}.", card_limits(gpu), fixes, subjects=subjects)
+    # A driver often runs a product that it does not list, if it knows the chip.
+    return replace(found, confidence="likely") if listed_from and branch >= chips[0].first_driver else found
 
 
 def unanswered(machine: Machine) -> list[Skipped]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
-from willrun._analysis.gpu_choice import has_gpu_code
+from willrun._analysis.gpu.choice import has_gpu_code
 from willrun._analysis.survey import Survey
 from willrun._binary.gpu import gpu_needs
 from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part

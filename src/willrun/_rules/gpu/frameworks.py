@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
-from willrun._analysis.gpu_choice import framework_files, has_gpu_code
+from willrun._analysis.gpu.choice import framework_files, has_gpu_code
 from willrun._analysis.survey import Survey
 from willrun._knowledge.cuda.loading import UNLISTED, is_only_for_gpus, loading_of
 from willrun._knowledge.cuda.ranges import cards, main_cards

@@ -11,6 +11,8 @@ from willrun._model import causes
 from willrun._model.findings import Finding, GpuUse, Skipped
 from willrun._model.machine import Machine
 from willrun._model.usage import RuleContext
+from willrun._rules.driver.amd import judge_amd_access
+from willrun._rules.driver.container import judge_image_requirements
 from willrun._rules.driver.rule import OldDriver, judge_driver, judge_no_gpu, judge_old_driver, too_old_for, unanswered
 from willrun._rules.gpu.builds import gpu_builds
 from willrun._rules.gpu.code import GpuBuild
@@ -18,8 +20,7 @@ from willrun._rules.gpu.frameworks import check_frameworks
 from willrun._rules.gpu.from_start import check_starts
 from willrun._rules.gpu.rule import judge_no_rocm_code, judge_targets
 from willrun._rules.merge import merge_add_ons
-from willrun._rules.toolkit.build_tools import check_build_tools
-from willrun._rules.toolkit.from_files import compilations
+from willrun._rules.toolkit.from_files import check_build_tools, compilations
 from willrun._rules.toolkit.rule import judge_toolkit
 
 _ZSTD_FROM = (12, 4)
@@ -35,6 +36,8 @@ def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped 
     yield from unread
     yield from _check_rocm([build for build in builds if build.gfx], machine)
     yield from _gpu_uses(builds, machine)
+    if analysis.target.has_own_system:
+        yield from judge_image_requirements(analysis.context)
     cuda = [build for build in builds if not build.gfx]
     main = [build.use for build in cuda if build.severity == "error"]
     if machine.gpus is None and main:
@@ -43,7 +46,8 @@ def check_gpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped 
     elif not cards(machine) and not unanswered(machine):
         unloadable = {use.package for use in survey.faults.values() if use.severity() == "error"}
         if idle := [use for use in main if use.package not in unloadable]:
-            yield judge_no_gpu(idle, machine)
+            is_mistake = machine.driver is not None and machine.driver.failure == "repeated-device"
+            yield from judge_driver(machine) if is_mistake else [judge_no_gpu(idle, machine)]
         return
     if main and cards(machine) and machine.driver is None:
         reason = "it has CUDA code, and the machine's driver is not known"
@@ -123,6 +127,8 @@ def _check_runtimes(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Fi
 
 
 def _check_rocm(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Finding | Skipped]:
+    if any(build.severity == "error" for build in builds):
+        yield from judge_amd_access(machine)
     for build in builds:
         for gpu in dict.fromkeys(cards(machine, "amd")):
             if gpu.gfx and not any(gfx_runs(target, gpu.gfx) for target in build.gfx):

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._analysis.analysis import Analysis
+from willrun._analysis.gpu.values import GpuStart
 from willrun._analysis.survey import Survey
 from willrun._knowledge.cuda.libraries import is_driver_library, toolkit_part
 from willrun._knowledge.cuda.loading import UNLISTED, loading_of
 from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreadable
 from willrun._model.findings import Finding, GpuUse
-from willrun._model.gpu_start import GpuStart
 from willrun._model.loads import Reach
 from willrun._model.usage import FileRef, Use
 from willrun._model.versions import numbers

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from willrun._analysis.gpu.values import GpuStart
 from willrun._knowledge.cuda.cudnn import DROPPED_OLD_CARDS_IN, FIRST_KEPT_CAPABILITY
 from willrun._knowledge.cuda.libraries import conda_package_of, toolkit_part, wheel_folder, wheel_of
 from willrun._knowledge.cuda.loading import UNLISTED, loading_of
@@ -11,7 +12,6 @@ from willrun._knowledge.cuda.ranges import cards
 from willrun._model.environment import all_required, canonical
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Fix
-from willrun._model.gpu_start import GpuStart
 from willrun._model.steps import Install, Run, SetVariable, Step
 from willrun._model.usage import RuleContext
 from willrun._model.versions import dotted, numbers
@@ -92,7 +92,7 @@ def _wheel_steps(
         name = start.libraries.get(fault.name, fault.name)
         wheel = wheel_of(name, major) or ""
         # Another package's cuDNN 9 must not make way for this one's cuDNN 8.
-        home = aside if wheel in required and fault.relatives else site
+        home = aside if wheel in required and context.package(wheel) else site
         wheels[home].append(wheel + _versions_for(start, name, context))
         files[fault.name] = f"{home}/{wheel_folder(name, major)}/{name}"
     extra = None if any(name.startswith(("nvidia-", "cuda-toolkit")) for name in required) else _extra(start, context)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from willrun._analysis.gpu.values import GpuStart
 from willrun._knowledge.cuda.cudnn import DROPPED_OLD_CARDS_IN, FIRST_KEPT_CAPABILITY
 from willrun._knowledge.cuda.loading import UNLISTED, is_only_for_gpus, loading_of
 from willrun._knowledge.cuda.ranges import cards
@@ -10,7 +11,6 @@ from willrun._model import causes
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Finding, GpuOutcome, Severity, Subjects
 from willrun._model.gpu import Gpu
-from willrun._model.gpu_start import GpuStart
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted
 from willrun._rules.gpu.libraries_advice import cudnn_fixes, library_fixes

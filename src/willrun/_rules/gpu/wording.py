@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from willrun._knowledge.cuda.ranges import range_of
+from willrun._knowledge.cuda.ranges import range_of_cards
 from willrun._knowledge.gpus.limits import limits
 from willrun._model.gpu import Capability, Gpu, GpuTarget
 from willrun._model.versions import dotted
@@ -49,7 +49,7 @@ def card_limits(*gpus: Gpu) -> list[str]:
     sentences = []
     for gpu in dict.fromkeys(gpus):
         if generation := listing((row.generation for row in map(limits, gpu.capabilities) if row), joint="or"):
-            suits = range_of(gpu.capabilities)
+            suits = range_of_cards([gpu])
             drivers = f"drivers {suits.drivers()} and " if suits.drivers() not in (None, "any") else ""
             cuda = suits.toolkits() or "versions that differ by chip"
             sentences.append(f"T{the_gpu(gpu)[1:]} ({generation} generation) works with {drivers}CUDA {cuda}.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from willrun._knowledge.cuda.containers import CAPABILITIES, capabilities, is_video_library
 from willrun._knowledge.cuda.libraries import cuda_release_of, is_driver_library, toolkit_part, wheel_of
 from willrun._knowledge.cuda.ranges import suits_machine
 from willrun._model import causes
@@ -12,7 +13,7 @@ from willrun._model.findings import Fix
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.driver.rule import explain_missing_driver_library
-from willrun._rules.installing import install_fix
+from willrun._rules.installing import install_fix, variable_fix
 from willrun._rules.libraries.advice import search_path_fixes, system_of
 from willrun._rules.wording import Explanation, listing, name_or_it, owner
 
@@ -54,6 +55,13 @@ def explain_cuda(faults: Sequence[MissingLibrary], use: Use, context: RuleContex
         cpu_build = Fix(f"Install the CPU build of {name}, from the index that {framework.name} came from.")
         cuda_build = Fix(f"Or, to use a GPU, install the CUDA build of {framework.name} that {name} was built for.")
         return Explanation(cause, reason, [cpu_build, cuda_build])
+    driver = context.machine.driver
+    if all(map(is_video_library, names)) and driver and driver.state == "working":
+        reason = f"it needs {listing(names)}, which a container gets only with the `video` capability"
+        value = ",".join((*(word for word in capabilities(context.variables) if word != "none"), "video"))
+        return Explanation(
+            cause, reason, [variable_fix("Ask for the driver's video libraries.", **{CAPABILITIES: value})]
+        )
     if all(map(is_driver_library, names)):
         return explain_missing_driver_library(names, use)._replace(cause=cause)
     if not toolkit and context.from_log:

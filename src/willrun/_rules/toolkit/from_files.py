@@ -1,17 +1,21 @@
-"""The toolkit with which each package would compile GPU code at run time."""
+"""The toolkit and the other tools with which each package would compile code at run time."""
 
+import posixpath
 import re
+from collections.abc import Iterator
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._knowledge.cuda.libraries import cuda_release_of, toolkit_part
+from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.frameworks import Compiler, framework_of
 from willrun._machine.gpu.toolkits import toolkit_at
-from willrun._model.environment import Package, canonical
+from willrun._model.environment import Package, all_required, canonical
 from willrun._model.errors import UnreadableError
-from willrun._model.findings import Skipped
+from willrun._model.findings import Finding, Skipped
 from willrun._model.gpu import Toolkit
 from willrun._model.versions import numbers
+from willrun._rules.toolkit import build_tools
 from willrun._rules.toolkit.rule import Compilation
 
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
@@ -90,3 +94,38 @@ def _tool_release(analysis: Analysis, path: str) -> tuple[int, ...]:
             if found := _RELEASE.search(blob.read(offset, _CHUNK + 64)):
                 return numbers(found[1].decode())
     return ()
+
+
+def check_build_tools(analysis: Analysis, survey: Survey) -> Iterator[Finding]:
+    """Whether the packages that compile for the GPU have the tools. Those of a described machine are not known."""
+    context = analysis.context
+    if not any(gpu.visible for gpu in context.machine.gpus or ()) or context.machine.system.os != "linux":
+        return
+    for package in imported_packages(analysis, survey):
+        compiler = framework_of(canonical(package.name)).compiler
+        if compiler and (missing := list(_missing_tools(analysis, package, compiler))):
+            # Triton comes with torch, which needs it only for torch.compile.
+            is_asked_for = canonical(package.name) not in all_required(context.packages) or (
+                survey.is_of_named_imports and any(trace.module in package.modules for trace in survey.traces)
+            )
+            yield build_tools.judge_build_tools(package, missing, context, is_asked_for=is_asked_for)
+
+
+def _missing_tools(analysis: Analysis, package: Package, compiler: Compiler) -> Iterator[str]:
+    uses_nvcc = compiler.tool == "nvcc" and not compiler.uses_nvrtc(numbers(package.version or ""))
+    has_no_toolkit = analysis.machine.toolkits == () and toolkit_for(analysis) is None
+    if uses_nvcc and compiler.essential and cards(analysis.machine) and has_no_toolkit:
+        yield build_tools.NVCC
+    if not compiler.builds_extensions or analysis.described:
+        return
+    tree, variables = analysis.tree, analysis.context.variables
+    folders = [folder for folder in variables.get("PATH", "/usr/bin:/bin").split(":") if folder.startswith("/")]
+    names = [named.split()[0]] if (named := variables.get("CC", "").strip()) else ["gcc", "clang"]
+    if not any(tree.is_file(posixpath.join(folder, name)) for name in names for folder in (*folders, "/")):
+        yield build_tools.C_COMPILER
+    stdlib = analysis.target.imports.interpreter.stdlib
+    if stdlib:
+        include = posixpath.join(posixpath.dirname(posixpath.dirname(stdlib[0])), "include")
+        versions = (name for name in tree.entries(include) if name.startswith(posixpath.basename(stdlib[0])))
+        if not any(tree.is_file(f"{include}/{name}/Python.h") for name in versions):
+            yield build_tools.HEADERS

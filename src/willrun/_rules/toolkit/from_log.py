@@ -1,4 +1,4 @@
-"""Reads the CUDA compiler's refusals from a log."""
+"""Reads the compilers' refusals, or their absence, from a log."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,9 +10,10 @@ from willrun._model.gpu import Gpu
 from willrun._model.steps import Pipeline
 from willrun._rules.gpu.from_log import failing_cards
 from willrun._rules.installing import ask_fix
-from willrun._rules.toolkit import rule
+from willrun._rules.toolkit import build_tools, rule
 from willrun._rules.toolkit.rule import Compilation
 
+_TOOLS = {"no-c-compiler": build_tools.C_COMPILER, "no-python-headers": build_tools.HEADERS}
 _WHICH_NVCC = ask_fix(
     "which compiler is first on PATH, and its targets", Pipeline("which nvcc; nvcc --version; nvcc --list-gpu-arch")
 )
@@ -42,7 +43,13 @@ def _old_compiler(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Findi
     yield log.cite(rule.judge_old_host_compiler(), symptoms)
 
 
+def _missing_tools(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
+    missing = list(dict.fromkeys(_TOOLS[symptom.kind] for symptom in symptoms))
+    yield log.cite(build_tools.judge_build_tools(None, missing, log.context, is_asked_for=False), symptoms)
+
+
 READERS: Readers = {
+    _missing_tools: " ".join(_TOOLS),
     _refused_target: "compiler-refuses-target",
     _host_compiler: "host-compiler",
     _old_compiler: "old-compiler",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from willrun._knowledge.cuda.ranges import cards, range_of, usable_toolkits
-from willrun._knowledge.cuda.toolkits import builds_for, release, releases
+from willrun._knowledge.cuda.toolkits import READS_CCBIN_FROM, builds_for, release, releases
 from willrun._knowledge.frameworks import OTHER, Framework
 from willrun._knowledge.gpus.compatibility import runs
 from willrun._knowledge.gpus.limits import known_limits
@@ -128,7 +128,8 @@ def judge_host_compiler(work: Compilation, newest: str = "", gcc: str | None = N
         reason = f"supports GCC up to {newest}, and the host compiler is {f'GCC {gcc}' if gcc else 'newer'}"
         summary = f"Install g++ {newest} beside it, and name that with nvcc's -ccbin or with these variables."
         cxx = f"g++-{newest}"
-        fix = variable_fix(summary, NVCC_CCBIN=cxx, CUDAHOSTCXX=cxx, CC=f"gcc-{newest}", CXX=cxx)
+        for_nvcc = {"NVCC_CCBIN": cxx} if work.cuda >= READS_CCBIN_FROM else {"NVCC_PREPEND_FLAGS": f"-ccbin {cxx}"}
+        fix = variable_fix(summary, **for_nvcc, CUDAHOSTCXX=cxx, CC=f"gcc-{newest}", CXX=cxx)
     fixes = [fix, Fix("Or move to a CUDA release that supports this compiler.")] if not gcc else [fix]
     # The machine is sound for code that is already built, and a build may name another compiler.
     severity = work.severity if work.package else "warning"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 
 from willrun._analysis.analysis import Analysis
+from willrun._analysis.gpu.values import BuiltWith
 from willrun._knowledge.cuda.libraries import cuda_release_of
 from willrun._knowledge.cuda.loading import loading_of
 from willrun._knowledge.cuda.ranges import FIRST_MINOR_COMPATIBLE
 from willrun._model.environment import Package
-from willrun._model.gpu_start import BuiltWith
 from willrun._model.versions import numbers
 
 _STATED = r"""\b{}_version(?:_number)?['"]?\s*[=,:]\s*['"]([\d.]+)['"]"""
