@@ -93,14 +93,17 @@ class DriverCase:
         return _only(self.cache.ensure(f"shared/{name}", self.runtime, build), "libcudart.so.*")
 
     def _driver_folder(self) -> Path | None:
-        if (package := self.driver) is None:
-            return None
-        return self.cache.ensure(f"shared/{package}", _DEBIAN_RELEASE, lambda at: _unpack_non_free(package, at))
+        return unpacked_driver(self.driver, self.cache) if self.driver else None
 
     def _packaged_version(self) -> str | None:
         """From Debian's name for the package file, which owes nothing to the probe."""
         folder = self._driver_folder()
         return _only(folder, "*.deb").name.split("_")[1].partition("-")[0] if folder else None
+
+
+def unpacked_driver(package: str, cache: Cache) -> Path:
+    """The folder with one of Debian's packages of `libcuda`, unpacked."""
+    return cache.ensure(f"shared/{package}", _DEBIAN_RELEASE, lambda at: _unpack_non_free(package, at))
 
 
 def _unpack_non_free(package: str, folder: Path) -> None:

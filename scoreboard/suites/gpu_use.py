@@ -15,6 +15,7 @@ from scoreboard.cache import Cache
 from scoreboard.environment import Environment, Recipe
 from scoreboard.product import ask_for_report, willrun
 from scoreboard.suite import CASE_LISTS, Score, Suite, Target
+from scoreboard.suites.drivers import unpacked_driver
 from scoreboard.tools import Command, build_step, last_words, require
 
 # Each makes a framework open its libraries. The CUDA runtime goes no further over the stub, so its errors do not count.
@@ -22,7 +23,10 @@ _FIRST_USE = {
     "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
     "onnxruntime": """
 import onnxruntime, onnxruntime.datasets
-onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"), providers=["CUDAExecutionProvider"])
+try:
+    onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"), providers=["CUDAExecutionProvider"])
+except RuntimeError as error:
+    assert "CUDA failure" in str(error)
 """,
     "ctranslate2": """
 import ctypes, ctranslate2, pathlib
@@ -44,6 +48,7 @@ import cupy
 from cupy_backends.cuda.libs import cublas, curand, cusolver, cusparse, nvrtc
 nvrtc.getVersion()
 """,
+    "faiss": "import faiss; faiss.StandardGpuResources",
     "paddle": "import paddle; assert paddle.base.core.cudnn_version() > 0",
     "torch": """
 import ctypes, torch
@@ -51,6 +56,7 @@ assert torch._C._cudnn.getVersionInt()
 ctypes.CDLL("libcudnn.so.9").cudnnCreateConvolutionDescriptor(ctypes.byref(ctypes.c_void_p()))
 """,
 }
+_DRIVER_CALL = re.compile(r"\bcu[A-Z]\w+")
 _NOT_LOADED = re.compile(r".*(?:cannot open shared object file|Failed to load library).*")
 
 
@@ -79,7 +85,7 @@ class GpuUseCase:
     def _failure(self, venv: Path, scratch: Path, before: str = ":") -> str | None:
         """What the framework says if it does not find a library, in a shell that has run a command."""
         first_use = shlex.join((str(venv / "bin/python"), "-B", "-c", _FIRST_USE[self.framework]))
-        variables = {"LD_LIBRARY_PATH": str(_stub_driver(venv, scratch))}
+        variables = {"LD_LIBRARY_PATH": str(_stub_driver(venv, scratch, self.environment.cache))}
         done = Command(["sh", "-c", f"{before} && {first_use}"], variables).run(scratch)
         said = _NOT_LOADED.search(done.stdout + done.stderr) if self.framework == "onnxruntime" else None
         return last_words(done) if done.returncode else said[0][-160:] if said else None
@@ -101,9 +107,9 @@ class GpuUseCase:
             if answer.status != 1 or not all(name in answer.summary for name in self.missing):
                 return Score(False, str(answer), answer.summary)
             fix = report["findings"][0]["fixes"][0]["command"] or "false"
-            failure = self._failure(venv, Path(scratch), fix)
-            again = Command(["sh", "-c", f"{{ {fix}; }} >&2 && {self._check(venv)}"])
-            failure = failure or _complaint(again)
+            complaint = _complaint(Command(["sh", "-c", f"{{ {fix}; }} >&2 && {self._check(venv)}"]))
+            # Pasting it again sets its variables in the framework's shell.
+            failure = self._failure(venv, Path(scratch), fix) or complaint
         return Score(not failure, "still broken" if failure else self.expected, failure or "")
 
 
@@ -115,13 +121,13 @@ def _complaint(check: Command) -> str:
     return said[0] if said else "" if outcomes == {"gpu"} else f"the outcomes are {sorted(outcomes)}"
 
 
-def _stub_driver(venv: Path, folder: Path) -> Path:
-    """Build the stub, with a function that fails for each further one that ONNX Runtime's provider links."""
+def _stub_driver(venv: Path, folder: Path, cache: Cache) -> Path:
+    """Build the stub. Each further function of a real driver, or that ONNX Runtime links, is there and fails."""
     source = (CASE_LISTS / "gpu-use/libcuda.c").read_text()
-    for provider in venv.rglob("libonnxruntime_providers_cuda.so"):
-        listed = Command([require("nm"), "-D", "--undefined-only", provider]).run().stdout
-        names = set(re.findall(r"\bcu[A-Z]\w+", listed)) - set(re.findall(r"\bcu[A-Z]\w+", source))
-        source += "".join(f"int {name}(void) {{ return 801; }}\n" for name in sorted(names))
+    libraries = (*unpacked_driver("libcuda1", cache).rglob("libcuda.so.*.*"), *venv.rglob("*_providers_cuda.so"))
+    listed = Command([require("nm"), "-D", *libraries]).run().stdout
+    names = set(_DRIVER_CALL.findall(listed)) - set(_DRIVER_CALL.findall(source))
+    source += "".join(f"int {name}(void) {{ return NOT_SUPPORTED; }}\n" for name in sorted(names))
     (folder / "libcuda.c").write_text(source)
     build_step(
         "gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1", folder / "libcuda.c"

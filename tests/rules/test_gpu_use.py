@@ -80,14 +80,14 @@ class Stack:
         files |= {"ctranslate2/__init__.py": LOAD.format(core.name), f"ctranslate2/{core.name}": core}
         self.add("ctranslate2", "4.4.0", files)
 
-    def add_with_plugin(self, name, module):
+    def add_with_plugin(self, name, module, version="1.22.0", requires=()):
         """As ONNX Runtime: the import loads no GPU code, and the plugin needs cuBLAS and a symbol of its host."""
         cublas = self.wheels["cublas"]["nvidia/cublas/lib/libcublas.so.12"]
         host = compile_native("int host(void) { return 0; }", self.folder / "libhost.so")
         user = compile_native("int host(void); int use(void) { return host(); }", self.folder / "use.o", "-c")
         plugin = kernels(self.folder / "libprovider_cuda.so", user, cublas)
         files = {f"{module}/{each.name}": each for each in (host, plugin)}
-        self.add(name, "1.22.0", {f"{module}/__init__.py": LOAD.format(host.name), **files})
+        self.add(name, version, {f"{module}/__init__.py": LOAD.format(host.name), **files}, requires)
 
     def check(self, *flags, machine=T4, env=None, command="check", target=None):
         return willrun(command, target or self.venv, *machine, *flags, env={**self.variables, **(env or {})})
@@ -183,6 +183,7 @@ def test_libraries_that_another_import_has_loaded_count(stack):
     assert outcomes(stack.report("--import", "loader", "--import", "ctranslate2")) == {"ctranslate2": "gpu"}
     assert not stack.starts("ctranslate2")
     assert outcomes(stack.report("--import", "ctranslate2")) == {"ctranslate2": "fails"}
+    assert stack.check().stdout.startswith("It will run, but ctranslate2 4.4.0 will fail if asked to use the GPU.")
 
 
 @pytest.mark.parametrize("is_required", [False, True])
@@ -235,6 +236,32 @@ def test_a_script_may_preload_the_wheels(stack, line, outcome):
     assert outcomes(stack.report("--python", stack.venv, target=script)) == {"onnxruntime-gpu": outcome}
 
 
+def test_an_unlisted_package_that_requires_the_wheels_is_taken_to_find_them(stack):
+    stack.add_with_plugin("search-gpu", "search", requires=[wheel_name("cublas")])
+    stack.add_nvidia("cublas")
+    assert (said(stack.report()), outcomes(stack.report())) == ([], {"search-gpu": "gpu"})
+
+
+@pytest.mark.parametrize(("version", "severity"), [("1.19.2", "error"), ("1.21.0", "warning")])
+def test_only_later_releases_can_be_told_to_preload(stack, version, severity):
+    stack.add_with_plugin("onnxruntime-gpu", "onnxruntime", version)
+    stack.add_nvidia()
+    report = stack.report()
+    assert said(report) == [(severity, "cuda-library-mismatch")]
+    assert ("preload_dlls" in json.dumps(report)) == (severity == "warning")
+
+
+def test_gpu_code_is_opened_through_the_extension_that_links_it(stack):
+    helper = nvidia_library(stack.folder, "libhelper-0a1b2c3d.so")
+    code = kernels(stack.folder / "libcode.so", helper, "-Wl,-soname,libcode.so")
+    flags = ("-Wl,--no-as-needed", code, "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../net.libs")
+    extension = compile_native("int PyInit__net(void) { return 0; }", stack.folder / "_net.so", *flags)
+    libraries = {f"net.libs/{each.name}": each for each in (helper, code)}
+    stack.add("net", "1.0", {"net/__init__.py": "", "net/_net.so": extension, **libraries})
+    assert really_starts(stack.venv, "import ctypes, net; ctypes.CDLL(net.__path__[0] + '/_net.so')")
+    assert (said(stack.report()), outcomes(stack.report())) == ([], {"net": "gpu"})
+
+
 def test_a_library_for_a_special_feature_is_no_warning(stack):
     nccl = nvidia_library(stack.folder, "libnccl_ep.so.0")
     part = compile_native("int PyInit__ep(void) { return 0; }", stack.folder / "_ep.so", "-Wl,--no-as-needed", nccl)
@@ -269,6 +296,16 @@ def test_a_lone_wheel_may_be_meant_for_an_environment_with_the_libraries(stack):
 def test_requiring_a_gpu_of_code_that_has_none(stack):
     install(stack.venv, "plain")
     assert said(stack.report("--require-gpu")) == [("error", "gpu-build-missing")]
+
+
+def test_requiring_a_gpu_of_several_targets_and_machines(stack):
+    stack.add_tensorflow()
+    stack.add_nvidia()
+    helper = compile_native("", stack.folder / "libhelper.so")
+    assert stack.report(helper, "--require-gpu")["verdict"] == "runs"
+    profiles = {f"nodes/{name}.json": willrun("machine", "--gpu", name, "--json").stdout for name in ("T4", "none")}
+    report = stack.report("--require-gpu", machine=("--machine", write_files(stack.folder, profiles) / "nodes"))
+    assert {each["name"]: each["verdict"] for each in report["machines"]} == {"T4": "runs", "none": "fails"}
 
 
 @pytest.mark.parametrize("flags", [(), ("--require-gpu",)])

@@ -2,7 +2,7 @@
 #include <stddef.h>
 #include <string.h>
 
-enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
+enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, NOT_SUPPORTED = 801 };
 
 int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int *version) { *version = 13020; return 0; }

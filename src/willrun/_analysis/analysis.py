@@ -46,7 +46,7 @@ class Analysis:
         """Whether the system's libraries come from the machine's profile, and not from the tree."""
         self.translated = translated
         """Whether `machine` is the x86-64 one that Rosetta presents, and not the real one."""
-        self.wants_coverage, self.requires_gpu = options.coverage, options.require_gpu
+        self.wants_coverage = options.coverage
         self.skipped: dict[str, Skipped] = {item.file: item for item in self.target.skipped}
         self._options = options
         self.searches: dict[tuple[str, str | None], Search] = {}

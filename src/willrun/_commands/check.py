@@ -43,6 +43,10 @@ def check(
     only_images = all(target.has_own_system for target in targets)
     report = combined(reports[0].machine if reports and only_images else machine, reports)
     report = with_unfinished_changes(report, targets)
+    if options.require_gpu:
+        from willrun._rules.gpu.required import requiring_gpu
+
+        report = requiring_gpu(report)
     imported = tuple(name for part in reports for name in part.imported or ()) if revise else None
     findings = report.findings if only_images else pointing_to_fix(report.findings, specs, options)
     return replace(report, findings=findings, imported=imported)

@@ -16,6 +16,7 @@ from willrun._model.findings import Group, Report, Skipped, combined
 from willrun._model.fleet import Fleet, Node
 from willrun._model.machine import Machine
 from willrun._model.options import Options
+from willrun._rules.gpu.required import requiring_gpu
 from willrun._rules.judging import judge_analysis
 from willrun._target.base import Target
 from willrun._target.opening import Progress, needs_resolving, opened
@@ -38,6 +39,7 @@ def check_fleet(specs: Sequence[str], options: Options, fleet: Fleet, progress: 
         for kind, *parts in zip(members, *judged, strict=True):
             # An image brings its own system, and the verdict rests on that.
             report = combined(parts[0].machine if own_systems else known[kind][0], parts)
+            report = requiring_gpu(report) if options.require_gpu else report
             reports[kind] = with_unfinished_changes(report, targets)
     groups = [Group(names=tuple(node.name for node in nodes), report=reports[kind]) for kind, nodes in kinds.items()]
     return replace(

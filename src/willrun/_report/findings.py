@@ -57,8 +57,12 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
 
 def idle_gpu_headline(report: Report) -> str:
     """The verdict on code that runs, although some of it does not use the GPU."""
-    names = (f"{found.package} {found.version or ''}".strip() for found in report.gpu_warnings)
-    return f"It will run, but {listing(names, limit=3)} will not use the GPU."
+    parts = []
+    for outcome, what in {"fails": "will fail if asked to use the GPU", "cpu": "will not use the GPU"}.items():
+        found = (each for each in report.gpu_warnings if each.gpu_outcome == outcome)
+        if names := listing((f"{each.package} {each.version or ''}".strip() for each in found), limit=3):
+            parts.append(f"{names} {what}")
+    return f"It will run, but {', and '.join(parts)}."
 
 
 def _write_gpu_use(page: Page, report: Report) -> None:

@@ -17,7 +17,8 @@ from willrun._rules.cpu import from_files as cpu
 from willrun._rules.damage.from_files import check_damage
 from willrun._rules.dependencies import from_files as dependencies
 from willrun._rules.gpu import from_files as gpu
-from willrun._rules.gpu.outcomes import requiring_gpu, settle_gpu_use
+from willrun._rules.gpu.outcomes import settle_gpu_use
+from willrun._rules.gpu.required import requiring_gpu
 from willrun._rules.images import in_image, other_processor
 from willrun._rules.libraries import from_files as libraries
 from willrun._rules.merge import merge
@@ -54,7 +55,7 @@ def judge(target: Target, machine: Machine, options: Options, progress: Progress
     """Judge a target that is already open, and leave it open."""
     with closing(new_analysis(target, machine, options)) as analysis:
         report = judge_analysis(analysis, options.imports, progress, None)
-    return replace(report, findings=ranked(report.findings))
+    return requiring_gpu(report) if options.require_gpu else replace(report, findings=ranked(report.findings))
 
 
 def judge_analysis(
@@ -105,8 +106,6 @@ def judge_analysis(
         binaries=len({ref.path for ref in survey.uses if ref.package} | {*target.loose}),
     )
     report = replace(report, gpu_use=settle_gpu_use(gpu_use, report, analysis.context))
-    if analysis.requires_gpu:
-        report = requiring_gpu(report, target.label)
     if analysis.wants_coverage:
         from willrun._rules.coverage import gather_coverage
 

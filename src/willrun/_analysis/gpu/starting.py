@@ -82,11 +82,12 @@ class _Simulator:
             return None
         process = self._process_after_import(package).fork()
         is_preloaded = self._is_preloaded(package)
+        path = paths[0] if paths[1:] else self._entry_to(paths[0], package, process)
         if is_preloaded:
-            for name in self._analysis.store.get(paths[0]).linkage.needed:
-                if name in self._in_wheels:
-                    process.open(self._in_wheels[name])
-        load = Load(kind="library", path=paths[0], name=paths[0], reach=Reach.REQUIRED, alternatives=paths[1:])
+            files = map(self._analysis.store.get, (paths[0], path))
+            for name in (name for file in files for name in file.linkage.needed if name in self._in_wheels):
+                process.open(self._in_wheels[name])
+        load = Load(kind="library", path=path, name=path, reach=Reach.REQUIRED, alternatives=paths[1:])
         self._loads.load(process, load, None)
         opening = self._openings[-1]
         if opening.root is None or opening.root.ref is None:
@@ -113,6 +114,15 @@ class _Simulator:
         main = max(code, key=weight)
         return (main,) if analysis.ref(main) in uses else (main, *variant_groups(code).get(main, ()))
 
+    def _entry_to(self, code: str, package: Package, process: Process) -> str:
+        """The file to open for some GPU code. A library may rely on the search path of the extension that links it."""
+        store = self._analysis.store
+        if any(member.file is store.get(code) for member in process.loaded()):
+            return code
+        files = ((path, store.find(path)) for path in self._analysis.records.native_files(package))
+        linking = (path for path, file in files if file and posixpath.basename(code) in file.linkage.needed)
+        return next((path for path in linking if store.get(path).is_extension), code)
+
     def _process_after_import(self, package: Package) -> Process:
         processes = self._survey.processes
         if self._survey.is_of_named_imports:
@@ -121,7 +131,10 @@ class _Simulator:
         return max(own, key=lambda process: len(process.loaded()), default=None) or self._loads.python
 
     def _is_preloaded(self, package: Package) -> bool:
-        """Whether the script that is judged calls the function that loads NVIDIA's wheels for a package."""
+        """Whether NVIDIA's wheels are loaded for a package before its GPU code, in a way that the walk did not see."""
+        # One that requires them has its own way of finding them. Of the listed ones it is known whether they do.
+        if loading_of(package) is UNLISTED:
+            return any(line.lower().startswith(("nvidia", "cuda-toolkit")) for line in package.requires)
         script, function = self._analysis.target.imports.script, loading_of(package).preloader
         if script is None or function is None:
             return False

@@ -5,7 +5,7 @@ looked for if that file names them. Each row says how it was found out.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from willrun._model.environment import Package, canonical
@@ -48,20 +48,31 @@ class Loading:
 
 
 UNLISTED = Loading(packages="(?!)", wants=("cublas", "cudnn"), names="strings", finds_wheels=True)
+# The log of its library loader over a stub driver, for 1.15.5 and for releases from 2.11 to 2.22.
+_TENSORFLOW = Loading(
+    packages="(tensorflow|tf-nightly)(-gpu|-base)?",
+    caller=r"libtensorflow_framework\.so.*",
+    needs=("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn"),
+    build_info=r"/python/platform/build_info\.py",
+    extras="and-cuda",
+    checks_cudnn=True,
+    falls_back=True,
+    symptom='"Cannot dlopen some GPU libraries", and no GPU among its devices',
+)
+# The links of the CUDA provider, and onnxruntime/__init__.py, in 1.18, 1.19, 1.22 and 1.32.
+_ONNX_RUNTIME = Loading(
+    packages="onnxruntime-gpu",
+    wants=("cudnn", "cufft"),
+    preloader="preload_dlls",
+    extras="cuda,cudnn",
+    falls_back=True,
+    symptom='"Failed to create CUDAExecutionProvider", and a session on the CPU',
+)
 _CUPY = r"cupy(-cuda\d+x?|-core)?"
 _CUPY_WANTS = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
 _ROWS = (
-    # The log of its library loader over a stub driver, for 1.15.5 and for releases from 2.14 to 2.22.
-    Loading(
-        packages="(tensorflow|tf-nightly)(-gpu|-base)?",
-        caller=r"libtensorflow_framework\.so.*",
-        needs=("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn"),
-        build_info=r"/python/platform/build_info\.py",
-        extras="and-cuda",
-        checks_cudnn=True,
-        falls_back=True,
-        symptom='"Cannot dlopen some GPU libraries", and no GPU among its devices',
-    ),
+    replace(_TENSORFLOW, before=(2, 14), needs=(*_TENSORFLOW.needs, "curand")),
+    _TENSORFLOW,
     # jax_plugins/xla_cuda12/__init__.py of 0.12.1. Older plugins reach the same wheels through their RPATH.
     Loading(
         packages=r"jax-cuda\d+-plugin",
@@ -74,15 +85,8 @@ _ROWS = (
         falls_back=True,
         symptom='"Jax plugin configuration error" or "Unable to load cuDNN. Is it installed?"',
     ),
-    # The links of the CUDA provider, and onnxruntime/__init__.py, in 1.18, 1.22 and 1.32.
-    Loading(
-        packages="onnxruntime-gpu",
-        wants=("cudnn", "cufft"),
-        preloader="preload_dlls",
-        extras="cuda,cudnn",
-        falls_back=True,
-        symptom='"Failed to create CUDAExecutionProvider", and a session on the CPU',
-    ),
+    replace(_ONNX_RUNTIME, before=(1, 21), preloader=None),
+    _ONNX_RUNTIME,
     # src/cuda/cublas_stub.cc and CHANGELOG.md of CTranslate2, and the wheels of 3.24, 4.4 and 4.9.
     Loading(
         packages="ctranslate2",

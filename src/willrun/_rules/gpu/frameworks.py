@@ -40,7 +40,9 @@ def check_frameworks(analysis: Analysis, survey: Survey) -> Iterator[Finding | G
             yield GpuUse.of(package, "unknown" if is_unfollowed else "gpu")
             if row.backend and row.compiler.uses_nvrtc(numbers(package.version or "")):
                 yield from _check_backend(package, row.backend, analysis.context)
-        if row.gpu_build is None or package not in loaded:
+        elif row.compiler and is_only_for_gpus(package) and cards(machine):
+            yield GpuUse.of(package, "unknown")
+        if row.gpu_build is None or package not in loaded or re.fullmatch(row.plugins, canonical(package.name)):
             continue
         paths = framework_files(analysis, package)
         platforms = {platform for path in paths if (platform := has_gpu_code(analysis, path))}

@@ -1,15 +1,12 @@
-"""Says for each framework whether it will use the GPU, and makes an error of not doing so where that is required."""
+"""Says for each framework whether it will use the GPU."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from willrun._knowledge.frameworks import framework_of
-from willrun._model import causes
 from willrun._model.environment import canonical, required_names
-from willrun._model.findings import Finding, Fix, GpuOutcome, GpuUse, Report, Skipped
-from willrun._model.usage import RuleContext, Use
-from willrun._rules.driver.advice import CHECK_VISIBILITY
-from willrun._rules.wording import finding
+from willrun._model.findings import GpuOutcome, GpuUse, Report
+from willrun._model.usage import RuleContext
 
 _WORST_FIRST: tuple[GpuOutcome, ...] = ("fails", "cpu", "unknown", "gpu")
 
@@ -42,35 +39,3 @@ def _outcomes(use: GpuUse, report: Report) -> list[GpuOutcome]:
         elif found.severity == "error" and (is_own or is_of_machine):
             outcomes.append("fails")
     return outcomes
-
-
-def requiring_gpu(report: Report, label: str) -> Report:
-    """The report under `--require-gpu`."""
-    findings = [
-        replace(found, severity="error") if found in report.gpu_warnings else found for found in report.findings
-    ]
-    reason = "it is not known whether it finds the libraries that it opens on the GPU"
-    doubts = [
-        Skipped(file=use.label, reason=reason, blocking=True) for use in report.gpu_use if use.outcome == "unknown"
-    ]
-    gpus, uses_gpu = report.machine.gpus, any(use.outcome in ("gpu", "unknown") for use in report.gpu_use)
-    if gpus is None:
-        doubts.append(
-            Skipped(file=label, reason="the machine's GPUs are not known; name one with --gpu", blocking=True)
-        )
-    elif not any(gpu.visible for gpu in gpus):
-        reason = "the GPUs are hidden from this process" if gpus else "the machine has none"
-        fix = CHECK_VISIBILITY if gpus else Fix("To ask about another machine, name its GPU with --gpu.")
-        findings.append(
-            finding(causes.DRIVER_UNAVAILABLE, Use.unknown(), f"A GPU is required, and {reason}.", (), [fix])
-        )
-    elif not uses_gpu and all(found.severity != "error" for found in findings):
-        idle = [replace(found, severity="error") for found in findings if found.gpu_outcome]
-        findings = [found for found in findings if not found.gpu_outcome] + (idle or [_nothing_for_gpu(label)])
-    return replace(report, findings=tuple(findings), skipped=(*report.skipped, *doubts))
-
-
-def _nothing_for_gpu(label: str) -> Finding:
-    summary = f"A GPU is required, and nothing that was judged in {label} has code for this machine's."
-    fix = Fix("Install the GPU build of the framework. Code that uses OpenCL or Vulkan is not recognized.")
-    return finding(causes.GPU_BUILD_MISSING, Use.unknown(), summary, (), [fix])

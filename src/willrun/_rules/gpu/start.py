@@ -1,5 +1,6 @@
 """What keeps a package from the GPU after its import has worked: libraries that it cannot open, or the wrong cuDNN."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from willrun._knowledge.cuda.cudnn import DROPPED_OLD_CARDS_IN, FIRST_KEPT_CAPAB
 from willrun._knowledge.cuda.loading import UNLISTED, is_only_for_gpus, loading_of
 from willrun._knowledge.cuda.ranges import cards
 from willrun._model import causes
+from willrun._model.environment import all_required, canonical
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Finding, GpuOutcome, Severity, Subjects
 from willrun._model.gpu import Gpu
@@ -30,15 +32,11 @@ def judge_missing_libraries(
     is_at_hand = all(fault.elsewhere for fault in needed or wanted)
     reason = f"{names} {'is' if len(needed or wanted) == 1 else 'are'} installed where it does not look"
     reason = reason if is_at_hand else f"it cannot find {names}"
-    facts = missing_facts(faults)
-    if start.built_with.cuda:
-        facts.append(
-            f"It is built for CUDA {dotted(start.built_with.cuda)}, and opens these when it first uses the GPU."
-        )
-    # The program may load them itself, or may import another package that does.
-    may_be_preloaded = is_at_hand and row.preloader is not None
-    if may_be_preloaded:
-        facts.append(f"It finds them if the program calls {row.preloader}() first, or imports a torch that loads them.")
+    facts = _library_facts(start, needed, wanted)
+    ways = _ways_to_preload(start, needed, context) if is_at_hand else []
+    may_be_preloaded = bool(ways)
+    if ways:
+        facts.append(f"It finds them if the program first {' or '.join(ways)}.")
     found = finding(
         causes.CUDA_LIBRARY_MISMATCH,
         Use.of(replace(start.code, package=start.package)),
@@ -56,6 +54,30 @@ def judge_missing_libraries(
     symptom = row.symptom or f'"{needed[0].name}: cannot open shared object file"'
     found = replace(found, evidence=replace(found.evidence, symptom=symptom))
     return replace(found, severity="warning") if may_be_preloaded else found
+
+
+def _library_facts(start: GpuStart, needed: Sequence[MissingLibrary], wanted: Sequence[MissingLibrary]) -> list[str]:
+    faults, cuda = [*needed, *wanted], start.built_with.cuda
+    facts = [f"It is built for CUDA {dotted(cuda)}."] if cuda else []
+    facts += missing_facts([fault for fault in needed or wanted if not fault.elsewhere])
+    if folders := [posixpath.dirname(fault.elsewhere[0].path) for fault in faults if fault.elsewhere]:
+        names = listing((fault.name for fault in faults if fault.elsewhere), limit=_MAX_NAMED)
+        facts.append(f"Installed under {posixpath.commonpath(folders)}, but not on the loader's path: {names}.")
+    if needed and wanted:
+        facts.append(f"Some operations also need {listing((fault.name for fault in wanted), limit=_MAX_NAMED)}.")
+    return facts
+
+
+def _ways_to_preload(start: GpuStart, faults: Sequence[MissingLibrary], context: RuleContext) -> list[str]:
+    """What a program may do before it uses the package, and so give it the libraries that are off its path."""
+    preloader, torch = loading_of(start.package).preloader, context.package("torch")
+    ways = [f"calls {preloader}()"] if preloader else []
+    # torch loads the libraries that it links. It leaves cuDNN's parts until they are used.
+    if torch and torch != start.package and faults and not any(f.name.startswith("libcudnn_") for f in faults):
+        holders = (fault.elsewhere[0].package for fault in faults)
+        if all(holder and canonical(holder.name) in {"torch", *all_required([torch])} for holder in holders):
+            ways.append("imports torch")
+    return ways
 
 
 def kept_from_gpu(found: Finding, start: GpuStart, reason: str, context: RuleContext) -> Finding:

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from willrun._knowledge.cuda.containers import CAPABILITIES, capabilities, is_video_library
-from willrun._knowledge.cuda.libraries import cuda_release_of, is_driver_library, toolkit_part, wheel_of
+from willrun._knowledge.cuda.libraries import cuda_release_of, is_driver_library, toolkit_part, wheel_folder, wheel_of
 from willrun._knowledge.cuda.ranges import suits_machine
 from willrun._model import causes
 from willrun._model.environment import Package, canonical, required_names
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Fix
+from willrun._model.steps import SetVariable
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.driver.rule import explain_missing_driver_library
-from willrun._rules.installing import install_fix, variable_fix
+from willrun._rules.installing import install_fix, site_folder, variable_fix
 from willrun._rules.libraries.advice import search_path_fixes, system_of
 from willrun._rules.wording import Explanation, listing, name_or_it, owner
 
@@ -106,7 +108,12 @@ def toolkit_fixes(
     elif wheels and context.manager in ("pip", "uv"):
         pins = (wheel if "-cu" in wheel[-5:] else f"{wheel}=={major[0]}.*" for wheel in wheels)
         summary = f"Install {what}, and add the folders that they land in (site-packages/nvidia) to LD_LIBRARY_PATH."
-        fixes.append(install_fix(summary, context, *pins))
+        fix = install_fix(summary, context, *pins)
+        if package and not context.from_log:
+            site = site_folder(package, context)
+            folders = dict.fromkeys(f"{site}/{wheel_folder(name, major[0])}" for name in names if toolkit_part(name))
+            fix = replace(fix, steps=(*fix.steps, SetVariable("LD_LIBRARY_PATH", ":".join(folders), "path")))
+        fixes.append(fix)
     else:
         fixes.append(Fix(f"Install {what}, from NVIDIA or conda-forge, and add their folder to LD_LIBRARY_PATH."))
     if not context.machine.gpus:

@@ -37,12 +37,22 @@ def check_numpy(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skippe
             yield Skipped(file=use.file.name, reason=error.reason, blocking=use.reach is Reach.REQUIRED)
             continue
         if build and (fault := build_mismatch(use, build, installed, declared.get(use.package))):
-            findings.append(judge_build(fault, analysis.context))
+            found = judge_build(fault, analysis.context)
+            # A package that accepts this NumPy keeps such a module for newer ones, as h5py does for NumPy 2's strings.
+            is_spare = fault.too_old and use.reach is Reach.LATER and _accepts_numpy(analysis, use.package, installed)
+            findings.append(replace(found, severity="note") if is_spare else found)
     yield from findings
     for found in (judge_pin(pin, analysis.context) for pin in pins):
         # A requirement is worth a finding only where it says more than the package's binaries do.
         if all(_rank(found) < _rank(other) for other in findings if other.package == found.package):
             yield found
+
+
+def _accepts_numpy(analysis: Analysis, package: Package | None, installed: str) -> bool:
+    """Whether a package names the oldest NumPy that it works with, and the installed one meets that."""
+    if package is None or not any(_REQUIREMENT.match(line) and ">" in line for line in package.requires):
+        return False
+    return _unmet(analysis, package, numbers(installed)) is None
 
 
 def _rank(finding: Finding) -> tuple[int, int]:
