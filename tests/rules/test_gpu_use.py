@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sysconfig
+import textwrap
 
 import pytest
 
@@ -260,6 +261,25 @@ def test_gpu_code_is_opened_through_the_extension_that_links_it(stack):
     stack.add("net", "1.0", {"net/__init__.py": "", "net/_net.so": extension, **libraries})
     assert really_starts(stack.venv, "import ctypes, net; ctypes.CDLL(net.__path__[0] + '/_net.so')")
     assert (said(stack.report()), outcomes(stack.report())) == ([], {"net": "gpu"})
+
+
+def test_gpu_code_that_python_fails_to_load_is_not_said_to_use_the_gpu(stack):
+    user = compile_native("int gone(void); int use(void) { return gone(); }", stack.folder / "use.o", "-c")
+    core = kernels(stack.folder / "libcore.so", user)
+    source = f"try:\n{textwrap.indent(LOAD.format(core.name), '    ')}except OSError:\n    core = None\n"
+    stack.add("addon", "1.0", {"addon/__init__.py": source, "addon/libcore.so": core})
+    assert really_starts(stack.venv, "import addon; assert addon.core is None")
+    assert outcomes(stack.report()) == {"addon": "fails"}
+    assert said(stack.report("--require-gpu")) == [("error", "library-missing")]
+
+
+@pytest.mark.parametrize("name", ["libnvinfer.so.10", "libnvrtc.so"])
+def test_a_library_that_no_known_wheel_has_gets_advice(stack, name):
+    cublas = stack.wheels["cublas"]["nvidia/cublas/lib/libcublas.so.12"]
+    plugin = kernels(stack.folder / "libplugin.so", cublas, nvidia_library(stack.folder, name))
+    stack.add("net", "1.0", {"net/__init__.py": "", "net/libplugin.so": plugin})
+    (fix,) = stack.report()["findings"][0]["fixes"]
+    assert (name in fix["summary"], fix["command"]) == (True, None)
 
 
 def test_a_library_for_a_special_feature_is_no_warning(stack):

@@ -81,6 +81,12 @@ def test_the_api_version_is_read_from_code(tmp_path, level, numpy, wanted):
     assert [finding["fixes"][1]["command"].split()[-1].strip("'") for finding in findings] == wanted
 
 
+@pytest.mark.parametrize(("requires", "wanted"), [("numpy>=1.21", ["note"]), ("numpy", ["warning"])])
+def test_a_spare_module_for_a_newer_numpy(tmp_path, requires, wanted):
+    judge(tmp_path, "1.22.4", C_ON_2, source="", requires=[requires])
+    assert severities(willrun("check", tmp_path / "env", "--json").json["findings"]) == wanted
+
+
 def test_releases_that_share_an_api_are_alike():
     assert [first_with_api_of(release) for release in [(1, 19), (2, 2), (9, 0)]] == [(1, 16), (2, 1), (9, 0)]
 

@@ -80,6 +80,8 @@ class RecordedFile:
 
 
 Manager = Literal["pip", "uv", "conda", "system"]
+SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk", "debian")
+"""What `INSTALLER` says in a distribution's own packages."""
 
 
 def required_names(package: Package) -> list[str]:

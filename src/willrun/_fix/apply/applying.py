@@ -14,6 +14,7 @@ from willrun._fix.installers.conda import Conda
 from willrun._fix.installers.programs import InstallError
 from willrun._fix.installers.secrets import hide_secrets
 from willrun._fix.search.evaluator import key_of
+from willrun._model.environment import SYSTEM_INSTALLERS
 from willrun._model.errors import WillrunError
 from willrun._model.findings import Fix
 from willrun._model.fixing import FixReport, Restoration, new_doubts
@@ -27,7 +28,6 @@ from willrun._tree.writing import scratch_folder
 from willrun._verify.trials import require_runnable
 
 _SYSTEM_PREFIXES = ("/", "/usr")
-_SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk", "debian")
 _MAX_NAMED = 5
 
 
@@ -77,7 +77,7 @@ def declined(result: FixReport, site: LiveEnvironment, shell: Shell) -> FixRepor
     if not plan.changes_packages:
         left = _left_to_shell("Nothing was changed: this fix is a setting", plan, shell)
         return replace(result, applied=False, left_to_shell=left)
-    system_packages = [package for package in site.replaced(plan) if package.installer in _SYSTEM_INSTALLERS]
+    system_packages = [package for package in site.replaced(plan) if package.installer in SYSTEM_INSTALLERS]
     if system_packages and not site.layout.is_virtual:
         return unchanged(result, f"Nothing was changed, because {system_packages[0].name} is a system package.")
     return None

@@ -8,14 +8,14 @@ from willrun._analysis.analysis import Analysis
 from willrun._analysis.extent import declared_name, is_for_an_extra
 from willrun._analysis.survey import Survey
 from willrun._knowledge.modules import PYTHON
-from willrun._model.environment import Package, all_required, canonical
+from willrun._model.environment import SYSTEM_INSTALLERS, Package, all_required, canonical
 from willrun._model.findings import Finding, Skipped
 from willrun._model.loads import SCRIPT, Absence, ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.dependencies.declared import Unmet, unmet_requirements
 from willrun._rules.dependencies.rule import BrokenImport, judge_mismatch, judge_missing, judge_unmet
 
-_OWN_SOLVERS = ("conda", "debian", "dpkg", "rpm", "apk")
+_OWN_SOLVERS = ("conda", *SYSTEM_INSTALLERS)
 """Installers that go by their own names and requirements, and not by those in a package's metadata."""
 
 

@@ -7,8 +7,7 @@ from willrun._analysis.analysis import Analysis
 from willrun._analysis.gpu.values import GpuStart
 from willrun._analysis.survey import Survey
 from willrun._knowledge.cuda.libraries import is_driver_library, toolkit_part
-from willrun._knowledge.cuda.loading import UNLISTED, loading_of
-from willrun._model.faults import Fault, MissingLibrary, UnknownLibrary, Unreadable
+from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, UnknownLibrary, Unreadable
 from willrun._model.findings import Finding, GpuUse
 from willrun._model.loads import Reach
 from willrun._model.usage import FileRef, Use
@@ -34,16 +33,23 @@ def check_starts(analysis: Analysis, survey: Survey) -> Iterator[Finding | GpuUs
         wanted = _missing([f for f in start.partial_faults if not _is_unsettled(f, use, analysis)], start, at_hand)
         if needed or wanted:
             yield judge_missing_libraries(start, needed, wanted, context)
-        elif others := judge_faults([(fault, replace(use, file=fault.file)) for fault in faults], context):
-            # A file that is only large may be one of many parts, so its failure need not be the package's.
-            is_main = loading_of(start.package) is not UNLISTED
+        if not needed and (others := judge_faults([(f, replace(use, file=f.file)) for f in faults], context)):
             reason = f"{faults[0].file.base} will not load"
-            yield (
-                kept_from_gpu(others[0].with_facts(others[0].summary), start, reason, context) if is_main else others[0]
-            )
+            yield kept_from_gpu(others[0].with_facts(others[0].summary), start, reason, context)
             yield from others[1:]
+        if _lacks_symbols(start, survey):
+            yield GpuUse.of(start.package, "fails")
         if start.cudnn and (found := judge_cudnn(start, _cudnn_version(analysis, start.cudnn), context)):
             yield found
+
+
+def _lacks_symbols(start: GpuStart, survey: Survey) -> bool:
+    """Whether Python fails to load a package's GPU code, as when it is built for another torch. That has a finding."""
+    return any(
+        isinstance(fault, MissingSymbols) and not fault.lazy and (use.module or not fault.plain_library)
+        for fault, use in survey.faults.items()
+        if use.root == start.code and use.reach is not Reach.UNUSED
+    )
 
 
 def _is_unsettled(fault: Fault, use: Use, analysis: Analysis) -> bool:

@@ -26,7 +26,7 @@ def library_fixes(start: GpuStart, faults: Sequence[MissingLibrary], context: Ru
     cuda, row = start.built_with.cuda, loading_of(start.package)
     absent = [fault for fault in faults if not fault.elsewhere]
     files = {fault.name: fault.elsewhere[0].path for fault in faults if fault.elsewhere}
-    if absent and not cuda:
+    if not all(_can_be_installed(start.libraries.get(fault.name, fault.name), cuda) for fault in absent):
         return [Fix(f"Install {listing(fault.name for fault in absent)}, and add their folder to LD_LIBRARY_PATH.")]
     if absent and start.package.conda_record:
         specs = _conda_specs(start, absent, context)
@@ -44,9 +44,8 @@ def library_fixes(start: GpuStart, faults: Sequence[MissingLibrary], context: Ru
     searched = {posixpath.normpath(look.folder) for fault in faults for look in fault.looked}
     unseen = [folder for folder in dict.fromkeys(map(posixpath.dirname, files.values())) if folder not in searched]
     if row.finds_wheels and row is not UNLISTED:
-        unseen = [
-            folder for folder in unseen if not folder.startswith(f"{site_folder(start.package, context)}/nvidia/")
-        ]
+        wheels = f"{site_folder(start.package, context)}/nvidia/"
+        unseen = [folder for folder in unseen if not folder.startswith(wheels)]
     if unseen:
         steps.append(SetVariable("LD_LIBRARY_PATH", ":".join(unseen), "path"))
     parts = [f"install NVIDIA's libraries for CUDA {dotted(cuda[:1])}"] * bool(absent)
@@ -77,6 +76,11 @@ def cudnn_fixes(start: GpuStart, context: RuleContext) -> list[Fix]:
     pinning = [each.name for each in context.packages if each != start.package and wheel in all_required([each])]
     also = f" {listing(pinning)} may need another; if so, give each its own environment." if pinning else ""
     return [Fix(f"Install a cuDNN that suits it.{also}", (install,), install.requirements)]
+
+
+def _can_be_installed(name: str, cuda: tuple[int, ...]) -> bool:
+    """Whether the package with a library is known. TensorRT's is not, and a name without a version may be any."""
+    return bool(cuda and numbers(name.partition(".so")[2]) and wheel_of(name, max(cuda[0], _FIRST_WITH_WHEELS)))
 
 
 def _wheel_steps(

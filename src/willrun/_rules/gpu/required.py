@@ -14,13 +14,16 @@ def requiring_gpu(report: Report) -> Report:
     gpus = report.machine.gpus
     reason = "it is not known whether it finds the libraries that it opens on the GPU"
     doubts = {use.label: reason for use in report.gpu_use if use.outcome == "unknown"}
-    idle, added = report.gpu_warnings, []
+    failing = {use.package for use in report.gpu_use if use.outcome == "fails"}
+    failing -= {found.package for found in (*report.errors, *report.gpu_warnings)}
+    unloaded = (found for found in report.findings if found.package in failing and found.subjects.symbols)
+    idle, added = [*report.gpu_warnings, *unloaded], []
     if gpus is None:
         doubts["the machine"] = "its GPUs are not known; name one with --gpu"
     elif not any(gpu.visible for gpu in gpus):
         added = [_no_gpu(hidden=bool(gpus))]
     elif report.verdict == "runs" and not any(use.outcome in ("gpu", "unknown") for use in report.gpu_use):
-        idle = [found for found in report.findings if found.gpu_outcome]
+        idle += [found for found in report.findings if found.gpu_outcome]
         added = [] if idle else [_no_gpu_code()]
     findings = (replace(found, severity="error") if found in idle else found for found in report.findings)
     skipped = (Skipped(file=name, reason=reason, blocking=True) for name, reason in doubts.items())
