@@ -11,8 +11,16 @@ from pathlib import Path
 
 TIMEOUT_SECONDS = 1800
 
-# These change what an import loads, so a case has only the values that its recipe gives it.
-_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
+# These change what an import loads or which kernels run, so a case has only the values that its recipe gives it.
+_NOT_INHERITED = (
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "GLIBC_TUNABLES",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+)
 
 
 class ScoreboardError(Exception):
