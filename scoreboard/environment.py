@@ -79,6 +79,12 @@ class Environment:
         except OSError as error:
             raise ScoreboardError(str(error)) from None
 
+    def copy_venv(self, folder: str) -> Path:
+        """A copy to try a fix in. Installers replace files and never edit them, so links are safe."""
+        venv = Path(folder, "env")
+        build_step("cp", "--archive", "--link", self.venv, venv)
+        return venv
+
     def _fill(self) -> None:
         if self.recipe.python:
             self._fill_venv(self.recipe.python)

@@ -11,7 +11,7 @@ from scoreboard.cache import Cache
 from scoreboard.environment import Environment, Recipe
 from scoreboard.product import willrun
 from scoreboard.suite import Score, Suite, Target
-from scoreboard.tools import Command, ScoreboardError, build_step, last_words, require
+from scoreboard.tools import Command, ScoreboardError, last_words, require
 
 NO_FIX = "no checked fix"
 
@@ -56,9 +56,7 @@ class FixCase:
 
     def score(self) -> Score:
         with tempfile.TemporaryDirectory(dir=self.environment.cache.path) as scratch:
-            # Installers replace files and never edit them, so links make a safe copy.
-            build_step("cp", "--archive", "--link", self.environment.venv, f"{scratch}/env")
-            python = Path(scratch, "env/bin/python")
+            python = self.environment.copy_venv(scratch) / "bin/python"
             done = self._fix(python).run()
             try:
                 report = json.loads(done.stdout)

@@ -100,9 +100,7 @@ class GpuUseCase:
             complaint = _complaint(self._check(self.environment.venv))
             return Score(not complaint, "alarm" if complaint else "healthy", complaint, false_alarm=bool(complaint))
         with tempfile.TemporaryDirectory(dir=self.environment.cache.path) as scratch:
-            # Installers replace files and never edit them, so links make a safe copy.
-            venv = Path(scratch, "env")
-            build_step("cp", "--archive", "--link", self.environment.venv, venv)
+            venv = self.environment.copy_venv(scratch)
             answer, report = ask_for_report(self._check(venv))
             if answer.status != 1 or not all(name in answer.summary for name in self.missing):
                 return Score(False, str(answer), answer.summary)

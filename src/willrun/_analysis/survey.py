@@ -1,6 +1,6 @@
 """Replays a target's imports in the loader model, and notes what is loaded and what stops it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, KeysView, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -45,6 +45,10 @@ class Survey:
     """Whether any file asked for one of the driver's libraries."""
     gpu_starts: Sequence[GpuStart] = ()
     """What happens when each package first uses the GPU. `with_gpu_starts` adds these."""
+
+    def loaded_packages(self) -> KeysView[Package]:
+        """The packages whose files are loaded, in that order."""
+        return dict.fromkeys(use.file.package for use in self.uses.values() if use.file.package).keys()
 
 
 class Surveyor:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 Capability = tuple[int, int]
 """NVIDIA's compute capability: (6, 1)."""
 Vendor = Literal["nvidia", "amd", "intel"]
-Platform = Literal["CUDA", "ROCm", "XPU"]
-PLATFORMS: dict[Vendor, Platform] = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU"}
+GpuPlatform = Literal["CUDA", "ROCm", "XPU"]
+PLATFORMS: dict[Vendor, GpuPlatform] = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,14 +12,14 @@ from willrun._knowledge.gpus.compatibility import fit, gfx_runs, promised
 from willrun._loader.process import Process
 from willrun._model.environment import Package, canonical
 from willrun._model.errors import UnreadableError
-from willrun._model.gpu import GpuNeeds, Platform
+from willrun._model.gpu import GpuNeeds, GpuPlatform
 from willrun._model.versions import numbers
 
 _CODE_SECTIONS = {".nv_fatbin": "CUDA", ".nv_fatb": "CUDA", "__nv_relfatbin": "CUDA", ".hip_fatbin": "ROCm"}
 _NAMED_RELEASE = re.compile(r"cu(?:da)?(\d\d)(\d)(?!\d)[^/]*$")
 
 
-def has_gpu_code(analysis: Analysis, path: str) -> Platform | None:
+def has_gpu_code(analysis: Analysis, path: str) -> GpuPlatform | None:
     """The GPU platform that a file holds code for or links to, from its headers alone."""
     file = analysis.store.find(path)
     if file is None:

@@ -50,8 +50,8 @@ class LibraryOpener:
             package=self._package,
             code=self._root.ref,
             built_with=built,
-            faults=_telling(faults),
-            partial_faults=_telling(partial),
+            faults=_stopping(faults),
+            partial_faults=_stopping(partial),
             libraries=self._libraries,
             cudnn=self._cudnn.ref if self._cudnn else None,
             # Toolkits before 10.1 have no cuBLASLt.
@@ -130,7 +130,7 @@ class LibraryOpener:
         return opening
 
 
-def _telling(faults: Sequence[Fault]) -> tuple[Fault, ...]:
+def _stopping(faults: Sequence[Fault]) -> tuple[Fault, ...]:
     return tuple(dict.fromkeys(filter(stops_start, faults)))
 
 

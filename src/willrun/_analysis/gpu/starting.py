@@ -27,7 +27,6 @@ def with_gpu_starts(analysis: Analysis, survey: Survey) -> Survey:
     """The survey with the start of each GPU package, and without the faults that those account for."""
     simulator = _Simulator(analysis, survey)
     starts = {package: start for package in _packages(analysis, survey) if (start := simulator.start(package))}
-    uses = {start.code: Use(file=start.code, root=start.code, reach=Reach.LATER) for start in starts.values()}
     faults = {}
     for fault, use in survey.faults.items():
         start = starts.get(use.root.package) if use.root.package and use.reach is not Reach.REQUIRED else None
@@ -35,15 +34,15 @@ def with_gpu_starts(analysis: Analysis, survey: Survey) -> Survey:
             faults[fault] = use
         elif (reach := _reach_beside(start, fault, use)) is not None:
             faults[fault] = replace(use, reach=reach)
-    added = {ref: use for ref, use in uses.items() if ref not in survey.uses}
+    added = {start.code: start.use for start in starts.values() if start.code not in survey.uses}
     return replace(survey, uses={**survey.uses, **added}, faults=faults, gpu_starts=tuple(starts.values()))
 
 
 def _packages(analysis: Analysis, survey: Survey) -> list[Package]:
     """The packages whose files are loaded without a failure, and their GPU plugins."""
-    loaded = {use.file.package for use in survey.uses.values()}
+    loaded = survey.loaded_packages()
     failing = {use.root.package for use in survey.faults.values() if use.reach is Reach.REQUIRED}
-    plugins = "|".join({framework_of(canonical(package.name)).plugins for package in loaded - failing if package})
+    plugins = "|".join({framework_of(canonical(package.name)).plugins for package in loaded - failing})
     packages = (each for each in analysis.context.packages if each not in failing)
     return [each for each in packages if each in loaded or re.fullmatch(plugins, canonical(each.name))]
 

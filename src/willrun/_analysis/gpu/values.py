@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from willrun._model.environment import Package
 from willrun._model.faults import Fault
-from willrun._model.usage import FileRef
+from willrun._model.loads import Reach
+from willrun._model.usage import FileRef, Use
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +35,12 @@ class GpuStart:
     """The file with the kernels of the cuDNN that it gets."""
     is_complete: bool = True
     """False if it opens libraries whose names are not known."""
+
+    @property
+    def use(self) -> Use:
+        """Its main GPU code, as a file that is loaded after the import."""
+        return Use(file=self.code, root=self.code, reach=Reach.LATER)
+
+    def file_for(self, name: str) -> str:
+        """The name of the file that serves when it asks the loader for a library."""
+        return self.libraries.get(name, name)

@@ -127,11 +127,11 @@ def _unseen(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
         found = log.cite(found, shown, used=(log.suspect.name,))
     elif too_old := _by_versions(shown, log):
         found = too_old
-    elif _is_about_amd(log):
-        found = judge_amd_driver(log.machine, forbidden=False)
-        found = log.cite(found, shown, ask_fix("which it is"), severity="warning", confidence="possible")
     else:
-        found = judge_broken_driver("unseen", Driver(), log.machine)
+        if _is_about_amd(log):
+            found = judge_amd_driver(log.machine, forbidden=False)
+        else:
+            found = judge_broken_driver("unseen", Driver(), log.machine)
         found = log.cite(found, shown, ask_fix("which it is"), severity="warning", confidence="possible")
     yield replace(found, vague=True, severity="warning" if is_listed else found.severity)
 

@@ -15,7 +15,7 @@ from willrun._knowledge.gpus.compatibility import may_be_integrated
 from willrun._model import causes
 from willrun._model.environment import Package, all_required, canonical
 from willrun._model.findings import Finding, Fix, GpuUse
-from willrun._model.gpu import PLATFORMS, Platform
+from willrun._model.gpu import PLATFORMS, GpuPlatform
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import numbers
 from willrun._rules.gpu.builds_advice import gpu_build_fix
@@ -31,8 +31,8 @@ def check_frameworks(analysis: Analysis, survey: Survey) -> Iterator[Finding | G
     if not main_cards(machine):
         return
     served = {platform for vendor, platform in PLATFORMS.items() if cards(machine, vendor)}
-    loaded = {use.file.package for use in survey.uses.values()}
-    for package in dict.fromkeys((*imported_packages(analysis, survey), *filter(None, loaded))):
+    loaded = survey.loaded_packages()
+    for package in dict.fromkeys((*imported_packages(analysis, survey), *loaded)):
         row = framework_of(canonical(package.name))
         # Their libraries are followed on Linux only.
         is_unfollowed = machine.system.os != "linux" and loading_of(package) is not UNLISTED
@@ -62,7 +62,7 @@ def _check_backend(package: Package, backend: str, context: RuleContext) -> Iter
         yield replace(found, gpu_outcome="cpu")
 
 
-def _absent_build(package: Package, built_for: Platform | None, context: RuleContext) -> Finding:
+def _absent_build(package: Package, built_for: GpuPlatform | None, context: RuleContext) -> Finding:
     machine = context.machine
     found = judge_absent_build(Use.unknown(package), machine, built_for)
     users = [canonical(each.name) for each in context.packages if canonical(package.name) in all_required([each])]

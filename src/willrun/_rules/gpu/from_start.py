@@ -22,7 +22,7 @@ def check_starts(analysis: Analysis, survey: Survey) -> Iterator[Finding | GpuUs
     """Whether each GPU package finds what it opens after its import."""
     context, at_hand = analysis.context, LibraryIndex(analysis)
     for start in survey.gpu_starts:
-        use = Use(file=start.code, root=start.code, reach=Reach.LATER)
+        use = start.use
         # The driver's own rules speak for its libraries.
         faults = [f for f in start.faults if not (isinstance(f, MissingLibrary) and is_driver_library(f.name))]
         unsettled = [fault for fault in faults if _is_unsettled(fault, use, analysis)]
@@ -64,7 +64,7 @@ def _missing(faults: Sequence[Fault], start: GpuStart, at_hand: LibraryIndex) ->
     found = {}
     for fault in faults:
         if isinstance(fault, MissingLibrary) and toolkit_part(fault.name) and fault.name not in found:
-            file = start.libraries.get(fault.name, fault.name)
+            file = start.file_for(fault.name)
             found[fault.name] = replace(at_hand.with_near_misses(replace(fault, name=file)), name=fault.name)
     return list(found.values())
 

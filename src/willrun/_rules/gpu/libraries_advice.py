@@ -26,7 +26,7 @@ def library_fixes(start: GpuStart, faults: Sequence[MissingLibrary], context: Ru
     cuda, row = start.built_with.cuda, loading_of(start.package)
     absent = [fault for fault in faults if not fault.elsewhere]
     files = {fault.name: fault.elsewhere[0].path for fault in faults if fault.elsewhere}
-    if not all(_can_be_installed(start.libraries.get(fault.name, fault.name), cuda) for fault in absent):
+    if not all(_can_be_installed(start.file_for(fault.name), cuda) for fault in absent):
         return [Fix(f"Install {listing(fault.name for fault in absent)}, and add their folder to LD_LIBRARY_PATH.")]
     if absent and start.package.conda_record:
         specs = _conda_specs(start, absent, context)
@@ -93,7 +93,7 @@ def _wheel_steps(
     wheels: dict[str, list[str]] = {site: [], aside: []}
     files = {}
     for fault in absent:
-        name = start.libraries.get(fault.name, fault.name)
+        name = start.file_for(fault.name)
         wheel = wheel_of(name, major) or ""
         # Another package's cuDNN 9 must not make way for this one's cuDNN 8.
         home = aside if wheel in required and context.package(wheel) else site
@@ -142,7 +142,7 @@ def _has_old_card(context: RuleContext) -> bool:
 def _conda_specs(start: GpuStart, absent: Sequence[MissingLibrary], context: RuleContext) -> list[str]:
     cuda = start.built_with.cuda
     specs = [f"cuda-version={cuda[0]}"] if cuda >= (12,) else [f"cudatoolkit={dotted(cuda)}"]
-    for name in (start.libraries.get(fault.name, fault.name) for fault in absent):
+    for name in (start.file_for(fault.name) for fault in absent):
         package = conda_package_of(name, cuda)
         if package == "cudnn":
             specs.append(package + _versions_for(start, name, context))

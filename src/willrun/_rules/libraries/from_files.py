@@ -56,9 +56,11 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
 
 def _is_bridge(fault: Fault, use: Use) -> bool:
     """Whether a file lacks only symbols of a package that its own does not require."""
+    if not isinstance(fault, MissingSymbols):
+        return False
     required = all_required(filter(None, [use.package]))
     starts = tuple(start for start, supplier in BRIDGE_SYMBOLS.items() if supplier not in required)
-    return isinstance(fault, MissingSymbols) and all(each.symbol.startswith(starts) for each in fault.symbols)
+    return all(each.symbol.startswith(starts) for each in fault.symbols)
 
 
 def library_stem(name: str) -> str:

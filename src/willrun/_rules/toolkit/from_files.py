@@ -26,7 +26,7 @@ _NVCC = Compiler(tool="nvcc", essential=False)
 def imported_packages(analysis: Analysis, survey: Survey) -> list[Package]:
     """The target's packages that are imported, or whose files are loaded."""
     modules = {trace.module.partition(".")[0] for trace in survey.traces}
-    loaded = {use.file.package for use in survey.uses.values()}
+    loaded = survey.loaded_packages()
     return [each for each in analysis.target.packages if each in loaded or modules.intersection(each.modules)]
 
 
