@@ -44,9 +44,9 @@ def kernels(path, *flags, opens=()):
     return holding(path, {".nv_fatbin": code}, "-Wl,--no-as-needed", *flags, source=opener(*opens))
 
 
-def nvidia_library(folder, name, opens=()):
+def nvidia_library(folder, name):
     """A library that, like NVIDIA's, finds its neighbours."""
-    return compile_native(opener(*opens), folder / name, f"-Wl,-soname,{name}", "-Wl,-rpath,$ORIGIN")
+    return compile_native(opener(), folder / name, f"-Wl,-soname,{name}", "-Wl,-rpath,$ORIGIN")
 
 
 def wheel_files(folder, part, *names):

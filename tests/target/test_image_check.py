@@ -229,13 +229,8 @@ def test_the_add_ons_of_an_image_that_runs_node(image, built, program, wanted):
 
 
 def test_triton_in_a_slim_image_gets_the_compiler_and_the_headers(image, python, built):
-    install(built / "triton", "triton", "3.5.0")
-    files = {
-        f"{SITE}/{path.relative_to(built / 'triton')}": path
-        for path in (built / "triton").rglob("*.*")
-        if path.is_file()
-    }
-    files |= {f"{SITE}/triton-3.5.0.dist-info/{path.name}": path for path in (built / "triton").glob("*.dist-info/*")}
+    site = install(built / "triton", "triton", "3.5.0").parent
+    files = {f"{SITE}/{path.relative_to(site)}": path for path in site.rglob("*") if path.is_file()}
     (found,) = willrun.check(image(python, files), gpu="T4", driver="580").findings
     assert (found.cause, found.summary.rpartition("lacks ")[2]) == ("build-tools-missing", "a C compiler and Python.h.")
     tools = {"usr/bin/gcc": built / "plain", "usr/local/include/python3.12/Python.h": ""}

@@ -4,9 +4,15 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from functools import cache
 
 _FLAGS = "--no-deps --torch-backend cpu --offline --no-cache --no-config -vv"
+
+
+def torch_mirror(variables: Mapping[str, str]) -> str:
+    """The address that the user has named in place of PyTorch's. Empty if there is none."""
+    return variables.get("WILLRUN_TORCH_INDEX", "").rstrip("/")
 
 
 @cache

@@ -14,7 +14,7 @@ from willrun._fix.search.nearest import ProbeResult
 from willrun._fix.search.plan_steps import plan_steps
 from willrun._fix.search.requirements import applicable, cuda_required, is_met
 from willrun._index import IndexProblem
-from willrun._index.torch import torch_indexes
+from willrun._index.torch import torch_indexes, torch_mirror
 from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.other_builds import TORCH_PACKAGES, Reason, other_builds, torch_backends
 from willrun._model import causes
@@ -155,7 +155,7 @@ def find_torch_build(search: SearchContext) -> PassingChange | None:
     if not backends:
         return None
     versions = _torch_versions(search)
-    mirror = search.evaluator.options.variables.get("WILLRUN_TORCH_INDEX", "").rstrip("/")
+    mirror = torch_mirror(search.evaluator.options.variables)
     base = mirror or torch_indexes()
     if base is None:
         search.notes.append("PyTorch's own builds were not read: set WILLRUN_TORCH_INDEX to their address.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from willrun._knowledge.tables import find_row, major_minor, read_table
-from willrun._model.gpu import Capability, Gpu, KernelModule
+from willrun._model.gpu import Capability, Driver, Gpu, KernelModule
 
 LAST_JETSON_CUDA: Mapping[Capability, tuple[int, int]] = {
     (3, 2): (6, 5),
@@ -71,6 +71,12 @@ def needed_module(gpu: Gpu) -> KernelModule | None:
     if not gpu.capabilities or is_tegra(gpu):
         return None
     return "open" if min(gpu.capabilities) >= (10, 0) else "proprietary" if max(gpu.capabilities) < (7, 5) else None
+
+
+def missing_module(gpu: Gpu, driver: Driver) -> KernelModule | None:
+    """The kind of kernel module that a card needs, if the driver is known to have the other."""
+    needed = needed_module(gpu)
+    return None if driver.module in (None, needed) else needed
 
 
 def is_tegra(gpu: Gpu) -> bool:

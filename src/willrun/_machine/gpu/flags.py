@@ -13,7 +13,7 @@ from willrun._knowledge.cuda.toolkits import (
     parse_cuda,
     parse_driver,
 )
-from willrun._knowledge.gpus.limits import first_driver_of, is_tegra, limits, needed_module
+from willrun._knowledge.gpus.limits import first_driver_of, is_tegra, limits, missing_module
 from willrun._knowledge.gpus.typed import gpus_named
 from willrun._model.errors import WillrunError
 from willrun._model.gpu import Driver, Gpu, Toolkit
@@ -83,9 +83,7 @@ def _supports(driver: Driver, card: Gpu) -> bool:
     version = numbers((driver.compat and driver.kernel_version) or driver.version or "")
     if not version or not card.capabilities or (driver.compat and not card.datacenter):
         return False
-    if version[0] < (first_driver_of(card) or 0) or (
-        driver.module and needed_module(card) not in (None, driver.module)
-    ):
+    if version[0] < (first_driver_of(card) or 0) or missing_module(card, driver):
         return False
     spans = map(limits, card.capabilities)
     return all(span and span.first_driver <= version[0] < (span.last_driver or inf) + BRANCH_WIDTH for span in spans)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from willrun._knowledge.cuda.ranges import FIRST_MINOR_COMPATIBLE, cards, driver_cuda
 from willrun._knowledge.cuda.toolkits import BRANCH_WIDTH, cuda_of_driver, is_windows_number, lowest_driver
 from willrun._knowledge.frameworks import Framework
-from willrun._knowledge.gpus.limits import first_driver_of, limits, needed_module
+from willrun._knowledge.gpus.limits import first_driver_of, limits, missing_module
 from willrun._model import causes
 from willrun._model.findings import Finding, Fix, Severity, Skipped, Subjects
 from willrun._model.gpu import Driver, Gpu
@@ -139,7 +139,7 @@ def judge_driver(machine: Machine, runtime: tuple[int, ...] = ()) -> list[Findin
         return []
     needed = _floor_for(runtime, driver)
     findings = [found for gpu in gpus if (found := _judge_branch(driver, gpu, machine, needed))]
-    wrong = (kind for gpu in gpus if (kind := needed_module(gpu)) and driver.module not in (None, kind))
+    wrong = (kind for gpu in gpus if (kind := missing_module(gpu, driver)))
     if not findings and (kind := next(wrong, None)):
         return [judge_broken_driver("needs-open" if kind == "open" else "needs-proprietary", driver, machine, needed)]
     if findings or driver.state == "working":

@@ -65,16 +65,16 @@ def _package_fix(package: Package, row: GpuPackage, gpu: Gpu, context: RuleConte
 
 
 def _torch_fix(torch: Package, gpu: Gpu, context: RuleContext) -> Fix | None:
+    from willrun._index.torch import torch_indexes, torch_mirror
+
     backend = _torch_backend(numbers(torch.version or ""), gpu, context)
     if backend is None:
         return None
     installed = filter(None, map(context.package, TORCH_PACKAGES))
     pins = tuple(f"{each.name}=={(each.version or '').partition('+')[0]}+{backend}" for each in installed)
     install = Install(installer_for(context), pins, torch_backend=backend)
-    mirror = (context.variable("WILLRUN_TORCH_INDEX") or "").rstrip("/")
+    mirror = torch_mirror(context.variables)
     if mirror or install.installer.tool == "pip":
-        from willrun._index.torch import torch_indexes
-
         base = mirror or torch_indexes()
         if base is None:
             return None

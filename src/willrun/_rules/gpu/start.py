@@ -34,7 +34,6 @@ def judge_missing_libraries(
     reason = reason if is_at_hand else f"it cannot find {names}"
     facts = _library_facts(start, needed, wanted)
     ways = _ways_to_preload(start, needed, context) if is_at_hand else []
-    may_be_preloaded = bool(ways)
     if ways:
         facts.append(f"It finds them if the program first {' or '.join(ways)}.")
     found = finding(
@@ -44,7 +43,7 @@ def judge_missing_libraries(
         facts,
         library_fixes(start, faults, context),
         severity="warning",
-        confidence="possible" if row is UNLISTED and not needed else "likely" if may_be_preloaded else "certain",
+        confidence="possible" if row is UNLISTED and not needed else "likely" if ways else "certain",
         details=looked_in(faults[0]),
         subjects=Subjects(libraries=tuple(fault.name for fault in faults), gpus=gpu_names(*gpus)),
     )
@@ -53,7 +52,7 @@ def judge_missing_libraries(
     found = kept_from_gpu(found, start, reason, context)
     symptom = row.symptom or f'"{needed[0].name}: cannot open shared object file"'
     found = replace(found, evidence=replace(found.evidence, symptom=symptom))
-    return replace(found, severity="warning") if may_be_preloaded else found
+    return replace(found, severity="warning") if ways else found
 
 
 def _library_facts(start: GpuStart, needed: Sequence[MissingLibrary], wanted: Sequence[MissingLibrary]) -> list[str]:
