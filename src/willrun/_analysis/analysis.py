@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
+from willrun._analysis.cache.facts import FactCache
 from willrun._analysis.files import TargetFiles
 from willrun._analysis.lookups import Lookups
 from willrun._analysis.prefetch import Prefetcher
@@ -25,7 +26,8 @@ from willrun._model.versions import numbers
 from willrun._target.base import TableUse, Target
 from willrun._target.environment.conda_program import conda_program
 from willrun._target.opening import Progress, opened
-from willrun._tree.host import current_folder
+from willrun._tree import HostTree
+from willrun._tree.observations import current_folder
 
 if TYPE_CHECKING:
     from willrun._loader.search import Search
@@ -84,12 +86,17 @@ class Analysis:
                 self.machine,
                 self.target.imports.variables,
                 self.ref,
-                cwd=self.target.working_folder or (current_folder() if self._options.root is None else "/"),
+                cwd=self._working_folder,
                 described=self.described,
                 whole=self.target.has_own_system,
                 named_toolkit=self._options.cuda is not None,
             )
         return self.searches[arch, loader]
+
+    def _working_folder(self) -> str:
+        if self.target.working_folder or self._options.root is not None:
+            return self.target.working_folder or "/"
+        return self.tree.working_folder() if isinstance(self.tree, HostTree) else current_folder()
 
     def read_ahead(self, imports: Sequence[str]) -> None:
         """Start reading on the second core, if that is worthwhile and has not started yet."""
@@ -111,15 +118,17 @@ class Analysis:
             self.skipped[ref.name] = Skipped(file=ref.name, reason=reason, blocking=blocking)
 
     def close(self) -> None:
-        """Stop the helper process and close the binaries, also for the analyses that share them."""
+        """Stop the helper, save the cache and close the binaries, also for the analyses that share them."""
         self.prefetcher.close()
         self.store.close()
+        if self.files.cache:
+            self.files.cache.save()
 
 
 def new_analyses(target: Target, machines: Sequence[tuple[Machine, Options]]) -> list[Analysis]:
     """An analysis for each machine, all sharing what they read. The machines must have one architecture."""
     views = [(*_as_seen_by(target, machine, options), options) for machine, options in machines]
-    files = TargetFiles(target, views[0][0].cpu.arch)
+    files = TargetFiles(target, views[0][0].cpu.arch, FactCache.open(target, machines[0][1]))
     lookups = Lookups(files, cache(lambda: [analysis.search(None) for analysis in analyses]))
     prefetcher = Prefetcher(files, [_present_features(machine, options) for machine, _, options in views], lookups)
     analyses: list[Analysis] = [

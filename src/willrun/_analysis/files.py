@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 
+from willrun._analysis.cache.facts import FactCache
 from willrun._binary.store import Store
 from willrun._model.environment import Package
 from willrun._model.usage import FileRef
@@ -15,9 +16,9 @@ from willrun._target.records import Records
 class TargetFiles:
     """The parsed binaries, package records and display names of a target, each read once."""
 
-    def __init__(self, target: Target, arch: str | None) -> None:
-        self.target, self._tree = target, target.tree
-        self.store = Store(target.tree, arch)
+    def __init__(self, target: Target, arch: str | None, cache: FactCache | None = None) -> None:
+        self.target, self._tree, self.cache = target, target.tree, cache
+        self.store = Store(target.tree, arch, cache.of_file if cache else lambda _: None)
         self.records = Records(target)
         self.cached: set[str] = set()
         """The files that were found in compile caches."""

@@ -14,6 +14,7 @@ from typing import Any
 from willrun._analysis.files import TargetFiles
 from willrun._analysis.helper_process import Helper, Message
 from willrun._analysis.walks import Import, Walks
+from willrun._binary.cpu import cpu_needs
 from willrun._model.environment import Package
 from willrun._model.errors import UnreadableError
 from willrun._model.loads import ImportTrace, LibraryFinder
@@ -29,6 +30,8 @@ _MIN_ITEMS = 4
 _MAX_SHARED_FILES = 1 << 16
 _FREE, _TAKEN, _FAILING = 0, 1, 2
 _EXHAUSTED = object()
+_STORED = ("stored",)
+"""The key of the message that follows the last of the helper's walks, once they are in the cache."""
 
 
 class Prefetcher:
@@ -52,21 +55,25 @@ class Prefetcher:
         """Traces by package or module. CPU needs, or the error in their place, by the arguments of `_analyse`."""
         self._walks = Walks(files.target, finder)
         self._started = False
+        self._wanted: Sequence[Import] = ()
         self._helper: Helper | None = None
         self._native_walks: Iterator[Message] = iter(())
         self._pure_walks: Iterator[Message] = iter(())
         self._file_analyses: Iterator[Message] = iter(())
 
     def start(self, imports: Sequence[str]) -> None:
-        """Start the helper on these imports, or else on all packages. Files in wheels would be unpacked twice."""
+        """Plan the walks of these imports, or else of all packages, and start the helper if that is worthwhile."""
         target = self._target
-        if self._started or target.files_are_packed or len(target.packages) + len(target.loose) < _MIN_ITEMS:
+        if self._started:
             return
         self._started = True
-        wanted: Sequence[Import] = imports or target.packages
+        self._wanted = imports or target.packages
+        self._native_walks, self._pure_walks = self._walk_group(pure=False), self._walk_group(pure=True)
+        # Files in wheels would be unpacked twice.
+        if target.files_are_packed or len(target.packages) + len(target.loose) < _MIN_ITEMS:
+            return
         with suppress(OSError):
             self._states = mmap.mmap(-1, _MAX_SHARED_FILES)
-            self._native_walks, self._pure_walks = self._walk_all(wanted, pure=False), self._walk_all(wanted, pure=True)
             self._file_analyses = self._analyse_free_files()
             self._helper = Helper.start(
                 lambda: chain(self._native_walks, self._file_analyses),
@@ -88,7 +95,9 @@ class Prefetcher:
     def cpu_needs(self, path: str, cpu: frozenset[str], *, declared_only: bool) -> CpuNeeds | None:
         """What a file needs that `cpu`, one of the constructor's `cpus`, may lack. Raises UnreadableError."""
         present = self._present if "avx" in cpu else self._present_without_avx
-        key = path, present, declared_only
+        file, key = self._files.store.get(path), (path, present, declared_only)
+        if file.knows(cpu_needs, present, declared_only):
+            return file.fact(cpu_needs, present, declared_only)
         is_shared = self._helper and present == self._present and not declared_only
         if is_shared and key not in self._results and path in self._numbers:
             if self._states[self._numbers[path]] == _FREE:
@@ -100,15 +109,25 @@ class Prefetcher:
         found: CpuNeeds | UnreadableError | None = self._results[key]
         if isinstance(found, UnreadableError):
             raise found
+        file.learn(found, cpu_needs, present, declared_only)
         return found
 
     def close(self) -> None:
-        """Stop the helper."""
+        """Stop the helper. Walks that are complete are stored first."""
+        if all(what in self._results for what in self._wanted):
+            self._results.update(self._pure_walks)
+            while self._helper and not self._helper.ended and _STORED not in self._results:
+                self._results.update(self._helper.messages(wait=True))
+            if not self._helper:
+                self._results.update(self._native_walks)
         if self._helper:
             self._helper.close()
 
-    def _walk_all(self, wanted: Sequence[Import], *, pure: bool) -> Iterator[Message]:
-        return ((what, self._walks.walk(what)) for what in wanted if self._walks.is_pure(what) == pure)
+    def _walk_group(self, *, pure: bool) -> Iterator[Message]:
+        group = [what for what in self._wanted if self._walks.is_pure(what) == pure]
+        yield from self._walks.walk_group(group, self._files.cache)
+        if not pure:
+            yield _STORED, None
 
     def _await(self, key: object, idle_work: Iterable[object]) -> None:
         """Do other work until the helper has sent this result, or has ended. Block only when no work is left."""
@@ -122,10 +141,8 @@ class Prefetcher:
                     self._results.update([done])
 
     def _analyse(self, path: str, present: frozenset[str], declared_only: bool) -> CpuNeeds | UnreadableError | None:
-        from willrun._binary.cpu import cpu_needs
-
         try:
-            return cpu_needs(self._files.store.get(path).image, present, declared_only=declared_only)
+            return self._files.store.get(path).fact(cpu_needs, present, declared_only)
         except UnreadableError as error:
             return error
 

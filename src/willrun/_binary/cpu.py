@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import cache
 
 from willrun._binary.elf import ElfImage
-from willrun._binary.image import Image
+from willrun._binary.image import Image, lasting
 from willrun._binary.isa.decoder import Decoder
 from willrun._binary.reader import encode
 from willrun._model.needs import CpuNeeds, Language
@@ -31,7 +31,8 @@ def decoder_for(arch: str) -> Decoder | None:
     return IcedDecoder()
 
 
-def cpu_needs(image: Image, present: Collection[str] = (), *, declared_only: bool = False) -> CpuNeeds | None:
+@lasting
+def cpu_needs(image: Image, present: Collection[str] = (), declared_only: bool = False) -> CpuNeeds | None:
     """The CPU features that a file requires beyond those in `present`. None if its kind is not analysed."""
     archs = image.header.archs
     code = image.code() if archs and archs[0] in _ANALYSED else None
@@ -57,6 +58,7 @@ def guards_calls(caller: Image, library: Image) -> bool | None:
     return guards_imports(Program(code, decoder), lambda name: bool(library.symbols.lookup(encode(name))))
 
 
+@lasting
 def language_of(image: Image) -> Language | None:
     """The language of a file, if that has other flags for the CPU than C."""
     code = image.code()

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from willrun._binary.reader import Reader
 from willrun._model.needs import CpuNeed, Header, Language, Linkage
@@ -14,6 +14,9 @@ MAX_FUNCTIONS = 1 << 23
 MAX_LIBRARIES = 4096
 MAX_LOOKS = 1 << 16
 """A file's libraries times its search folders: the loader may look for each in each."""
+LASTING: dict[Callable[..., object], str] = {}
+"""The functions that `lasting` has marked, with the names under which their results are stored."""
+_Read = TypeVar("_Read", bound=Callable[..., object])
 
 
 class Section(NamedTuple):
@@ -158,6 +161,12 @@ class Code(ABC):
     def _edges(self) -> list[int]:
         """Where code starts and stops, in turn."""
         return [edge for span in merged(self.spans) for edge in span]
+
+
+def lasting(read: _Read) -> _Read:
+    """Mark a function of an image whose results the cache may keep. Its other arguments and result are plain values."""
+    LASTING[read] = f"{read.__module__}.{read.__qualname__}"
+    return read
 
 
 def entry_names(reader: Reader) -> tuple[str, ...]:

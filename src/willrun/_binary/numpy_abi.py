@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from willrun._binary.elf import ElfImage
-from willrun._binary.image import Image
+from willrun._binary.image import Image, lasting
 from willrun._knowledge.numpy_abi import API_RELEASES, NumpyBuild, first_with_api_of
 from willrun._model.versions import numbers
 
@@ -33,6 +33,7 @@ _ABOVE_OR_NOT, _BELOW_OR_NOT = (0x6, 0x7, 0xE, 0xF), (0x2, 0x3, 0xC, 0xD)
 _ABI_VERSIONS = re.compile(rb"[\x09\x0a]\x00\x00\x01|[\x00\x01]\x00\x00\x02")
 
 
+@lasting
 def numpy_build(image: Image) -> NumpyBuild | None:
     """The NumPy that a file was built for, or None if it does not use the C API or its strings do not tell."""
     found: set[bytes] = set()
@@ -64,6 +65,7 @@ def numpy_build(image: Image) -> NumpyBuild | None:
     return NumpyBuild(major=1, check="none") if found >= {_TABLE, _OLD_MODULE} else None
 
 
+@lasting
 def oldest_numpy(image: Image) -> tuple[int, ...] | None:
     """The oldest release that the file's `import_array` accepts, read from x86-64 code."""
     if image.header.archs != ("x86_64",):
@@ -82,6 +84,7 @@ def oldest_numpy(image: Image) -> tuple[int, ...] | None:
     return None
 
 
+@lasting
 def calls_python(image: Image) -> bool:
     """Whether a library could fetch NumPy's table. If not, its constants need not be read."""
     return isinstance(image, ElfImage) and b"PyCapsule_GetPointer" in image.imported_names()

@@ -4,7 +4,7 @@ import re
 
 from willrun._binary.elf import ElfImage
 from willrun._binary.elf.hashes import gnu_hash
-from willrun._binary.image import Image
+from willrun._binary.image import Image, lasting
 
 _ENTRY = b"__kmpc_fork_call"
 _ENTRY_HASH = gnu_hash(_ENTRY)
@@ -13,6 +13,7 @@ _CALLS = (b"__kmpc_", b"GOMP_", b"omp_", b"kmp_")
 _MAX_READ = 64 << 20
 
 
+@lasting
 def registry(image: Image) -> str | None:
     """The name under which a runtime announces itself as it starts. Only copies that use one name see each other.
 
@@ -27,6 +28,7 @@ def registry(image: Image) -> str | None:
     return None
 
 
+@lasting
 def openmp_calls(image: Image) -> list[bytes]:
     """The functions of an OpenMP runtime that a file imports."""
     if not isinstance(image, ElfImage):
@@ -34,6 +36,7 @@ def openmp_calls(image: Image) -> list[bytes]:
     return [name for name in image.imported_names() if name.startswith(_CALLS)]
 
 
+@lasting
 def defines(image: Image, name: bytes) -> bool:
     """Whether an ELF file defines a dynamic symbol."""
     return isinstance(image, ElfImage) and bool(image.symbols.lookup(name))

@@ -10,7 +10,7 @@ from willrun._binary.elf.dynamic import Version
 from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.elf.relocations import Relocations
 from willrun._binary.elf.symbols import STB_LOCAL, STB_WEAK
-from willrun._binary.image import Image
+from willrun._binary.image import Image, lasting
 
 _HIDDEN, _INDEX = 0x8000, 0x7FFF
 _OLDEST_VERSION = 2
@@ -27,6 +27,12 @@ class Reference(NamedTuple):
     """A program holds its own copy of this variable, and a library must supply the first value."""
 
 
+@lasting
+def has_version_table(image: Image) -> bool:
+    """Whether a file needs or defines any symbol version."""
+    return isinstance(image, ElfImage) and bool(image.versions)
+
+
 class Bindings:
     """A file's dynamic symbols as the loader matches them. Get it with `file.fact(Bindings)`."""
 
@@ -36,10 +42,6 @@ class Bindings:
         self._image, self._file, self._table = image, image.file, image.symbols
         self.supplied: defaultdict[tuple[str | None, bool], set[bytes]] = defaultdict(set)
         """The names that `supply` has found here, by its other two arguments."""
-
-    @property
-    def has_version_table(self) -> bool:
-        return bool(self._image.versions)
 
     def _strong_undefined(self) -> list[int]:
         infos = self._table.infos

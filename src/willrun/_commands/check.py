@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from willrun._analysis.cache import cached_reports
+from willrun._analysis.cache.reports import cached_reports
 from willrun._commands.fix_hint import pointing_to_fix
 from willrun._commands.unfinished import with_unfinished_changes
 from willrun._machine.resolve import resolve_machine

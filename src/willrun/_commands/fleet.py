@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from willrun._analysis.analysis import new_analyses
-from willrun._analysis.cache import cached_reports
+from willrun._analysis.cache.reports import cached_reports
 from willrun._analysis.survey import Survey, Surveyor, note_skipped
 from willrun._commands.groups import of_groups, worst_first
 from willrun._commands.placement import placement

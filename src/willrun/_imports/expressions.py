@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from willrun._imports.dependencies import Dependencies
 from willrun._imports.frames import Frame
 from willrun._imports.stdlib import RTLD_NOW, Stdlib, attempt
 from willrun._imports.steps import Errors, Group, Module
@@ -100,10 +101,12 @@ class Evaluator:
     def __init__(
         self,
         stdlib: Stdlib,
+        dependencies: Dependencies,
         call: Callable[[ast.Call, Frame], object],
         member: Callable[[Record | Definition, str, Frame], object],
     ) -> None:
         self.stdlib = stdlib
+        self._dependencies = dependencies
         self._call = call
         self._member = member
 
@@ -121,7 +124,8 @@ class Evaluator:
             return value
         if not value.done:
             value.done, value.value = True, UNKNOWN
-            value.value = self.evaluate(value.text, Frame(frame.run, value.module, value.names, [], frame.depth))
+            with self._dependencies.running(value.module.unit):  # Its later users depend on the same.
+                value.value = self.evaluate(value.text, Frame(frame.run, value.module, value.names, [], frame.depth))
         return value.value
 
     def lookup(self, name: str, frame: Frame) -> object:

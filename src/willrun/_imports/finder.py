@@ -5,8 +5,11 @@ import sys
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from willrun._imports.dependencies import Dependencies
 from willrun._knowledge.import_quirks import BUILT_IN_MODULES, FORMER_STDLIB, PYTHON2_MODULES, WINDOWS_MODULES
 from willrun._knowledge.packages.modules import removal_of
+from willrun._model.environment import canonical
+from willrun._model.versions import numbers
 from willrun._target.base import ImportPath
 from willrun._tree import Kind
 
@@ -64,6 +67,12 @@ class Finder:
             unlisted = not self._listed and name in sys.stdlib_module_names and name not in WINDOWS_MODULES
             return STDLIB if unlisted else OPAQUE
         return spec
+
+    def releases(self, place: str) -> list[tuple[int, ...]]:
+        """The versions of a package that have metadata in a folder. `place` is the folder and its canonical name."""
+        folder, _, package = place.rpartition("/")
+        records = (entry.split("-") for entry in self._tree.entries(folder) if entry.endswith(".dist-info"))
+        return sorted(numbers(parts[1]) for parts in records if len(parts) > 1 and canonical(parts[0]) == package)
 
     def _is_removed(self, name: str) -> bool:
         """Say whether a name was in the standard library of an earlier Python, and is not in this one's."""
@@ -138,3 +147,22 @@ class Finder:
                 if file.endswith("module.so") and "module.so" in self._path.interpreter.suffixes:
                     found.setdefault(file.removesuffix("module.so"), []).append(file)
         return found
+
+
+class WatchedFinder(Finder):
+    """A finder that records what is asked of it.
+
+    A search of the whole import path is one question. Otherwise each walk would depend on all that is installed.
+    """
+
+    def __init__(self, path: ImportPath, dependencies: Dependencies) -> None:
+        super().__init__(dependencies.watching(path))
+        self._unwatched, self._dependencies = Finder(path), dependencies
+
+    def top_level(self, name: str) -> Spec:
+        self._dependencies.uses(name)
+        return self._unwatched.top_level(name)
+
+    def releases(self, place: str) -> list[tuple[int, ...]]:
+        self._dependencies.asked.add(("releases", place))
+        return self._unwatched.releases(place)

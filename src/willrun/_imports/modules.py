@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 from willrun._imports.cython import imported_names, may_add_elsewhere
+from willrun._imports.dependencies import Dependencies
 from willrun._imports.finder import ABSENT, OPAQUE, Finder, Spec
 from willrun._imports.scanner import decode, line_at, scan
 from willrun._imports.steps import Errors, Group, Import, Module
@@ -20,9 +21,11 @@ _NATIVE = (".so", ".pyd")
 class Modules:
     """The walk's `sys.modules`. `run` is what executes a module's outline."""
 
-    def __init__(self, path: ImportPath, run: Callable[[Module, Outline], None]) -> None:
+    def __init__(
+        self, path: ImportPath, finder: Finder, dependencies: Dependencies, run: Callable[[Module, Outline], None]
+    ) -> None:
         self._tree = path.tree
-        self.finder = Finder(path)
+        self.finder, self.dependencies = finder, dependencies
         self.unreadable: dict[str, str] = {}
         self.added_folders: dict[Module, list[str]] = {}
         """What each top-level package has put on `sys.path`. Only its own imports search there."""
@@ -52,6 +55,7 @@ class Modules:
 
     def find(self, name: str, importer: Module | None = None) -> Module:
         """Find a module, which runs its parents but not itself."""
+        self.dependencies.uses(name)
         module = self._known.get(name)
         if module is None:
             parent_name = name.rpartition(".")[0]
@@ -128,6 +132,7 @@ class Modules:
 
     def load_file(self, name: str, spec: Spec) -> Module:
         """Load a file that code names by its path."""
+        self.dependencies.uses(name)
         return self.start(self._known.setdefault(f"{name}:{spec.path}", Module(name, spec)))
 
     def load(self, name: str, importer: Module | None = None) -> Module:
@@ -141,6 +146,9 @@ class Modules:
         module.started = True
         kind, path, folders = module.spec
         self._depth += 1
+        # `Dependencies.running` is too slow to enter for each module.
+        dependencies = self.dependencies
+        outer, dependencies.asked = dependencies.asked, dependencies.questions[module.unit]
         try:
             if kind in ("absent", "foreign"):
                 module.failure = Errors.NOT_FOUND
@@ -153,6 +161,7 @@ class Modules:
                 self._initialize(module)
         finally:
             self._depth -= 1
+            dependencies.asked = outer
         return module
 
     def _add_portions(self, module: Module) -> None:

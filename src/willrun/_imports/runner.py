@@ -8,8 +8,10 @@ from willrun._imports import syntax
 from willrun._imports.calls import Calls
 from willrun._imports.control import ControlFlow
 from willrun._imports.definitions import Definitions
+from willrun._imports.dependencies import Dependencies, WatchedLibraries
 from willrun._imports.effects import Effects
 from willrun._imports.expressions import MAX_SHORT_EXPRESSION, Evaluator, bind, combine, parse_expression
+from willrun._imports.finder import WatchedFinder
 from willrun._imports.frames import MAX_FUEL, Frame, Jump, ModuleRun
 from willrun._imports.importing import Importer
 from willrun._imports.libraries import Libraries
@@ -36,13 +38,17 @@ class Runner:
     Python's constructs nest in one another, so a part that needs one above it is given a function to call back.
     """
 
-    def __init__(self, path: ImportPath, finder: LibraryFinder | None) -> None:
+    def __init__(self, path: ImportPath, libraries: LibraryFinder | None, dependencies: Dependencies) -> None:
+        finder, path = WatchedFinder(path, dependencies), dependencies.watching(path)
         stdlib = Stdlib(path)
-        self.modules = Modules(path, self._run_module)
-        self.libraries = Libraries(path, finder)
+        self.modules = Modules(path, finder, dependencies, self._run_module)
+        self.libraries = Libraries(path, libraries and WatchedLibraries(libraries, dependencies))
         self._definitions = Definitions(self.modules)
         self._evaluator: Evaluator = Evaluator(
-            stdlib, lambda *arguments: self._calls.call(*arguments), lambda *arguments: self._calls.member(*arguments)
+            stdlib,
+            dependencies,
+            lambda *arguments: self._calls.call(*arguments),
+            lambda *arguments: self._calls.member(*arguments),
         )
         exports = Exports(path, self.modules, lambda *arguments: self._calls.refuses(*arguments))
         self._importer = Importer(path, self.modules, self._evaluator, exports)
@@ -174,6 +180,7 @@ class Runner:
             names[target] = value
             if target in frame.globals:
                 frame.module.names[target] = UNKNOWN if frame.run.speculating else value
+                self.modules.dependencies.alters(frame.module.name, by=frame.run.module.name)
             elif target == "__path__":
                 self._set_search_path(frame)
         elif "," in target:
@@ -185,6 +192,7 @@ class Runner:
             if owner.endswith("sys.modules"):
                 if isinstance(name := self._evaluator.evaluate(key, frame), str):
                     self.modules.provided[name] = self._evaluator.force(value, frame)
+                    self.modules.dependencies.alters(name, by=frame.run.module.name)
             elif owner in names:
                 names[owner] = UNKNOWN
             elif "." in owner:

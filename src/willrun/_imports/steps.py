@@ -47,6 +47,11 @@ class Module:
     """The exception that importing it surely raises."""
 
     @property
+    def unit(self) -> str:
+        """What the cache charges its work to: the first part of its name."""
+        return self.name.partition(".")[0]
+
+    @property
     def top(self) -> "Module":
         """The top-level package."""
         return self.parent.top if self.parent else self

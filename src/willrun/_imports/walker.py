@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from willrun._imports.dependencies import Dependencies
 from willrun._imports.finder import Spec
 from willrun._imports.replay import Replay
 from willrun._imports.runner import Runner
@@ -65,12 +66,14 @@ class ImportWalker:
 
     def __init__(self, path: ImportPath, finder: LibraryFinder | None = None) -> None:
         """Without a `finder`, any library may be there."""
-        self._tree, self._script = path.tree, path.script
-        self._runner = Runner(path, finder)
+        self.dependencies = Dependencies()
+        self.tree, self._script = self.dependencies.watching(path).tree, path.script
+        self._runner = Runner(path, finder, self.dependencies)
         self._traces: dict[str, ImportTrace] = {}
 
     def trace(self, module: str) -> ImportTrace:
         """Say what `import module` would load in a fresh interpreter, in order."""
+        self.dependencies.uses(module)
         if module not in self._traces:
             if not all(module.split(".")):
                 return ImportTrace(module=module, found=False)
@@ -129,7 +132,7 @@ class ImportWalker:
     def _public_children(self, name: str) -> list[str]:
         modules = self._runner.modules
         folders = modules.find(name).spec.folders
-        stems = {entry.partition(".")[0] for folder in folders for entry in self._tree.entries(folder)}
+        stems = {entry.partition(".")[0] for folder in folders for entry in self.tree.entries(folder)}
         return [
             f"{name}.{stem}"
             for stem in sorted(stems - _NOT_PUBLIC)
@@ -142,4 +145,4 @@ class ImportWalker:
 
     def _is_plain_library(self, path: str) -> bool:
         folder, _, file = path.rpartition("/")
-        return module_name(self._tree, folder, file, is_recorded=False) is None
+        return module_name(self.tree, folder, file, is_recorded=False) is None

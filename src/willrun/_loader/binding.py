@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from willrun._binary.elf.dynamic import Version
 from willrun._binary.elf.hashes import gnu_hash
 from willrun._binary.reader import decode
 from willrun._binary.store import NativeFile
-from willrun._binary.symbols import Bindings, Reference
+from willrun._binary.symbols import Bindings, Reference, has_version_table
 from willrun._loader.link_map import LinkMap, Opening
 from willrun._loader.near.scope import SymbolExplainer, defines, is_runtime
 from willrun._loader.platform import GLIBC_PARTS
@@ -17,14 +18,15 @@ from willrun._model.errors import UnreadableError
 from willrun._model.faults import Fault, MissingLibrary, MissingSymbols, is_python_symbol
 
 _FIRST_TO_ACCEPT_UNVERSIONED = (2, 41)
+_Resolved = tuple[set[NativeFile], list[Reference]]
+"""Libraries that define a file's symbols, and the references that were left over."""
 
 
 @dataclass
 class _Cache:
     """Results of binding. An answer holds in any scope that has the same defining files, whichever comes first."""
 
-    resolved: dict[NativeFile, tuple[set[NativeFile], list[Reference]]] = field(default_factory=dict)
-    """For each file, libraries that define its symbols, and the references that were left over."""
+    resolved: dict[NativeFile, _Resolved] = field(default_factory=dict)
     faults: dict[tuple[object, ...], list[Fault]] = field(default_factory=dict)
 
 
@@ -65,6 +67,7 @@ class _Binder:
         self._cache = _CACHES.setdefault(process.search, _Cache())
         self._scope = list(dict.fromkeys([*process.global_scope, *opening.scope]))
         self._files = dict.fromkeys(member.file for member in self._scope if member.file)
+        self._stored_key = "bindings", self._search.musl
 
     def faults(self, member: Loaded, file: NativeFile) -> list[Fault]:
         left, aborting = self.unresolved(file), self._unversioned(member, file)
@@ -80,19 +83,34 @@ class _Binder:
         """References of a file that may find no definition in this scope. All the others do."""
         known = self._cache.resolved.get(file)
         if known is None or not known[0] <= self._files.keys():
-            bindings: Bindings = file.fact(Bindings)
-            used: set[NativeFile] = set()
-            wanted = bindings.wanted()
-            for version, names in wanted.items():
-                self._remove_defined(names, version, used)
-            left = bindings.references(wanted) if any(wanted.values()) else []
-            for copy in bindings.copies():
-                if definer := self._definer(file, copy):
-                    used.add(definer)
-                else:
-                    left.append(copy)
-            known = self._cache.resolved[file] = used, left
+            known = self._cache.resolved[file] = self._stored(file) or self._resolve(file)
         return known[1]
+
+    def _stored(self, file: NativeFile) -> _Resolved | None:
+        """The answer of an earlier run, if the files that defined the symbols then are in this scope."""
+        versions, left = file.stored.get(self._stored_key, (None, []))
+        if versions is None or not versions <= self._by_version.keys():
+            return None
+        return {self._by_version[version] for version in versions}, left
+
+    @cached_property
+    def _by_version(self) -> dict[object, NativeFile]:
+        return {file.version: file for file in self._files if file.version is not None}
+
+    def _resolve(self, file: NativeFile) -> _Resolved:
+        bindings: Bindings = file.fact(Bindings)
+        used: set[NativeFile] = set()
+        wanted = bindings.wanted()
+        for version, names in wanted.items():
+            self._remove_defined(names, version, used)
+        left = bindings.references(wanted) if any(wanted.values()) else []
+        for copy in bindings.copies():
+            if definer := self._definer(file, copy):
+                used.add(definer)
+            else:
+                left.append(copy)
+        file.stored[self._stored_key] = {each.version for each in used}, left
+        return used, left
 
     def _remove_defined(self, names: set[bytes], version: Version | None, used: set[NativeFile]) -> None:
         """Remove the names that the scope defines, and add to `used` files that do. Likely ones are asked first."""
@@ -143,7 +161,7 @@ class _Binder:
         without_versions = {
             name: need.file
             for name, _ in file.linkage.version_needs
-            if (need := member.needs.get(name)) and need.file and not need.file.fact(Bindings).has_version_table
+            if (need := member.needs.get(name)) and need.file and not need.file.fact(has_version_table)
         }
         if not without_versions:
             return []

@@ -61,13 +61,14 @@ class Search:
         variables: Mapping[str, str],
         ref: Callable[[str], FileRef],
         *,
-        cwd: str = "/",
+        cwd: Callable[[], str] = lambda: "/",
         described: bool = False,
         whole: bool = False,
         named_toolkit: bool = False,
     ) -> None:
         """`described` says that the system's libraries are those of `machine`, not those in the tree.
 
+        `cwd` gives the working folder. It is called only for a path that is relative to it.
         `whole` says that the tree is all there will be, as in an image, even if it has no C library.
         `named_toolkit` says that the CUDA toolkit is the one of `machine`, whatever the tree has.
         """
@@ -161,13 +162,14 @@ class Search:
         def value(token: re.Match[str]) -> str:
             name = token[1] or token[2]
             if name == "ORIGIN":
-                return posixpath.dirname(origin.ref.path) if origin and origin.ref else self._cwd
+                return posixpath.dirname(origin.ref.path) if origin and origin.ref else self._cwd()
             if name == "PLATFORM":
                 self.chose_by_cpu = True
                 return hwcaps.platform_name(self.platform.arch, self.machine.cpu.features, self.glibc)
             return (self.platform.default_folders or ("/lib",))[0].removeprefix("/usr").lstrip("/")
 
-        return posixpath.join(self._cwd, _TOKEN.sub(value, entry) if "$" in entry else entry).rstrip("/") or "/"
+        path = _TOKEN.sub(value, entry) if "$" in entry else entry
+        return (path if path.startswith("/") else posixpath.join(self._cwd(), path)).rstrip("/") or "/"
 
     @staticmethod
     def ancestry(requester: Loaded | None, program: Loaded | None) -> list[Loaded]:

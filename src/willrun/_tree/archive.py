@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import MAX_TEXT, Blob, BlobStream, BytesBlob, Kind, Stat, Tree, list_file
+from willrun._tree.base import MAX_TEXT, Blob, BlobStream, BytesBlob, Kind, Origin, Stat, Tree, list_file
 from willrun._tree.host import FileBlob, describe_error
 from willrun._tree.paths import PATH_LIMITS, is_overlong
 
@@ -116,6 +116,13 @@ class ZipTree(Tree):
         if member := self._members.get(path):
             return Stat(Kind.FILE, member.file_size, (*self._stamp, member.filename))
         return Stat(Kind.DIRECTORY, 0, (*self._stamp, path)) if path in self._folders else None
+
+    def origin(self, path: str) -> Origin | None:
+        path = self.resolve(path)
+        # Hashing a wheel that is read in pieces from a server would download it.
+        if path not in self._members or path in self._put or not isinstance(self._blob, FileBlob):
+            return None
+        return Origin(self._blob, (self._members[path].header_offset,))
 
     def link_target(self, path: str) -> str | None:
         return None

@@ -42,6 +42,8 @@ class Blob(ABC):
     size: int
     stamp: tuple[int, ...] = ()
     """Of a file that can change: different at its next opening if it has."""
+    version: tuple[int, ...] | None = None
+    """The same in a later run only if the content is. None if nothing but reading it could show that."""
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
@@ -55,6 +57,15 @@ class Blob(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Origin(NamedTuple):
+    """Where a file's content comes from, in terms that last from one run to the next."""
+
+    archive: Blob | None
+    """The wheel or image layer that holds it, or None for a file of this host."""
+    key: tuple[int | str, ...]
+    """Its place in the archive, or else its version."""
 
 
 class BytesBlob(Blob):
@@ -128,6 +139,10 @@ class Tree(ABC):
     @abstractmethod
     def open(self, path: str) -> Blob:
         """Open a regular file, or raise UnreadableError."""
+
+    def origin(self, path: str) -> Origin | None:
+        """Where a file's content comes from. None if a later run could not tell whether it is the same."""
+        return None
 
     def listing_failure(self, directory: str) -> UnreadableError | None:
         """The error that listing an existing folder gave, if any."""

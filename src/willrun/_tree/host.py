@@ -7,9 +7,9 @@ from _thread import allocate_lock
 from collections.abc import Mapping
 
 from willrun._model.errors import ForbiddenError, UnreadableError
-from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
+from willrun._tree.base import MAX_LINKS, Blob, Kind, Origin, Stat, Tree
 from willrun._tree.drives import WINDOWS, from_windows, is_on_volume, long_form, native_path, to_windows, tree_path
-from willrun._tree.observations import Observations, stamp_of
+from willrun._tree.observations import Observations, current_folder, stamp_of
 
 # Without O_NONBLOCK, opening a FIFO that took a file's place would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -127,6 +127,17 @@ class HostTree(Tree):
         self.observations.file(native, found)
         return Stat(_KINDS.get(modes.S_IFMT(found.st_mode), Kind.OTHER), found.st_size, stamp_of(found))
 
+    def origin(self, path: str) -> Origin | None:
+        stat = self.stat(path)
+        if stat is None or not self.observations.is_settled(self._native(path), stat.stamp):
+            return None
+        return Origin(None, stat.stamp)
+
+    def working_folder(self) -> str:
+        """This process's working folder, which the work then depends on."""
+        self.observations.working_folder()
+        return current_folder()
+
     def may_read_and_write(self, path: str) -> bool:
         """Whether this user's permissions allow both, as using a device takes."""
         return os.access(self._native(path), os.R_OK | os.W_OK)
@@ -155,6 +166,8 @@ class HostTree(Tree):
         found = os.fstat(descriptor)
         blob = FileBlob(path, descriptor, found.st_size, self.observations)
         blob.stamp = (found.st_ino, found.st_size, found.st_mtime_ns)
+        if self.observations.is_settled(path, version := stamp_of(found)):
+            blob.version = version
         return blob
 
 
@@ -192,11 +205,3 @@ def _kind(entry: "os.DirEntry[str]") -> Kind:
     if entry.is_dir(follow_symlinks=False):
         return Kind.DIRECTORY
     return Kind.LINK if entry.is_symlink() else Kind.OTHER
-
-
-def current_folder() -> str:
-    """The working folder, or `/` if it has been deleted."""
-    try:
-        return os.getcwd()
-    except OSError:
-        return "/"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from willrun._model.errors import DamagedError, UnreadableError
-from willrun._tree.base import MAX_LINKS, Blob, Kind, Stat, Tree
+from willrun._tree.base import MAX_LINKS, Blob, Kind, Origin, Stat, Tree
 from willrun._tree.paths import MAX_DEPTH
 from willrun._tree.tar import EntryBudget, Member, SliceBlob, read_members
 
@@ -20,6 +20,8 @@ class _Layer(NamedTuple):
 
     blob: Blob
     stamp: tuple[int | str, ...]
+    packed: Blob
+    """The archive as it is stored, perhaps compressed."""
 
 
 class _Leaf(NamedTuple):
@@ -65,10 +67,12 @@ class LayerTree(Tree):
         self._number = 0
         self._listings: dict[str, Mapping[str, Kind]] = {}
 
-    def add(self, blob: Blob, stamp: tuple[int | str, ...], *, needs_end: bool = False) -> None:
-        """Lay a plain tar archive on top."""
+    def add(
+        self, blob: Blob, stamp: tuple[int | str, ...], *, packed: Blob | None = None, needs_end: bool = False
+    ) -> None:
+        """Lay a plain tar archive on top. `packed` is the compressed file that it was unpacked from."""
         self._number += 1
-        layer = _Layer(blob, stamp)
+        layer = _Layer(blob, stamp, packed or blob)
         last: tuple[str, _Folder] | None = None
         for member in read_members(blob, self._budget, needs_end=needs_end):
             parent, name = _split(member.name)
@@ -174,6 +178,10 @@ class LayerTree(Tree):
         if isinstance(node, _Leaf):
             return Stat(node.kind, node.size, (*node.source.stamp, node.offset))
         return None if node is None else Stat(Kind.DIRECTORY, 0, ("layers", id(node)))
+
+    def origin(self, path: str) -> Origin | None:
+        node = self._at(self._real(path))
+        return Origin(node.source.packed, (node.offset,)) if isinstance(node, _Leaf) else None
 
     def link_target(self, path: str) -> str | None:
         node = self._at(path)

@@ -4,11 +4,11 @@ import errno
 import os
 import stat as modes
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Literal
+from typing import Literal, Protocol
 
-Aspect = Literal["file", "listing", "link", "variable", "everything"]
+Aspect = Literal["file", "listing", "link", "variable", "working folder", "everything"]
 Sighting = tuple[tuple[Aspect, str], object]
 
 _UNREPEATABLE: tuple[Aspect, str] = ("everything", "")
@@ -25,6 +25,14 @@ def stamp_of(found: os.stat_result) -> tuple[int, ...]:
     return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
+def current_folder() -> str:
+    """The working folder, or `/` if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return "/"
+
+
 def _file_mark(found: os.stat_result | Exception) -> object:
     """What identifies a file's state. For a folder it leaves out the content, which only a listing shows."""
     if isinstance(found, Exception):
@@ -32,7 +40,7 @@ def _file_mark(found: os.stat_result | Exception) -> object:
     return (found.st_dev, found.st_ino) if modes.S_ISDIR(found.st_mode) else stamp_of(found)
 
 
-def _variable_mark(value: str | None) -> bytes | None:
+def variable_mark(value: str | None) -> bytes | None:
     """A hash of the value, which may be a secret."""
     from hashlib import sha256
 
@@ -41,7 +49,9 @@ def _variable_mark(value: str | None) -> bytes | None:
 
 def _look(aspect: Aspect, name: str, variables: Mapping[str, str]) -> object:
     if aspect == "variable":
-        return _variable_mark(variables.get(name))
+        return variable_mark(variables.get(name))
+    if aspect == "working folder":
+        return current_folder()
     try:
         if aspect == "link":
             return os.readlink(name)
@@ -81,7 +91,10 @@ class Observations:
 
     def variable(self, name: str, value: str | None) -> None:
         if ("variable", name) not in self._marks:
-            self._marks["variable", name] = _variable_mark(value)
+            self._marks["variable", name] = variable_mark(value)
+
+    def working_folder(self) -> None:
+        self._note(("working folder", ""), current_folder())
 
     def error(self, error: Exception) -> None:
         if getattr(error, "errno", None) not in _LASTING_ERRORS:
@@ -99,32 +112,48 @@ class Observations:
         for key, mark in sightings:
             self._note(key, mark)
 
+    @property
+    def is_spoiled(self) -> bool:
+        return _UNREPEATABLE in self._marks
+
+    def is_settled(self, path: str, stamp: Sequence[int | str]) -> bool:
+        """Whether a file's next change must move its stamp. Just after a write, the next may get the same time."""
+        changed = int(stamp[-1])
+        tick = _TICK if changed % _SECOND else _COARSE_TICK
+        return changed <= self._began - tick and not path.startswith(_WITHOUT_TIMES)
+
     def repeatable(self) -> list[Sighting] | None:
-        """All of them, unless a change could pass unnoticed: as after a write so recent that the next gets its time."""
-        if _UNREPEATABLE in self._marks:
+        """All of them, unless a change could pass unnoticed."""
+        if self.is_spoiled:
             return None
         for (_, name), mark in self._marks.items():
-            if isinstance(mark, tuple) and len(mark) > 2:
-                tick = _TICK if mark[-1] % _SECOND else _COARSE_TICK
-                if mark[-1] > self._began - tick or name.startswith(_WITHOUT_TIMES):
-                    return None
+            if isinstance(mark, tuple) and len(mark) > 2 and not self.is_settled(name, mark):
+                return None
         return self.since(0)
+
+
+class VariableWatcher(Protocol):
+    """Is told of each variable that is read. It is spoiled by a look at all of them."""
+
+    def variable(self, name: str, value: str | None) -> None: ...
+
+    def spoil(self) -> None: ...
 
 
 class WatchedVariables(Mapping[str, str]):
     """Environment variables that note which of them are read."""
 
-    def __init__(self, variables: Mapping[str, str], observations: Observations) -> None:
-        self._variables, self._observations = variables, observations
+    def __init__(self, variables: Mapping[str, str], watcher: VariableWatcher) -> None:
+        self._variables, self._watcher = variables, watcher
 
     def __getitem__(self, name: str) -> str:
-        self._observations.variable(name, self._variables.get(name))
+        self._watcher.variable(name, self._variables.get(name))
         return self._variables[name]
 
     def __iter__(self) -> Iterator[str]:
-        self._observations.spoil()
+        self._watcher.spoil()
         return iter(self._variables)
 
     def __len__(self) -> int:
-        self._observations.spoil()
+        self._watcher.spoil()
         return len(self._variables)

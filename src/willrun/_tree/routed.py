@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from willrun._model.errors import UnreadableError
-from willrun._tree.base import MAX_TEXT, Blob, Tree
+from willrun._tree.base import MAX_TEXT, Blob, Origin, Tree
 
 _T = TypeVar("_T")
 
@@ -27,6 +27,12 @@ class RoutedTree(Tree):
         blob = self._read(path, lambda tree, inside: tree.open(inside))
         blob.path = path
         return blob
+
+    def origin(self, path: str) -> Origin | None:
+        if not self.is_file(path):
+            return None
+        tree, inside = self._locate(path)
+        return tree.origin(inside)
 
     def head(self, path: str, length: int) -> bytes:
         return self._read(path, lambda tree, inside: tree.head(inside, length))

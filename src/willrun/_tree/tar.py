@@ -84,6 +84,7 @@ class SliceBlob(Blob):
     def __init__(self, path: str, whole: Blob, start: int, size: int) -> None:
         self.path, self.size = path, size
         self._whole, self._start = whole, start
+        self.version = whole.version and (*whole.version, start, size)
 
     def read(self, offset: int, length: int) -> bytes:
         length = min(length, self.size - offset)

@@ -1,16 +1,13 @@
-"""A digest of all that decides a report, apart from the files and variables that are read on the way to it."""
+"""The names of cache entries."""
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from importlib.util import find_spec
 
 from willrun import _version
-from willrun._model.machine import Machine
-from willrun._model.options import DownloadGate, Options
-from willrun._target.base import Target
 from willrun._tree import HostTree, RootTree
 from willrun._tree.observations import stamp_of
 
@@ -18,20 +15,18 @@ _LIBRARIES = ("archspec", "capstone", "iced_x86", "multi_demangle", "packaging",
 """The dependencies that take part in judging."""
 
 
-def cache_key(target: Target, machines: Sequence[tuple[Machine, Options]]) -> str | None:
-    """The name of the entry for a target and its machines. None if willrun was upgraded under this process."""
+def cache_scope() -> str | None:
+    """A digest of what every entry depends on: willrun's code and the user. None if willrun was upgraded just now."""
     code = sorted(_code())
     if any(stamp is None or stamp[-1] > _version.LOADED_AT for _, stamp in code):
         return None
-    bare = replace(target, imports=replace(target.imports, variables={}))
-    asked = [(machine, replace(options, variables={}, downloads=DownloadGate())) for machine, options in machines]
-    try:
-        folder = os.getcwd()
-    except OSError:
-        folder = None
     user = os.geteuid(), os.getegid(), sorted(os.getgroups())
-    inputs = _plain((type(target).__name__, bare, asked)), folder, user, sys.version, code
-    return sha256(ascii(inputs).encode()).hexdigest()
+    return sha256(ascii((user, sys.version, code)).encode()).hexdigest()
+
+
+def cache_key(*inputs: object) -> str:
+    """The name of the entry for these inputs."""
+    return sha256(ascii(_plain(inputs)).encode()).hexdigest()
 
 
 def _plain(value: object) -> object:

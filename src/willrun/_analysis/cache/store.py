@@ -1,4 +1,4 @@
-"""Reports on disk, one file each. Whatever goes wrong here only costs time."""
+"""Cache entries on disk, one file each. Whatever goes wrong here only costs time."""
 
 import io
 import os
@@ -7,47 +7,50 @@ import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from willrun._model.findings import Report
+from willrun._analysis.cache.key import cache_scope
+from willrun._model.options import Options
 from willrun._tree import HostTree
-from willrun._tree.observations import Sighting
 from willrun._tree.writing import cache_folder, replacing
 
-MAX_ENTRIES = 256
+MAX_ENTRIES = 2048
 MAX_BYTES = 64 << 20
 _MAX_UNPACKED = 256 << 20
 _OURS = re.compile(r"[0-9a-f]{64}|\.willrun-[0-9a-f]+\.part")
-
-
-class Entry(NamedTuple):
-    """Stored reports, with the observations of the host that they depend on."""
-
-    sightings: list[Sighting]
-    reports: list[Report]
+_CAN_VALIDATE = hasattr(os, "geteuid")
+"""Windows tells neither who owns a file nor a time of its last change that programs cannot set."""
+_OTHER_VALUES = ("NumpyBuild", "Reference", "Version")
+"""The classes outside the model that facts are made of."""
 
 
 class _ValuesOnly(pickle.Unpickler):
-    """Builds the model's own classes and nothing else, so that a file cannot make it run code."""
+    """Builds willrun's own values and nothing else, so that a file cannot make it run code."""
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name) if module.startswith("willrun._model.") else None
+        is_value = module.startswith("willrun._model.") or (module.startswith("willrun._") and name in _OTHER_VALUES)
+        found = super().find_class(module, name) if is_value and "." not in name else None
         if not isinstance(found, type) or found.__module__ != module:
-            raise pickle.UnpicklingError(f"{module}.{name} is no part of a report")
+            raise pickle.UnpicklingError(f"{module}.{name} is not one of the values that are stored")
         return found
 
 
-class ReportCache:
-    """A folder of reports, limited in number and size. A damaged or foreign entry counts as absent."""
+class CacheFolder:
+    """A folder of entries, limited in number and size. A damaged or foreign entry counts as absent."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, scope: str) -> None:
         self._folder = folder
+        self.scope = scope
+        """What every key must be made from."""
 
     @classmethod
-    def open(cls, variables: Mapping[str, str]) -> Self | None:
-        """The user's cache. None if it has no place, or would be made in another user's home, as under sudo."""
+    def open(cls, options: Options, part: str) -> Self | None:
+        """A part of the user's cache. None if it is off, or would be made in another user's home, as under sudo."""
+        variables = options.variables
+        if not options.cache or variables.get("WILLRUN_NO_CACHE") or not _CAN_VALIDATE:
+            return None
         try:
-            existing = folder = cache_folder(variables, "reports")
+            existing = folder = cache_folder(variables, part)
             if not variables.get("WILLRUN_CACHE_DIR"):
                 while not os.path.exists(existing):
                     existing = os.path.dirname(existing)
@@ -55,10 +58,10 @@ class ReportCache:
                     return None
         except (OSError, KeyError, RuntimeError):
             return None
-        return cls(folder)
+        return cls(folder, scope) if (scope := cache_scope()) else None
 
-    def take(self, key: str) -> Entry | None:
-        """The entry for a key, which is marked as recently used."""
+    def take(self, key: str) -> Any:
+        """The entry for a key, or None. It is marked as recently used."""
         path = os.path.join(self._folder, key)
         try:
             if os.stat(path).st_uid != os.geteuid():
@@ -67,19 +70,22 @@ class ReportCache:
             data = stream.decompress(HostTree().read_bytes(path, MAX_BYTES), _MAX_UNPACKED)
             if not stream.eof:  # The checksum is at the end.
                 return None
-            stored_key, sightings, reports = _ValuesOnly(io.BytesIO(data)).load()
+            stored_key, entry = _ValuesOnly(io.BytesIO(data)).load()
         except Exception:  # Unpickling may raise anything.
             return None
         with suppress(OSError):
             os.utime(path)
-        return Entry(sightings, reports) if stored_key == key else None
+        return entry if stored_key == key else None
 
-    def put(self, key: str, sightings: list[Sighting], reports: list[Report]) -> None:
-        """Store an entry, and drop the oldest ones if the cache is full."""
+    def put(self, entries: Mapping[str, object]) -> None:
+        """Store entries by their keys, and drop the oldest ones if the folder is full."""
+        if not entries:
+            return
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            with replacing(os.path.join(self._folder, key), 0o600) as file:
-                file.write(zlib.compress(pickle.dumps((key, sightings, reports)), 1))
+            for key, entry in entries.items():
+                with replacing(os.path.join(self._folder, key), 0o600) as file:
+                    file.write(zlib.compress(pickle.dumps((key, entry)), 1))
         self._trim()
 
     def _trim(self) -> None:

@@ -4,6 +4,7 @@ import re
 
 from willrun._analysis.analysis import Analysis
 from willrun._binary.gpu import gpu_needs
+from willrun._binary.image import Image, lasting
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cuda.libraries import toolkit_part
 from willrun._knowledge.cuda.ranges import cards
@@ -40,9 +41,14 @@ def has_kernels(analysis: Analysis, path: str) -> bool:
 
 def _code_sections(file: NativeFile) -> set[str | None]:
     try:
-        return {_CODE_SECTIONS.get(section.name) for section in file.image.sections()}
+        return file.fact(_kinds_of_code)
     except UnreadableError:
         return set()
+
+
+@lasting
+def _kinds_of_code(image: Image) -> set[str | None]:
+    return {_CODE_SECTIONS.get(section.name) for section in image.sections()}
 
 
 def framework_files(analysis: Analysis, package: Package) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from willrun._binary.image import Image, Span, merged
+from willrun._binary.image import Image, Span, lasting, merged
 from willrun._model.gpu import GpuNeeds
 
 # PE cuts section names to eight characters.
@@ -22,6 +22,7 @@ _ROLES = {
 _TABLES = (".debug", ".zdebug", ".sym", ".strtab", ".dyn", ".rela", ".eh_frame", ".gnu.", ".pdata", ".reloc")
 
 
+@lasting
 def gpu_needs(image: Image, everywhere: bool = False) -> GpuNeeds:
     """The GPU code that a file holds, and the runtime that it uses. May raise DamagedError.
 

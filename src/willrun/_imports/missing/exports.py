@@ -11,8 +11,6 @@ from willrun._imports.modules import Modules, writes_sys_modules
 from willrun._imports.steps import MissingName, Module
 from willrun._imports.values import Definition, StdlibName
 from willrun._knowledge.packages.modules import PYTHON, Removal, removal_of
-from willrun._model.environment import canonical
-from willrun._model.versions import numbers
 from willrun._target.base import ImportPath
 
 _IN_EVERY_MODULE = frozenset(dir(ModuleType)) | {
@@ -45,15 +43,15 @@ class Exports:
             return None
         if (owner, name) not in self._lacking:
             self._lacking[owner, name] = False  # Its `__getattr__` may ask the same.
-            self._lacking[owner, name] = self._lacks(owner, name)
+            with self._modules.dependencies.running(owner.unit):
+                self._lacking[owner, name] = self._lacks(owner, name)
         return MissingName(owner.name, name, provider) if self._lacking[owner, name] else None
 
     def _is_removed(self, row: Removal, owner: Module | StdlibName) -> bool:
         if isinstance(owner, StdlibName):
             return row.package == PYTHON and row.holds_for(self._path.interpreter.version or ())
         site = owner.spec.path.rpartition(f"/{owner.top.name}/")[0]
-        records = (entry.split("-") for entry in self._path.tree.entries(site) if entry.endswith(".dist-info"))
-        versions = [numbers(parts[1]) for parts in records if len(parts) > 1 and canonical(parts[0]) == row.package]
+        versions = self._modules.finder.releases(f"{site}/{row.package}")
         return bool(versions) and all(map(row.holds_for, versions)) and row.unless not in self._path.variables
 
     def _lacks(self, module: Module, name: str) -> bool:

@@ -54,7 +54,7 @@ def find_libcuda(tree: Tree, machine: Machine, variables: Mapping[str, str], cwd
 
     with closing(Store(tree)) as store:
         platform = Platform(store, machine.cpu.arch or "x86_64")
-        process = Process(Search(platform, machine, variables, lambda path: FileRef(path, path), cwd=cwd))
+        process = Process(Search(platform, machine, variables, lambda path: FileRef(path, path), cwd=lambda: cwd))
         if variables.get("LD_PRELOAD"):
             process.start(None)
         opening = process.open(_NAME)

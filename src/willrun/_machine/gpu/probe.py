@@ -14,7 +14,7 @@ from willrun._model.gpu import Driver, Gpu
 from willrun._model.machine import Machine
 from willrun._tree import Tree
 from willrun._tree.drives import native_path
-from willrun._tree.host import current_folder
+from willrun._tree.observations import current_folder
 
 _ABSENT = Driver(state="absent")
 

@@ -5,11 +5,13 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import islice
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
 from willrun._binary.elf import ElfImage
+from willrun._binary.image import Image, lasting
 from willrun._binary.store import NativeFile
 from willrun._model.environment import Package, RecordedFile
 from willrun._model.errors import DamagedError, TruncatedError, TruncatedSegmentError, UnreadableError
@@ -19,6 +21,7 @@ from willrun._model.loads import Absence, ImportTrace, Reach
 from willrun._model.usage import Use
 from willrun._rules.damage.rule import Damage, Flaw, judge_damage
 from willrun._target.records import MAX_GONE
+from willrun._tree import Blob
 
 _MAX_ALWAYS_HASHED = 256 << 10
 """Files up to this size are hashed although nothing points at them."""
@@ -108,7 +111,7 @@ class _Audit:
         flaw = None
         if is_module and not file.is_extension:
             flaw = Flaw.NO_INITIALIZER
-        elif file.header.kind == "library" and file.header.format == "elf" and _is_hollow(file):
+        elif file.header.kind == "library" and file.header.format == "elf" and file.fact(_is_hollow):
             flaw = Flaw.NO_DYNAMIC_TABLE
         damage = self._changed(use, hashing=suspect or flaw is not None)
         if damage is None:
@@ -241,23 +244,33 @@ class _Audit:
         return found
 
     def _hash(self, path: str) -> str | None:
-        from hashlib import sha256
-
+        """The SHA-256 of a file, which may be too damaged to parse. None if it cannot be read."""
+        store = self._analysis.store
         if path not in self._hashes:
-            digest = sha256()
             try:
-                blob = self._analysis.store.blob(path)
-                for offset in range(0, blob.size, _CHUNK):
-                    digest.update(blob.read(offset, _CHUNK))
+                file = store.find(path)
+                self._hashes[path] = file.fact(_hash_of_binary) if file else _hash_of(store.blob(path))
             except UnreadableError:
                 return None
-            self._hashes[path] = digest.hexdigest()
         return self._hashes[path]
 
 
-def _is_hollow(file: NativeFile) -> bool:
+def _hash_of(blob: Blob) -> str:
+    digest = sha256()
+    for offset in range(0, blob.size, _CHUNK):
+        digest.update(blob.read(offset, _CHUNK))
+    return digest.hexdigest()
+
+
+@lasting
+def _hash_of_binary(image: Image) -> str:
+    return _hash_of(image.reader.blob)
+
+
+@lasting
+def _is_hollow(image: Image) -> bool:
     """A download that stopped after its space was set aside leaves a sound header and zeros for the rest."""
-    return isinstance(file.image, ElfImage) and not file.image.file.dynamic
+    return isinstance(image, ElfImage) and not image.file.dynamic
 
 
 def _has_blank_code(file: NativeFile) -> bool:

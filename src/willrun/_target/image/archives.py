@@ -35,7 +35,8 @@ class ImageArchive:
         self._open.callback(source.close)
         self._budget, self._spool = EntryBudget(label), Spool()
         self._open.callback(self._spool.close)
-        self._layers: dict[tuple[int | str, ...], Blob] = {}
+        self._layers: dict[tuple[int | str, ...], tuple[Blob, Blob]] = {}
+        """Each layer as a plain tar archive, and as it is stored."""
         self._unpacked = False
         with self._closing_on_error():
             self._files = source if isinstance(source, Tree) else self._read_files(source)
@@ -99,11 +100,12 @@ class ImageArchive:
                 stamp = stat.stamp if stat else (layer.path,)
                 if stamp not in self._layers:
                     blob = self._open.enter_context(self._files.open(layer.path))
-                    self._layers[stamp] = self._spool.plain(blob, nested=self._unpacked)
+                    self._layers[stamp] = self._spool.plain(blob, nested=self._unpacked), blob
                 stamps.append(stamp)
-            self._budget.foresee([self._layers[stamp] for stamp in stamps])
+            self._budget.foresee([self._layers[stamp][0] for stamp in stamps])
             for stamp in stamps:
-                tree.add(self._layers[stamp], stamp)
+                plain, packed = self._layers[stamp]
+                tree.add(plain, stamp, packed=packed)
         return tree
 
     def label_of(self, manifest: Manifest, number: int) -> str:
