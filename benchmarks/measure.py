@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 WILLRUN = (sys.executable, "-m", "willrun")
@@ -38,18 +38,32 @@ class Result:
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     """Peak resident memory."""
     output: str
 
 
-def side_by_side(*commands: Sequence[str], repeats: int = 3, statuses: Collection[int] = (0, 1, 3)) -> list[Run]:
+@dataclass(frozen=True)
+class Prepared:
+    """A command, and what is done before each run of it. That is not timed."""
+
+    prepare: Callable[[], None]
+    command: Sequence[str]
+
+
+def side_by_side(
+    *commands: Sequence[str] | Prepared, repeats: int = 3, statuses: Collection[int] = (0, 1, 3)
+) -> list[Run]:
     """The fastest run of each command. They take turns, so that a busy spell falls on all alike."""
     rounds = [[_run(command, statuses) for command in commands] for _ in range(repeats)]
     return [min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True)]
 
 
-def _run(command: Sequence[str], statuses: Collection[int]) -> Run:
+def _run(command: Sequence[str] | Prepared, statuses: Collection[int]) -> Run:
+    if isinstance(command, Prepared):
+        command.prepare()
+        command = command.command
     # Not /dev/null: GNU grep notices it and stops at the first match.
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
@@ -61,4 +75,5 @@ def _run(command: Sequence[str], statuses: Collection[int]) -> Run:
         text = output.read().decode(errors="replace")
     if process.returncode not in statuses or text.startswith("Traceback"):
         raise BenchmarkError(f"{' '.join(command)} exited with status {process.returncode}: {text[-300:]}")
-    return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, text)
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Run(seconds, usage.ru_utime + usage.ru_stime, megabytes, text)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.environments import python_of
+from benchmarks.environments import environment_of
 from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side
 
 # `willrun needs` also starts Python, finds the file's package and searches all its data for GPU code.
@@ -26,7 +26,7 @@ print(time.perf_counter() - start, *(need.feature for need in needs.requires))
 def run(scratch: Path) -> Iterator[Result]:
     if not shutil.which("elfx86exts"):
         raise BenchmarkError("elfx86exts is not installed; Debian has it under that name")
-    environment = Path(python_of("cpu", "tensorflow-cpu-2.18.0")).parents[1]
+    environment = Path(str(environment_of("cpu", "tensorflow-cpu-2.18.0").python)).parents[1]
     library = str(next(environment.glob("lib/*/site-packages/tensorflow/libtensorflow_cc.so.2")))
     (ours,) = side_by_side([*WILLRUN, "needs", "--json", library], repeats=5, statuses=(0,))
     (theirs,) = side_by_side(["elfx86exts", library], repeats=1, statuses=(0,))

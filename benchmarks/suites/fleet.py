@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.environments import python_of
+from benchmarks.environments import environment_of
 from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side
 
 _NODES = 5000
@@ -24,7 +24,14 @@ _KINDS = (
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    check = [*WILLRUN, "check", "--python", python_of("cpu", "tensorflow-cpu-2.18.0"), "--json", "--machine"]
+    check = [
+        *WILLRUN,
+        "check",
+        "--python",
+        str(environment_of("cpu", "tensorflow-cpu-2.18.0").python),
+        "--json",
+        "--machine",
+    ]
     profiles = [
         subprocess.check_output([*WILLRUN, "machine", "--cpu", cpu, "--gpu", gpu, "--cuda", "none", "--json"])
         for cpu, gpu in _KINDS

@@ -1,13 +1,14 @@
 """`check` of ten times the files, in each way that a target can grow."""
 
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side
+from benchmarks.measure import WILLRUN, BenchmarkError, Prepared, Result, side_by_side
 
 _FEW, _MANY = 500, 5000
 _EXTENSION = """
@@ -61,6 +62,20 @@ _SHAPES: dict[str, Callable[[Path, int, bytes], None]] = {
 }
 
 
+def _first_check(folder: Path, cache: Path) -> Prepared:
+    command = [
+        "env",
+        "-u",
+        "WILLRUN_NO_CACHE",
+        f"WILLRUN_CACHE_DIR={cache}",
+        *WILLRUN,
+        "check",
+        "--no-config",
+        "--json",
+    ]
+    return Prepared(lambda: shutil.rmtree(cache, ignore_errors=True), [*command, str(folder)])
+
+
 def run(scratch: Path) -> Iterator[Result]:
     built = scratch / "_c.so"
     command = ["cc", "-shared", "-fPIC", "-O2", f"-I{sysconfig.get_path('include')}", "-xc", "-", "-o", str(built)]
@@ -69,7 +84,7 @@ def run(scratch: Path) -> Iterator[Result]:
         folders = [scratch / f"{count} {name}" for count in (_FEW, _MANY)]
         for folder, count in zip(folders, (_FEW, _MANY), strict=True):
             make(folder, count, built.read_bytes())
-        few, many = side_by_side(*([*WILLRUN, "check", "--no-config", "--json", str(folder)] for folder in folders))
+        few, many = side_by_side(*(_first_check(folder, scratch / "cache") for folder in folders))
         if json.loads(many.output)["verdict"] != "runs":
             raise BenchmarkError(f"{_MANY} sound {name} did not pass")
-        yield Result(f"check {_MANY:,} {name}", many.seconds, few.seconds, f"{_FEW} of them", target=12)
+        yield Result(f"check {_MANY:,} {name}", many.cpu_seconds, few.cpu_seconds, f"{_FEW} of them", 12, "s of CPU")

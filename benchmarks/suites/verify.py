@@ -1,0 +1,30 @@
+"""`check --verify` against importing each package in a process of its own, one after another."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.environments import environment_of
+from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side
+from willrun._machine.resolve import resolve_machine
+from willrun._model.environment import main_modules
+from willrun._model.options import Options
+from willrun._target.opening import opened
+
+_ONE_BY_ONE = 'python=$1; shift; for modules; do "$python" -c "import $modules" || exit 2; done'
+
+
+def run(scratch: Path) -> Iterator[Result]:
+    python = str(environment_of("loader", "healthy-ml-stack").python)
+    options = Options(python=python)
+    with opened([], options, resolve_machine(options), lambda _: None) as (target,):
+        imports = [", ".join(main_modules(package)) for package in target.packages if package.modules]
+    # The plain imports come first, because they write the bytecode that both use.
+    plain, verified = side_by_side(
+        ["sh", "-c", _ONE_BY_ONE, "sh", python, *imports],
+        [*WILLRUN, "check", "--no-config", "--verify", "--python", python],
+        statuses=(0,),
+    )
+    if "imported" not in verified.output:
+        raise BenchmarkError("--verify imported nothing")
+    against = f"importing its {len(imports)} packages one by one"
+    yield Result("check --verify of the healthy CPU stack", verified.seconds, plain.seconds, against, target=0.7)
