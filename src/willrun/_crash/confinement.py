@@ -1,7 +1,8 @@
 """Runs a function in a process of its own with a time limit, and ends everything that it starts.
 
 Two processes do this. The keeper adopts every orphan, so a daemon cannot leave it. Its child calls the function, which
-may therefore trace and wait for children as if it had no others.
+may therefore trace and wait for children as if it had no others. A keeper serves one call after another, because
+starting it takes longer than many an import.
 """
 
 import os
@@ -11,7 +12,8 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from importlib import import_module
 from pathlib import Path
 from threading import Event
 from typing import TypeVar
@@ -20,32 +22,60 @@ from willrun._model.errors import WillrunError
 
 T = TypeVar("T")
 _SET_CHILD_SUBREAPER = 36
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; from willrun._crash.confinement import run_keeper as run; run(sys.argv[1])"
-)
+_START = "import sys; sys.path[:] = sys.argv[1:]; from willrun._crash.confinement import run_keeper; run_keeper()"
 _POLL = 0.02
 _MAX_WAIT = 1e8
 """The longest wait in seconds, since `select` refuses much more."""
 
 
-def confined(function: Callable[[], T], folder: str, timeout: float, stop: Event | None = None) -> T | None:
+class Keepers(ExitStack):
+    """Starts keepers as threads need them, and ends them on exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._idle: list[subprocess.Popen[bytes]] = []
+
+    def run(self, folder: str, stop: Event | None) -> None:
+        """Have a keeper make the call that is stored in a folder, and wait until nothing of it is left."""
+        try:
+            keeper = self._idle.pop()
+        except IndexError:
+            keeper = self._start()
+        assert keeper.stdin and keeper.stdout
+        is_done = False
+        try:
+            with suppress(BrokenPipeError):
+                pickle.dump(folder, keeper.stdin)
+            while not (stop and stop.is_set()):
+                if select.select([keeper.stdout], [], [], _POLL)[0]:
+                    is_done = keeper.stdout.read(1) != b""
+                    break
+        finally:
+            if is_done:
+                self._idle.append(keeper)
+            else:
+                keeper.stdin.close()
+                keeper.wait()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        # The keeper cleans up as soon as its input closes, so also when this process is interrupted or killed.
+        command, pipe = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)], subprocess.PIPE
+        keeper = subprocess.Popen(
+            command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+        )
+        return self.enter_context(keeper)
+
+
+def confined(
+    function: Callable[[], T], folder: str, timeout: float, stop: Event | None = None, keepers: Keepers | None = None
+) -> T | None:
     """Call a function in its own process, below the private `folder`. Return its result, or None on a timeout.
 
-    Another thread ends it early by setting `stop`.
+    Another thread ends it early by setting `stop`. Without `keepers`, one is started for this call.
     """
     Path(folder, "call").write_bytes(pickle.dumps((function, timeout)))
-    command = [sys.executable, "-c", _START, folder, *map(os.path.abspath, sys.path)]
-    quiet = subprocess.DEVNULL
-    # The keeper cleans up as soon as its input closes, so also when this process is interrupted or killed.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True) as keeper:
-        try:
-            while keeper.returncode is None and not (stop and stop.is_set()):
-                with suppress(subprocess.TimeoutExpired):
-                    keeper.wait(_POLL)
-        finally:
-            if keeper.stdin:
-                keeper.stdin.close()
-            keeper.wait()
+    with Keepers() as own:
+        (keepers or own).run(folder, stop)
     if Path(folder, "timed-out").exists():
         return None
     try:
@@ -57,15 +87,25 @@ def confined(function: Callable[[], T], folder: str, timeout: float, stop: Event
     return result
 
 
-def run_keeper(folder: str) -> None:
-    """The keeper's entry point: run the call stored in `folder`, then kill every descendant."""
+def run_keeper() -> None:
+    """The keeper's entry point. It reads the folder of each call, and writes a byte when that is over."""
     import ctypes
     import resource
 
-    function, timeout = pickle.loads(Path(folder, "call").read_bytes())
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
+        import_module("willrun._crash.linux")  # Once here, and not in each call.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            _keep(pickle.load(sys.stdin.buffer))
+            os.write(1, b".")
+    os._exit(0)
+
+
+def _keep(folder: str) -> None:
+    """Make the call that is stored in a folder, then kill every descendant."""
+    function, timeout = pickle.loads(Path(folder, "call").read_bytes())
     finished, finisher = os.pipe()
     worker = os.fork()
     if not worker:
@@ -77,6 +117,7 @@ def run_keeper(folder: str) -> None:
     os.close(finisher)
     if not select.select([0, finished], [], [], min(timeout, _MAX_WAIT))[0]:
         Path(folder, "timed-out").touch()
+    os.close(finished)
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
     with suppress(ChildProcessError):
@@ -89,7 +130,8 @@ def run_keeper(folder: str) -> None:
 
 def _work(function: Callable[[], object], folder: str) -> None:
     os.setpgid(0, 0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     os.mkdir(os.path.join(folder, "work"))
     os.chdir(os.path.join(folder, "work"))
     try:

@@ -96,14 +96,19 @@ class Predictor:
         }
 
     def public_imports(self, suspects: Collection[str]) -> list[list[str]]:
-        """For each package, the modules to import. One that others require comes after them, as they may import it."""
+        """For each package, the modules to import. One that others require comes after them, as they may import it.
+
+        Among equals, the one that loads most comes first, so that no core is left with a long import at the end.
+        """
         groups: dict[Package, list[str]] = {package: [] for package in self._analysis.target.packages}
         for module, package in self.owners.items():
             is_public = not any(part.startswith("_") for part in module.split("."))
             if is_public or module in suspects or all(top.startswith("_") for top in package.modules):
                 groups.setdefault(package, []).append(module)
         users = Counter(canonical(name) for package in groups for name in required_names(package))
-        ordered = sorted(groups, key=lambda package: users[canonical(package.name)])
+        loads = {trace.module: len(trace.loads) for trace in self._survey.traces}
+        weights = {package: max((loads.get(name, 0) for name in group), default=0) for package, group in groups.items()}
+        ordered = sorted(groups, key=lambda package: (users[canonical(package.name)], -weights[package]))
         unowned = [trace.module for trace in self._survey.traces if trace.module not in self.owners]
         return [group for group in (*(groups[package] for package in ordered), unowned) if group]
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.survey import Survey
+from willrun._crash.confinement import Keepers
 from willrun._machine.cpu.probe import probe_cpu
 from willrun._model.causes import DEPENDENCY_MISSING
 from willrun._model.errors import WillrunError
@@ -54,8 +55,9 @@ def verify_target(
     predictor = Predictor(analysis, survey, imports)
     predictions = [(finding, predictor.predict(finding)) for finding in report.findings]
     given_up: set[str] = set()
-    with _import_folders(target) as folders:
-        importer = partial(import_in_turn, python, cpu, target.imports.variables, timeout, folders, bytecode=bytecode)
+    with _import_folders(target) as folders, Keepers() as keepers:
+        variables = target.imports.variables
+        importer = partial(import_in_turn, python, cpu, variables, timeout, folders, bytecode=bytecode, keepers=keepers)
         if survey.is_of_named_imports:
             trials = import_in_one_program(imports, importer, progress)
         elif brief:

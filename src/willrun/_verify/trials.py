@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from threading import Event
 
-from willrun._crash.confinement import confined
+from willrun._crash.confinement import Keepers, confined
 from willrun._crash.ending import Ending
 from willrun._crash.observing import observe
 from willrun._logs.log import Log
@@ -70,6 +70,7 @@ def import_in_turn(
     stop: Event | None = None,
     *,
     bytecode: str | None = None,
+    keepers: Keepers | None = None,
 ) -> list[Trial]:
     """Import modules in one new process until one fails: under qemu-user on `cpu`, or natively if that is None.
 
@@ -90,7 +91,9 @@ def import_in_turn(
             *folders,
         ]
         try:
-            watched = confined(partial(_watch, words, cpu, _anchored(variables) | caching), scratch, timeout, stop)
+            watched = confined(
+                partial(_watch, words, cpu, _anchored(variables) | caching), scratch, timeout, stop, keepers
+            )
         except WillrunError as error:
             return [Trial(module=modules[0], result="was not settled", detail=str(error))]
         records = takewhile(Path.exists, (Path(f"{record}{number}") for number in range(len(modules))))
