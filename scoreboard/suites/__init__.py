@@ -5,6 +5,7 @@ from typing import Any
 from scoreboard.suite import Suite
 from scoreboard.suites import (
     arm,
+    caching,
     cpu,
     distributions,
     drivers,
@@ -37,6 +38,7 @@ _ALL: tuple[Suite[Any], ...] = (
     loader.SUITE,
     *tracebacks.SUITES,
     *imports.SUITES,
+    caching.SUITE,
     link.SUITE,
     images.SUITE,
     image_tools.SUITE,

@@ -17,98 +17,18 @@ import pytest
 
 import willrun
 from tests.support import cli
-from tests.support.emulation import PYTHON_HEADERS, x86_linux
-from tests.support.environments import install, make_venv, python_of, site_packages
-from tests.support.samples import extension
+from tests.support.caching import INIT, SETTLED
+from tests.support.emulation import x86_linux
+from tests.support.environments import install, python_of
 from tests.support.surroundings import UNPRIVILEGED
-from tests.support.tools import compile_native
 from willrun import _version
-from willrun._analysis.cache import store as report_store
-from willrun._commands import check as engine
+from willrun._analysis.cache import store as cache_store
 from willrun._model.options import Options
 from willrun._tree import HostTree, host, observations
 
 pytestmark = x86_linux
 
-INIT = """import os, ctypes
-from . import fast
-if os.environ.get("DEMO_PLUGIN") or "DEMO_ALL" in os.environ:
-    ctypes.CDLL("libnowhere.so.1")
-if os.path.exists(os.path.dirname(__file__) + "/marker"):
-    ctypes.CDLL("libnowhere.so.2")
-"""
 FAILING = "import ctypes; ctypes.CDLL('libnowhere.so.3')"
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("built")
-    compile_native("int answer(void) { return 42; }", folder / "libdep.so.1", "-Wl,-soname,libdep.so.1")
-    compile_native("int answeR(void) { return 42; }", folder / "other.so", "-Wl,-soname,libdep.so.1")
-    source = extension("fast", on_import="work(data) + answer()").replace("\n", "\nint answer(void);\n", 1)
-    flags = ("-O2", PYTHON_HEADERS, folder / "libdep.so.1", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/libs")
-    compile_native(source, folder / "fast.so", *flags)
-    return folder
-
-
-class Site:
-    """An environment that runs, with enough packages for the second core to take part."""
-
-    def __init__(self, folder, built):
-        self.folder, self.built, self.judged = folder, built, 0
-        self.venv = make_venv(folder / "env")
-        install(self.venv, "demo", files={"demo/__init__.py": INIT, "demo/fast.so": built / "fast.so"})
-        for name in "abc":
-            install(self.venv, name)
-        self.package = site_packages(self.venv) / "demo"
-        self.library = self.package / "libs" / "libdep.so.1"
-        self.library.parent.mkdir()
-        shutil.copy(built / "libdep.so.1", self.library)
-        (folder / "empty").mkdir()
-        self.cache = folder / "cache"
-        self.variables = {
-            "WILLRUN_CACHE_DIR": str(self.cache),
-            "LD_LIBRARY_PATH": f"{folder}/absent:{folder}/empty:relative",
-            "PYTHONPATH": f"{folder}/empty",
-        }
-        self.flags = {"cpu": "haswell", "gpu": ["none"], "cuda": "none"}
-
-    def check(self, **more):
-        return engine.check(
-            [], Options(python=str(python_of(self.venv)), variables=self.variables, **self.flags, **more)
-        )
-
-    def warm(self):
-        """Check until the answer comes from the cache. Files that were just written are not trusted."""
-        for _ in range(100):
-            before, report = self.judged, self.check()
-            if self.judged == before:
-                return report
-            time.sleep(0.03)
-        pytest.fail("the report never came from the cache")
-
-    def entries(self):
-        return sorted((self.cache / "reports").iterdir())
-
-    def command(self, *flags, **settings):
-        env = {**self.variables, **settings.pop("env", {})}
-        return cli.willrun(
-            "check", self.venv, "--cpu", "westmere", "--json", *flags, env=env, cwd=self.folder, **settings
-        )
-
-
-@pytest.fixture
-def site(tmp_path, built, monkeypatch):
-    made, judge = Site(tmp_path, built), engine._judge
-
-    def counted(*arguments, **keywords):
-        made.judged += 1
-        return judge(*arguments, **keywords)
-
-    monkeypatch.setattr(engine, "_judge", counted)
-    monkeypatch.setattr(_version, "LOADED_AT", 1 << 63)  # The source may be edited while the tests run.
-    monkeypatch.chdir(tmp_path)
-    return made
 
 
 def overwrite_unseen(site):
@@ -162,6 +82,7 @@ def test_a_change_is_noticed(site, change):
     before = site.warm()
     assert (before.verdict, before.findings) == ("runs", ())
     CHANGES[change](site)
+    time.sleep(SETTLED)
     after = site.check()
     assert after == site.check(cache=False)
     assert after != before
@@ -194,13 +115,25 @@ def test_what_was_not_read_does_not_matter(site):
     assert site.judged == before
 
 
+@pytest.mark.parametrize("search_path", ["/absent", ":/absent", "relative"])
+def test_the_working_folder_matters_only_if_a_library_is_found_there(site, search_path):
+    site.variables["LD_LIBRARY_PATH"] = search_path
+    right, before = site.warm(), site.judged
+    os.chdir(site.folder / "empty")
+    assert (site.check(), site.judged) == (right, before)
+    shadow(site, "empty")
+    shadow(site, "empty/relative")
+    assert site.check().verdict == ("runs" if search_path == "/absent" else "fails")
+
+
 def test_no_variable_is_stored(site):
     site.variables["DEMO_PLUGIN"] = "a secret token"
     site.warm()
-    (entry,) = site.entries()
-    stored = zlib.decompress(entry.read_bytes())
-    assert b"DEMO_PLUGIN" in stored and b"a secret token" not in stored
-    assert entry.stat().st_mode & 0o077 == 0
+    entries = list(site.cache.glob("*/*"))
+    stored = [zlib.decompress(entry.read_bytes()) for entry in entries]
+    assert sum(b"DEMO_PLUGIN" in data for data in stored) == 2  # The report, and the walk.
+    assert not any(b"a secret token" in data for data in stored)
+    assert {entry.stat().st_mode & 0o077 for entry in entries} == {0}
 
 
 def test_another_willrun_does_not_use_it(site):
@@ -233,9 +166,9 @@ def test_where_it_is_written(site, monkeypatch):
     site.command(env={"WILLRUN_CACHE_DIR": "~/here", "HOME": home})
     assert len(list(home.glob("here/reports/*"))) == 1
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / ".cache"))
-    assert report_store.ReportCache.open({}) is not None
+    assert cache_store.CacheFolder.open(Options(variables={}), "reports") is not None
     monkeypatch.setattr(os, "geteuid", lambda: home.stat().st_uid + 1)
-    assert report_store.ReportCache.open({}) is None
+    assert cache_store.CacheFolder.open(Options(variables={}), "reports") is None
 
 
 def test_everything_that_judging_opens_is_watched(site):
@@ -253,7 +186,7 @@ def watched(target, **rest):
     print("seen", len(touched))
     return reports
 engine._judge = watched
-engine.check([], Options(python=sys.argv[1], cpu="westmere", gpu=["T4"]))
+engine.check([], Options(python=sys.argv[1], cpu="westmere", gpu=["T4"], cache=False))
 """
     done = subprocess.run([sys.executable, "-c", script, python_of(site.venv)], capture_output=True, text=True)
     *others, count = done.stdout.split("\n")[:-1]
@@ -293,7 +226,7 @@ def test_damaged_entries_are_passed_over(site):
     flipped = [bytearray(sound) for _ in range(4)]
     for data in flipped:
         data[chance.randrange(2, len(data))] ^= 1 << chance.randrange(8)
-    others = [b"", sound[:-1], sound[:40], zlib.compress(b"text"), zlib.compress(pickle.dumps(("key", [], [])))]
+    others = [b"", sound[:-1], sound[:40], zlib.compress(b"text"), zlib.compress(pickle.dumps(("key", ([], []))))]
     for data in (*flipped, *others):
         entry.write_bytes(data)
         assert site.check() == right
@@ -344,17 +277,17 @@ def test_parallel_runs(site):
 
 
 def test_it_is_bounded_and_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_store, "MAX_ENTRIES", 3)
-    monkeypatch.setattr(report_store, "MAX_BYTES", 20_000)
-    store, keys = report_store.ReportCache(str(tmp_path)), [f"{number:064x}" for number in range(6)]
+    monkeypatch.setattr(cache_store, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(cache_store, "MAX_BYTES", 20_000)
+    store, keys = cache_store.CacheFolder(str(tmp_path), ""), [f"{number:064x}" for number in range(6)]
     (tmp_path / "mine.txt").write_bytes(bytes(50_000))
     for age, key in enumerate(keys[:3]):
-        store.put(key, [], [])
+        store.put({key: "entry"})
         os.utime(tmp_path / key, (age, age))
     assert store.take(keys[0])
-    store.put(keys[3], [], [])
+    store.put({keys[3]: "entry"})
     assert sorted(os.listdir(tmp_path)) == [keys[0], keys[2], keys[3], "mine.txt"]
     for key in keys[4:]:
-        store.put(key, [(("link", "/x"), random.Random(0).randbytes(15_000))], [])
+        store.put({key: random.Random(0).randbytes(15_000)})
     assert sum(path.stat().st_size for path in tmp_path.glob("0*")) <= 20_000
     assert (tmp_path / "mine.txt").exists()

@@ -27,10 +27,11 @@ from willrun._target.base import TableUse, Target
 from willrun._target.environment.conda_program import conda_program
 from willrun._target.opening import Progress, opened
 from willrun._tree import HostTree
+from willrun._tree.drives import WINDOWS
 from willrun._tree.observations import current_folder
 
 if TYPE_CHECKING:
-    from willrun._loader.search import Search
+    from willrun._loader.search import Search, WorkingFolder
 
 _FIRST_ROSETTA_WITH_AVX2 = (15,)
 
@@ -86,17 +87,22 @@ class Analysis:
                 self.machine,
                 self.target.imports.variables,
                 self.ref,
-                cwd=self._working_folder,
+                cwd=self._working_folder(),
                 described=self.described,
                 whole=self.target.has_own_system,
                 named_toolkit=self._options.cuda is not None,
             )
         return self.searches[arch, loader]
 
-    def _working_folder(self) -> str:
-        if self.target.working_folder or self._options.root is not None:
-            return self.target.working_folder or "/"
-        return self.tree.working_folder() if isinstance(self.tree, HostTree) else current_folder()
+    def _working_folder(self) -> "WorkingFolder":
+        from willrun._loader.search import WorkingFolder
+
+        tree, named = self.tree, self.target.working_folder
+        if named or self._options.root is not None:
+            return WorkingFolder(lambda: named or "/")
+        if isinstance(tree, HostTree) and tree.is_host and not WINDOWS:
+            return WorkingFolder(tree.working_folder, lambda relative: tree.stat(relative) is not None)
+        return WorkingFolder(current_folder)
 
     def read_ahead(self, imports: Sequence[str]) -> None:
         """Start reading on the second core, if that is worthwhile and has not started yet."""

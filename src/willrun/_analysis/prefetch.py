@@ -161,14 +161,22 @@ class Prefetcher:
     def _numbers(self) -> dict[str, int]:
         return {path: number for number, (path, _) in enumerate(self._largest_first)}
 
+    def _is_cached(self, path: str) -> bool:
+        file = self._files.store.find(path)
+        return file is not None and file.knows(cpu_needs, self._present, False)
+
     def _analyse_free_files(self) -> Iterator[Message]:
         """Analyse each file that neither process has taken. If both take one at once, that only wastes time."""
         states = self._states
         earlier: dict[Package | None, list[int]] = {}
+        cached: set[Package] = set()
         for number, (path, package) in enumerate(self._largest_first):
             before = earlier.setdefault(package, [])
             enough = len(before) >= READ_ONCE_FAILING and any(states[each] == _FAILING for each in before)
             before.append(number)
+            if states[number] == _FREE and package and (package in cached or self._is_cached(path)):
+                cached.add(package)  # Its other files are cached too, or were not asked about.
+                continue
             if states[number] == _FREE and (self._reads_failing_packages or package is None or not enough):
                 states[number] = _TAKEN
                 key = path, self._present, False

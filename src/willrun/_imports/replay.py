@@ -179,10 +179,10 @@ class Replay:
 
     def _steps(self, steps: list[Step], place: _Place) -> Errors:
         """Return the exception that ends them early. A fatal one ends nothing: later faults matter too."""
-        swallowed = place.swallowed
+        swallowed, seen = place.swallowed, self._seen
         for step in steps:
             if type(step) is Import:
-                if self._is_due(step.module, swallowed):
+                if seen.get(step.module) is not _NONE and self._is_due(step.module, swallowed):
                     self._module(step.module, _Place(place, (step.path, step.offset), swallowed))
             elif type(step) is Group:
                 error = self._steps(step.steps, _Place(place, step.call, _swallowed_in(step, swallowed), step))

@@ -33,7 +33,7 @@ CAUGHT_BY = {
 """What a handler for each class catches."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Module:
     """A module that has been looked for, with the names and steps that running it leaves."""
 
@@ -45,21 +45,18 @@ class Module:
     started: bool = False
     failure: Errors = Errors.NONE
     """The exception that importing it surely raises."""
+    top: "Module" = field(init=False)
+    """The top-level package."""
+    root: "Module" = field(init=False)
+    """The outermost regular package. Several distributions may share a namespace above it."""
+    unit: str = field(init=False)
+    """What the cache charges its work to: the first part of its name."""
 
-    @property
-    def unit(self) -> str:
-        """What the cache charges its work to: the first part of its name."""
-        return self.name.partition(".")[0]
-
-    @property
-    def top(self) -> "Module":
-        """The top-level package."""
-        return self.parent.top if self.parent else self
-
-    @property
-    def root(self) -> "Module":
-        """The outermost regular package. Several distributions may share a namespace above it."""
-        return self.parent.root if self.parent and self.parent.spec.kind != "namespace" else self
+    def __post_init__(self) -> None:
+        parent = self.parent
+        self.top = parent.top if parent else self
+        self.root = parent.root if parent and parent.spec.kind != "namespace" else self
+        self.unit = self.name.partition(".")[0]
 
 
 @dataclass(slots=True)

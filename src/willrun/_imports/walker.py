@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from willrun._imports.dependencies import Dependencies
 from willrun._imports.finder import Spec
+from willrun._imports.modules import writes_sys_modules
 from willrun._imports.replay import Replay
 from willrun._imports.runner import Runner
 from willrun._imports.steps import Import, Module, sure_steps
@@ -122,6 +123,8 @@ class ImportWalker:
         package = self._runner.modules.find(module) if self.trace(module).found else None
         if package is None or package.failure or package.spec.kind != "source" or "__getattr__" in package.names:
             return ()
+        if writes_sys_modules(self._runner.modules.text(package.spec.path)):
+            return ()  # It may take its names from another module, as OpenCV does.
         offered = [name for name, value in package.names.items() if not isinstance(value, Module | StdlibName)]
         if sum(not name.startswith("_") for name in offered) > _MAX_OFFERED or "*" in offered:
             return ()

@@ -98,10 +98,8 @@ class Process(LinkMap):
         if is_loader and not search.described:
             return self._from_path(search.platform.loader, name, requester, opening)
         needed_by = self._needed_by(name, requester)
-        looked: list[Look] = []
         foreign: list[tuple[FileRef, Header]] = []
-        for look in search.looks(requester, self.program):
-            looked.append(look)
+        for look in search.looks(requester, self.program, name):
             for path in search.candidates(name, look, requester):
                 try:
                     file = search.store.get(path)
@@ -123,12 +121,13 @@ class Process(LinkMap):
             return self._assume(name, requester)
         if search.in_named_toolkit(name):
             return self._assume(name, requester)
+        looked = tuple(search.looks(requester, self.program))
         part_of_libc = is_loader or (not search.musl and GLIBC_PARTS.fullmatch(name))
         if search.runtime_libraries:
             newest = search.runtime_libraries.get(name)
             if part_of_libc or newest is not None or not search.no_installation_has(name):
                 if newest is None and not part_of_libc:
-                    opening.faults.append(UnknownLibrary(file=needed_by, name=name, looked=tuple(looked)))
+                    opening.faults.append(UnknownLibrary(file=needed_by, name=name, looked=looked))
                 self._by_name[name] = Loaded(name, None, None, requester, looked[-1], newest, newest_only=True)
                 return self._by_name[name]
         elif search.described:
@@ -139,7 +138,7 @@ class Process(LinkMap):
                     opening.faults.append(UnknownLibrary(file=needed_by, name=name))
                 self._by_name[name] = Loaded(name, None, None, requester, looked[-1], (libraries or {}).get(name))
                 return self._by_name[name]
-        opening.faults.append(MissingLibrary(file=needed_by, name=name, looked=tuple(looked), foreign=tuple(foreign)))
+        opening.faults.append(MissingLibrary(file=needed_by, name=name, looked=looked, foreign=tuple(foreign)))
         return None
 
     def _assume(self, name: str, requester: Loaded | None) -> Loaded:

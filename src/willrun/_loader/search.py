@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from willrun._binary.store import NativeFile
 from willrun._knowledge.cuda.containers import is_mounted
@@ -51,6 +52,17 @@ class Loaded:
         return self.file is not None and name in self.file.linkage.needed
 
 
+class WorkingFolder(NamedTuple):
+    """The folder that a process starts in. It is asked lazily, as a cached report depends on what was asked."""
+
+    path: Callable[[], str]
+    may_have: Callable[[str], bool] = lambda _: True
+    """False if a relative path surely leads nowhere."""
+
+
+_ROOT = WorkingFolder(lambda: "/")
+
+
 class Search:
     """The part of a loader's behaviour that is the same for every process of a target."""
 
@@ -61,14 +73,13 @@ class Search:
         variables: Mapping[str, str],
         ref: Callable[[str], FileRef],
         *,
-        cwd: Callable[[], str] = lambda: "/",
+        cwd: WorkingFolder = _ROOT,
         described: bool = False,
         whole: bool = False,
         named_toolkit: bool = False,
     ) -> None:
         """`described` says that the system's libraries are those of `machine`, not those in the tree.
 
-        `cwd` gives the working folder. It is called only for a path that is relative to it.
         `whole` says that the tree is all there will be, as in an image, even if it has no C library.
         `named_toolkit` says that the CUDA toolkit is the one of `machine`, whatever the tree has.
         """
@@ -162,14 +173,14 @@ class Search:
         def value(token: re.Match[str]) -> str:
             name = token[1] or token[2]
             if name == "ORIGIN":
-                return posixpath.dirname(origin.ref.path) if origin and origin.ref else self._cwd()
+                return posixpath.dirname(origin.ref.path) if origin and origin.ref else self._cwd.path()
             if name == "PLATFORM":
                 self.chose_by_cpu = True
                 return hwcaps.platform_name(self.platform.arch, self.machine.cpu.features, self.glibc)
             return (self.platform.default_folders or ("/lib",))[0].removeprefix("/usr").lstrip("/")
 
         path = _TOKEN.sub(value, entry) if "$" in entry else entry
-        return (path if path.startswith("/") else posixpath.join(self._cwd(), path)).rstrip("/") or "/"
+        return (path if path.startswith("/") else posixpath.join(self._cwd.path(), path)).rstrip("/") or "/"
 
     @staticmethod
     def ancestry(requester: Loaded | None, program: Loaded | None) -> list[Loaded]:
@@ -180,25 +191,32 @@ class Search:
             requester = requester.parent
         return chain if program is None or program in chain else [*chain, program]
 
-    def looks(self, requester: Loaded | None, program: Loaded | None) -> Iterator[Look]:
-        """The places where the loader looks for a library that `requester` needs, in order."""
+    def looks(self, requester: Loaded | None, program: Loaded | None, name: str | None = None) -> Iterator[Look]:
+        """The places where the loader looks for a library that `requester` needs, in order.
+
+        Given its `name`, relative folders that lack it are left out, so that the working folder need not be known.
+        """
         chain = self.ancestry(requester, program)
         linkage = requester.file.linkage if requester and requester.file else None
         setting = self.variables.get("LD_LIBRARY_PATH")
         entries = re.split("[:\n]" if self.musl else "[:;]", setting) if setting else []
-        variable = [Look(self.expand(e, program), "LD_LIBRARY_PATH") for e in entries if e or not self.musl]
+        variable = [
+            Look(self.expand(e, program), "LD_LIBRARY_PATH")
+            for e in entries
+            if (e or not self.musl) and self._may_have(e, name)
+        ]
         if self.musl:  # musl asks the variable first, and inherits both kinds of path.
             yield from variable
             for member in chain:
-                yield from self._embedded_paths(member, "RPATH")
-                yield from self._embedded_paths(member, "RUNPATH")
+                yield from self._embedded_paths(member, "RPATH", name)
+                yield from self._embedded_paths(member, "RUNPATH", name)
         else:
             if not (linkage and linkage.runpath):
                 for member in chain:
-                    yield from self._embedded_paths(member, "RPATH")
+                    yield from self._embedded_paths(member, "RPATH", name)
             yield from variable
             if requester:
-                yield from self._embedded_paths(requester, "RUNPATH")
+                yield from self._embedded_paths(requester, "RUNPATH", name)
         if self.described:
             yield Look("", "profile")
             return
@@ -207,11 +225,18 @@ class Search:
         if self.musl or not (linkage and linkage.no_default_folders):
             yield from (Look(folder, "default") for folder in self.platform.default_folders)
 
-    def _embedded_paths(self, member: Loaded, source: Source) -> Iterator[Look]:
+    def _embedded_paths(self, member: Loaded, source: Source, name: str | None) -> Iterator[Look]:
         if member.file and member.ref:
             linkage = member.file.linkage
             for entry in linkage.rpath if source == "RPATH" else linkage.runpath:
-                yield Look(self.expand(entry, member), source, member.ref.base)
+                if self._may_have(entry, name):
+                    yield Look(self.expand(entry, member), source, member.ref.base)
+
+    def _may_have(self, entry: str, name: str | None) -> bool:
+        if name is None or entry.startswith("/") or "$" in entry:
+            return True
+        inside = (name, hwcaps.LEVELS_FOLDER, *hwcaps.LEGACY_FOLDERS)
+        return any(self._cwd.may_have(posixpath.join(entry, each)) for each in inside)
 
     def candidates(self, name: str, look: Look, requester: Loaded | None = None) -> list[str]:
         """The files that the loader would try in one place."""

@@ -31,6 +31,16 @@ class Exports:
         self._namespace: Callable[[Module], Namespace] = cache(lambda m: read_namespace(modules.text(m.spec.path)))
         self._lacking: dict[tuple[Module, str], bool] = {}
 
+    def may_miss(self, owner: object, name: str) -> bool:
+        """False if `missing` would find no fault. This runs none of the module's code."""
+        if not isinstance(owner, Module | StdlibName):
+            return False
+        if removal_of(owner.name, name):
+            return True
+        if not isinstance(owner, Module) or name in owner.names or owner.failure or owner.spec.kind != "source":
+            return False
+        return self._lacking.get((owner, name), True) and not self._may_bind(owner, name, 0)
+
     def missing(self, owner: object, name: str, *, called: bool = False) -> MissingName | None:
         """The fault in taking a name from a module, if there surely is one."""
         if not isinstance(owner, Module | StdlibName):

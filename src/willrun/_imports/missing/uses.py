@@ -17,7 +17,7 @@ from willrun._imports.modules import Modules
 from willrun._imports.scanner import without_strings
 from willrun._imports.steps import Errors, MissingName, Module
 from willrun._imports.values import StdlibName
-from willrun._knowledge.packages.modules import removal_of, removals
+from willrun._knowledge.packages.modules import removals
 from willrun._target.base import ImportPath
 
 _FIRST_WITH_LAZY_ANNOTATIONS = (3, 14)
@@ -41,11 +41,11 @@ class AttributeUses:
         elif not isinstance(owner, StdlibName) or owner.name not in removals():
             return
         text = self._modules.text(frame.module.spec.path)
-        chains = set(re.findall(rf"{re.escape(alias)}\.([\w.]+)", text))
-        if unbound := {chain for chain in chains if not _is_bound(owner, chain.split("."))}:
-            # Most are in docstrings, or are parts of longer names.
-            unbound &= set(re.findall(rf"{re.escape(alias)}(?<![\w.]{re.escape(alias)})\.([\w.]+)", _code(text)))
-        if not any(self._missing(owner, chain.split("."), called=True) for chain in unbound):
+        pattern = _attributes_of(alias)
+        suspects = {chain for chain in set(pattern.findall(text)) if self._may_miss(owner, chain.split("."))}
+        if suspects:  # Most are in docstrings.
+            suspects.intersection_update(pattern.findall(_code(text)))
+        if not any(self._missing(owner, chain.split("."), called=True) for chain in sorted(suspects)):
             return
         if not (tree := _parse(text)):
             return
@@ -56,6 +56,10 @@ class AttributeUses:
                 if root == alias and (missing := self._missing(owner, chain, called=called)):
                     offset = starts[statement.lineno - 1] + statement.col_offset
                     frame.run.failing_uses.setdefault(offset, []).append((alias, owner, missing))
+
+    def _may_miss(self, owner: object, chain: list[str]) -> bool:
+        owner, chain = _innermost(owner, chain)
+        return bool(chain[0]) and self._exports.may_miss(owner, chain[0])
 
     def _missing(self, owner: object, chain: list[str], *, called: bool) -> MissingName | None:
         owner, chain = _innermost(owner, chain)
@@ -78,9 +82,10 @@ def _innermost(owner: object, chain: list[str]) -> tuple[object, list[str]]:
     return owner, chain
 
 
-def _is_bound(owner: object, chain: list[str]) -> bool:
-    owner, chain = _innermost(owner, chain)
-    return isinstance(owner, Module) and chain[0] in owner.names and not removal_of(owner.name, chain[0])
+@lru_cache(maxsize=1024)
+def _attributes_of(alias: str) -> re.Pattern[str]:
+    """Matches `alias.a.b`, and captures `a.b`. It starts with the name, which a search can skip to."""
+    return re.compile(rf"{re.escape(alias)}\.(?<![\w.]{re.escape(alias)}\.)([\w.]+)")
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -40,8 +40,10 @@ def removals() -> dict[str, list[Removal]]:
 
 def removal_of(module: str, name: str | None = None) -> Removal | None:
     """The row for a name in a module, or with None for the module itself."""
-    rows = removals().get(module, ())
-    return next((row for row in rows if ({name, f"{name}()"} & set(row.names) if name else not row.names)), None)
+    for row in removals().get(module, ()):
+        if (name in row.names or f"{name}()" in row.names) if name else not row.names:
+            return row
+    return None
 
 
 def package_of(module: str) -> str | None:

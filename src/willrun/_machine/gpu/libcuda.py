@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from willrun._binary.store import Store
 from willrun._loader import ldcache
-from willrun._loader.platform import Platform
 from willrun._model.machine import Machine
 from willrun._tree import Tree
 
@@ -47,14 +45,18 @@ def may_have_libcuda(tree: Tree, arch: str, variables: Mapping[str, str]) -> boo
 
 def find_libcuda(tree: Tree, machine: Machine, variables: Mapping[str, str], cwd: str) -> Libcuda | None:
     """The `libcuda.so.1` that the loader would pick with these variables."""
+    from willrun._binary.store import Store
+    from willrun._loader.platform import Platform
     from willrun._loader.process import Process
-    from willrun._loader.search import Search
+    from willrun._loader.search import Search, WorkingFolder
     from willrun._model.faults import Unreadable
     from willrun._model.usage import FileRef
 
     with closing(Store(tree)) as store:
         platform = Platform(store, machine.cpu.arch or "x86_64")
-        process = Process(Search(platform, machine, variables, lambda path: FileRef(path, path), cwd=lambda: cwd))
+        process = Process(
+            Search(platform, machine, variables, lambda path: FileRef(path, path), cwd=WorkingFolder(lambda: cwd))
+        )
         if variables.get("LD_PRELOAD"):
             process.start(None)
         opening = process.open(_NAME)

@@ -1,0 +1,3 @@
+from tests.support.caching import built, site
+
+__all__ = ["built", "site"]
