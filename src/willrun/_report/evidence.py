@@ -1,5 +1,6 @@
 """A finding's evidence as sentences."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 _MAX_QUOTED_LINES = 5
 _MAX_LINES_OF_A_QUOTE = 3
 _MAX_QUOTE_LENGTH = 200
+_MAX_OTHER_FILES = 3
+_TAGGED_MODULE = re.compile(r"(\w+)\.(?:cpython-|cp\d|pypy\d)[\w-]+\.(?:so|pyd)")
 _LEAD = 60
 """How much of a long line is shown before the part that matched."""
 _FACT_NAMES = {"cpu": "CPU", "gpu": "GPU", "cuda": "CUDA version", "os": "system", "built_for": "architecture list"}
@@ -24,16 +27,28 @@ def evidence_lines(finding: Finding) -> list[str]:
     lines = [*_quoted_lines(evidence.quotes), *evidence.facts]
     if evidence.symptom and finding.source == "files" and not evidence.quotes:
         lines.append(f"You would see {evidence.symptom}.")
-    if files := evidence.other_files:
-        short = [name.rpartition("/")[2] for name in files]
-        names = listing(short if len(set(short)) == len(files) else files, limit=3)
-        lines.append(f"Also in {counted(len(files), 'other file')}: {names}.")
+    if evidence.other_files:
+        lines.append(_also_in(evidence.other_files))
     if evidence.other_packages:
         lines.append(f"The same holds for {listing(evidence.other_packages)}.")
     if evidence.log_facts:
         used = (f"{_FACT_NAMES.get(name, name)} (line {number})" for name, number in evidence.log_facts)
         lines.append(f"Facts used: {listing(used, limit=6)}.")
     return lines
+
+
+def _also_in(files: Sequence[str]) -> str:
+    """The first few files by the shortest names that tell them apart. Compiled modules go without their long tags."""
+    shown = files if len(files) <= _MAX_OTHER_FILES + 1 else files[:_MAX_OTHER_FILES]
+    noun, names = "other file", [path.rpartition("/")[2] for path in shown]
+    if len(set(names)) < len(names) or "__init__.py" in names:
+        names = list(shown)
+    elif all(_TAGGED_MODULE.fullmatch(path.rpartition("/")[2]) for path in files):
+        modules = [name.partition(".")[0] for name in names]
+        if len(set(modules)) == len(modules):
+            noun, names = "other compiled module", modules
+    rest = [f"{len(files) - len(shown)} more"] if len(shown) < len(files) else []
+    return f"Also in {counted(len(files), noun)}: {listing([*names, *rest])}."
 
 
 def _quoted_lines(quotes: Sequence["Quote"]) -> list[str]:

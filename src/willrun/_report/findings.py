@@ -6,12 +6,15 @@ from dataclasses import replace
 from willrun._model.findings import Finding, Report, Skipped
 from willrun._report.commands import command_lines
 from willrun._report.evidence import evidence_lines
+from willrun._report.mismatches import one_for_each_pair
 from willrun._report.page import Page
 from willrun._rules.wording import counted, listing
 
 _SHOWN_IN_FULL = 3
 _MAX_LISTED = 8
 _MAX_LONE_NOTES = 2
+_MAX_ALIKE = 2
+"""More files than this that were left out for one reason share a line."""
 _GPU_OUTCOMES = {
     "gpu": "Will use the GPU",
     "cpu": "Will fall back to the CPU",
@@ -34,7 +37,8 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
     elif report.verdict == "unknown":
         page.paragraph("Could not tell whether it will run.", style="warning")
         _list_skipped(page, [item for item in report.skipped if item.blocking], verbose=verbose)
-    hidden = write_findings(page, report.findings, verbose=verbose)
+    findings = report.findings if verbose else one_for_each_pair(report.findings)
+    hidden = write_findings(page, findings, verbose=verbose, merged=len(report.findings) - len(findings))
     rest = [item for item in report.skipped if report.verdict != "unknown" or not item.blocking]
     write_skipped(page, "Not judged:", rest, verbose=verbose)
     page.gap()
@@ -58,12 +62,16 @@ def write_report(page: Page, report: Report, *, verbose: bool) -> None:
 
 def idle_gpu_headline(report: Report) -> str:
     """The verdict on code that runs, although some of it does not use the GPU."""
-    parts = []
-    for outcome, what in {"fails": "will fail if asked to use the GPU", "cpu": "will not use the GPU"}.items():
-        found = (each for each in report.gpu_warnings if each.gpu_outcome == outcome)
-        if names := listing((f"{each.package} {each.version or ''}".strip() for each in found), limit=3):
-            parts.append(f"{names} {what}")
-    return f"It will run, but {', and '.join(parts)}."
+    failing = [each for each in report.gpu_warnings if each.gpu_outcome == "fails"]
+    idle = [each for each in report.gpu_warnings if each.gpu_outcome == "cpu"]
+    if not failing:
+        what = "will not use the GPU"
+    elif {each.package for each in idle} <= {each.package for each in failing}:
+        what = "will fail if asked to use the GPU"
+    else:
+        what = "cannot use the GPU"
+    names = listing((f"{each.package} {each.version or ''}".strip() for each in (*failing, *idle)), limit=3)
+    return f"It will run, but {names} {what}."
 
 
 def _write_gpu_use(page: Page, report: Report) -> None:
@@ -78,8 +86,11 @@ def _scope(report: Report) -> str:
     return f"checked {listing(read or ['its imports'])}{',' * (len(read) > 1)} and found no errors"
 
 
-def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool) -> str:
-    """Write the most important in full and the rest as one line each. Say what was left out."""
+def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool, merged: int = 0) -> str:
+    """Write the most important in full and the rest as one line each. Say what was left out.
+
+    `merged` counts further findings that these only mention.
+    """
     shown = [finding for finding in findings if finding.severity != "note"]
     if verbose or (not shown and len(findings) <= _MAX_LONE_NOTES):
         shown = list(findings)
@@ -96,7 +107,7 @@ def write_findings(page: Page, findings: Sequence[Finding], *, verbose: bool) ->
             _write_body(page, finding, verbose=verbose)
         else:
             brief += 1
-    left_out = [(brief, "finding", "shortened"), (len(findings) - len(shown), "note", "hidden")]
+    left_out = [(brief + merged, "finding", "shortened"), (len(findings) - len(shown), "note", "hidden")]
     return listing(f"{counted(count, noun)} {how}" for count, noun, how in left_out if count)
 
 
@@ -120,7 +131,7 @@ def write_skipped(page: Page, title: str, skipped: Sequence[Skipped], *, verbose
 
 
 def _list_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> None:
-    skipped = skipped if verbose else _grouped(skipped)
+    skipped = skipped if verbose else grouped_by_reason(skipped)
     shown = skipped if verbose else sorted(skipped, key=lambda item: not item.blocking)[:_MAX_LISTED]
     for item in shown:
         page.paragraph(f"{item.file}: {item.reason}", "  ", marker="- ")
@@ -128,9 +139,17 @@ def _list_skipped(page: Page, skipped: Sequence[Skipped], *, verbose: bool) -> N
         page.paragraph(f"and {len(skipped) - len(shown)} more (--verbose lists them)", "    ")
 
 
-def _grouped(skipped: Sequence[Skipped]) -> list[Skipped]:
-    """One item for the releases that were left out for the same reason."""
-    groups: dict[object, list[Skipped]] = {}
+def grouped_by_reason(skipped: Sequence[Skipped]) -> list[Skipped]:
+    """One item for the releases, or the many files, that were left out for the same reason."""
+    groups: dict[Skipped, list[Skipped]] = {}
     for item in skipped:
-        groups.setdefault((item.reason, item.blocking) if item.is_release else item, []).append(item)
-    return [replace(items[0], file=listing((item.file for item in items), limit=3)) for items in groups.values()]
+        groups.setdefault(replace(item, file=""), []).append(item)
+    shown = []
+    for first, *rest in groups.values():
+        if first.is_release:
+            shown.append(replace(first, file=listing((item.file for item in (first, *rest)), limit=3)))
+        elif len(rest) >= _MAX_ALIKE:
+            shown.append(replace(first, reason=f"{first.reason} (the same for {len(rest):,} more; --verbose lists them)"))
+        else:
+            shown += [first, *rest]
+    return shown

@@ -15,6 +15,11 @@ _HOW_CHECKED = {
     "ran": "installed in a scratch environment and imported",
     "inspected": "it passes the checks; nothing was run",
 }
+_WITHOUT_ERRORS = {
+    "runs": "There is nothing to fix.",
+    "unknown": "No fix was searched for, because willrun could not tell whether one is needed.",
+    "fails": "No error was found to fix.",
+}
 _MAX_OTHERS = 4
 
 
@@ -24,7 +29,7 @@ def write_fixes(page: Page, result: FixReport, *, verbose: bool) -> None:
         _write_answer(page, result, verbose=verbose)
     else:
         write_report(page, result.report, verbose=verbose)
-        page.paragraph("There is nothing to fix." if result.report.verdict == "runs" else "No error was found to fix.")
+        page.paragraph(_WITHOUT_ERRORS[result.report.verdict])
     for sentence in _outcome(result):
         page.gap()
         page.paragraph(sentence, style="bold")
@@ -89,7 +94,7 @@ def _write_error(page: Page, finding: Finding, joint: Fix | None, shown: list[Fi
     others = [fix for fix in finding.fixes if fix != joint]
     new = [fix for fix in others if not any(_says_the_same(fix, other) for other in shown)]
     if is_mended:
-        page.paragraph(f"The change above ends this.{' Other ways:' if new else ''}", "  ")
+        page.paragraph(f"The change above fixes this.{' Other ways:' if new else ''}", "  ")
     elif len(new) < len(others):
         page.paragraph(f"The advice above is for this too.{' Also:' if new else ''}", "  ")
     for number, fix in enumerate(new[:_MAX_OTHERS] if is_mended and not verbose else new, 1):

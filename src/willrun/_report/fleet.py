@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from willrun._model import causes
 from willrun._model.findings import Finding, Report
 from willrun._model.fleet import Fleet
-from willrun._report.findings import write_findings, write_skipped
+from willrun._report.findings import grouped_by_reason, write_findings, write_skipped
 from willrun._report.matrix import VERDICTS, hardware, matrix
 from willrun._report.page import Page
 from willrun._report.placement import host_list, placement_advice, placement_text
@@ -39,16 +40,12 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
         cells = [_cell(finding) if finding else row.no_finding for finding in row.cells[:shown]]
         table.append([names, shortened(row.hardware, 48), VERDICTS[row.group.report.verdict], *cells])
     page.table(table)
-    # A package fails in the same way on many kinds of machine. The table has the rest.
-    examples = {(finding.package, finding.cause): finding for finding in reversed(report.findings)}
-    findings = [f for f in report.findings if verbose or examples[f.package, f.cause] is f]
-    hidden = write_findings(page, findings, verbose=verbose)
-    unsure = [
-        replace(item, file=f"{row.names}: {item.file}")
-        for row in rows
-        for item in row.group.report.skipped
-        if item.blocking and row.group.report.verdict == "unknown"
-    ]
+    hidden = write_findings(page, report.findings if verbose else _examples(report), verbose=verbose)
+    unsure = []
+    for row in (row for row in rows if row.group.report.verdict == "unknown"):
+        items = [item for item in row.group.report.skipped if item.blocking]
+        for item in items if verbose else grouped_by_reason(items):
+            unsure.append(replace(item, file=f"{row.names}: {item.file}"))
     write_skipped(page, "Could not tell:", unsure, verbose=verbose)
     page.gap()
     for remark in report.remarks:
@@ -61,6 +58,17 @@ def write_fleet(page: Page, report: Report, *, verbose: bool) -> None:
         page.paragraph(placement_advice(report.placement))
         for line in placement_text(report.placement).splitlines():
             page.command(line)
+
+
+def _examples(report: Report) -> list[Finding]:
+    """One finding for each package and cause. A wrong processor and a wrong system share a cause, and each get one."""
+    machines = {finding: group.report.machine for group in report.groups for finding in group.report.findings}
+    examples: dict[object, Finding] = {}
+    for finding in report.findings:
+        machine = machines.get(finding) if finding.cause == causes.CPU_ARCH_MISMATCH else None
+        platform = (machine.system.os, machine.cpu.arch) if machine else None
+        examples.setdefault((finding.package, finding.cause, platform), finding)
+    return list(examples.values())
 
 
 def _cell(finding: Finding) -> str:

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Sequence
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "bold": "1", "dim": "2"}
+_UNBROKEN = re.compile(r"`[^`]{1,300}`|\[[\w-]+, \w+\]$")
+"""Code, and the tag that ends a headline."""
 _MIN_WIDTH = 20
 _MIN_TABLE_WIDTH = 80
 """On a page at least this wide, a table stays one even if it does not fit."""
@@ -41,7 +43,7 @@ class Page:
             indent, marker = indent + "  ", ""
         shown = printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
         lines = textwrap.wrap(
-            re.sub(r"`[^`]{1,300}`", lambda code: code[0].replace(" ", "\0"), shown),
+            _UNBROKEN.sub(lambda code: code[0].replace(" ", "\0"), shown),
             self.width,
             initial_indent=indent + marker,
             subsequent_indent=indent + " " * len(marker),

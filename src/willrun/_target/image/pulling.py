@@ -144,7 +144,7 @@ class PulledLayout(Tree):
         (algorithm, value), size = _digest(part), part.size or 0
         what = "the configuration" if part is self._config else f"layer {value[:12]}"
         if not self._gate.allows(f"{what} of {self._label}", size):
-            raise ImageNotDownloaded(f"its {what} was not downloaded ({megabytes(size)})")
+            raise ImageNotDownloaded(f"its {what.removeprefix('the ')} was not downloaded ({megabytes(size)})")
         hasher, received = hashlib.new(algorithm), 0
         try:
             with self._cache.writing(value[:64], _CACHED_NAME) as file:
