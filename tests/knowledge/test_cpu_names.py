@@ -228,8 +228,8 @@ def test_archspec_names_have_archspecs_features(name):
 @pytest.mark.parametrize(
     ("features", "phrase"),
     [
-        ("avx", "Sandy Bridge (2011), Bulldozer (2011) or later, but few Pentiums, Celerons and Atoms"),
-        ("avx2 fma", "Haswell (2013), Excavator (2015) or later, but few Pentiums, Celerons and Atoms"),
+        ("avx", "Sandy Bridge (2011), Bulldozer (2011) or later, except most Pentiums, Celerons and Atoms"),
+        ("avx2 fma", "Haswell (2013), Excavator (2015) or later, except most Pentiums, Celerons and Atoms"),
         ("sse4_1", "Penryn (2007), Bulldozer (2011) or later"),
         ("avx512f", "Skylake-SP (2017), Zen 4 (2022) or later, but among Intel's recent CPUs only Xeons"),
         ("xop", "Bulldozer (2011) to Excavator (2015)"),

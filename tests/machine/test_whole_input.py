@@ -150,7 +150,7 @@ def test_a_named_toolkit_replaces_the_one_on_this_host(tmp_path):
 
     def check(library, *flags):
         result = willrun("check", user, *flags, env={"LD_LIBRARY_PATH": library.parent})
-        return result.status, "the CUDA here is 13" in " ".join(result.stdout.split())
+        return result.status, "CUDA 13 is installed" in " ".join(result.stdout.split())
 
     assert [check(thirteen), check(thirteen, "--cuda", "none")] == [(1, True), (1, False)]
     assert [check(twelve), check(twelve, "--cuda", "none")] == [(0, False), (1, False)]

@@ -310,7 +310,7 @@ def test_a_build_for_the_cuda_that_is_here_is_not_advised_if_that_dropped_the_ca
     library = compile_native("", tmp_path / "libk.so", "-Wl,--no-as-needed", wanted, "-Wl,-rpath,$ORIGIN")
     wanted.rename(tmp_path / "libcudart.so.13")
     offered = [
-        "CUDA version that is here" in advice(check(library, "--gpu", g).json["findings"]) for g in ("T4", "K80")
+        "the installed CUDA version" in advice(check(library, "--gpu", g).json["findings"]) for g in ("T4", "K80")
     ]
     assert offered == [True, False]
 

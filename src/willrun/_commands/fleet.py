@@ -124,7 +124,8 @@ def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], prog
     imports = machines[0][1].imports
     reports = []
     surveys: dict[object, Survey] = {}
-    analyses = new_analyses(target, machines)
+    # The name tells the rules that the user chose these machines, so they do not suggest flags for another.
+    analyses = new_analyses(target, [(replace(machine, name="node"), options) for machine, options in machines])
     with closing(analyses[0]):
         analyses[0].read_ahead(imports)
         for analysis in analyses:
@@ -137,5 +138,6 @@ def _judge_all(target: Target, machines: Sequence[tuple[Machine, Options]], prog
                 surveys[with_driver if survey.depends_on_driver else system] = survey
             note_skipped(analysis, survey)
             survey = replace(survey, faults=dict(survey.faults))  # A check may take faults out of it.
-            reports.append(judge_analysis(analysis, imports, progress, survey=survey))
+            report = judge_analysis(analysis, imports, progress, survey=survey)
+            reports.append(replace(report, machine=replace(report.machine, name=None)))
     return reports

@@ -149,7 +149,9 @@ def grouped_by_reason(skipped: Sequence[Skipped]) -> list[Skipped]:
         if first.is_release:
             shown.append(replace(first, file=listing((item.file for item in (first, *rest)), limit=3)))
         elif len(rest) >= _MAX_ALIKE:
-            shown.append(replace(first, reason=f"{first.reason} (the same for {len(rest):,} more; --verbose lists them)"))
+            shown.append(
+                replace(first, reason=f"{first.reason} (the same for {len(rest):,} more; --verbose lists them)")
+            )
         else:
             shown += [first, *rest]
     return shown

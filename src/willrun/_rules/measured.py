@@ -101,7 +101,7 @@ def _has_alternative(package: Package, context: RuleContext) -> bool:
 def _check_cpu(package: Package, row: MeasuredWheel, context: RuleContext) -> Iterator[Finding | Skipped]:
     cpu = context.machine.cpu
     if row.features and (cpu.features is None or cpu.unsure.intersection(row.features)):
-        yield _unsettled(package, "it needs CPU features, and the machine's are not known")
+        yield _unsettled(package, "it needs CPU features that the machine may or may not have")
     lacking = tuple(
         each for each in row.features if each not in (cpu.features or row.features) and each not in cpu.unsure
     )

@@ -20,10 +20,10 @@ from willrun._rules.installing import install_fix, swap_fix
 
 _WHAT_SUITS: dict[Cause, str] = {
     causes.CPU_ISA_MISSING: "that runs on this CPU",
-    causes.GLIBC_TOO_OLD: "that is built for so old a glibc",
+    causes.GLIBC_TOO_OLD: "that works with this glibc",
     causes.EXEC_STACK_REFUSED: "that asks for no executable stack",
-    causes.DRIVER_TOO_OLD: "whose CUDA this driver runs",
-    causes.GPU_PTX_TOO_NEW: "whose CUDA this driver runs",
+    causes.DRIVER_TOO_OLD: "that works with this driver",
+    causes.GPU_PTX_TOO_NEW: "that works with this driver",
     **dict.fromkeys(
         (causes.GPU_ARCH_TOO_OLD, causes.GPU_ARCH_TOO_NEW, causes.GPU_ARCH_NOT_BUILT), "with code for this card"
     ),
@@ -97,7 +97,8 @@ def _other_releases(finding: Finding, package: Package, context: RuleContext) ->
     if is_latest and not own:
         row, is_newest = rows[0] if finding.cause == causes.GPU_ARCH_TOO_NEW else _start_of_last_run(rows), False
     which = "newest release" if is_newest else "nearest newer release" if own else "first release"
-    summary = f"Install {row.name} {row.version}, the {which} {_WHAT_SUITS[finding.cause]}."
+    summary = f"Install {row.name} {row.version}, the {which} {_WHAT_SUITS[finding.cause]}"
+    summary += "." if own or is_newest else ", or a later one."
     if row.last_python:
         summary += f" It has wheels for Python {dotted(row.last_python)} and older only."
     is_easy = not (row.last_python and context.python > row.last_python)

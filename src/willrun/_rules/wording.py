@@ -42,8 +42,16 @@ def shortened(text: str, limit: int = 160) -> str:
 
 
 def owner(ref: FileRef) -> str:
-    """A file's package, such as "torch 2.13.0", or else the file itself, or else "The program"."""
-    return ref.package.label if ref.package else ref.name or "The program"
+    """A file's package, such as "torch 2.13.0". A file in none, or in a folder such as `_internal`, is named itself."""
+    if ref.package is None or (ref.name and ref.package.name.startswith("_") and not installable(ref.package)):
+        return ref.name or "The program"
+    return ref.package.label
+
+
+def installable(package: Package | None) -> Package | None:
+    """The package, unless it is a mere folder of modules. An index's package of that name would be a stranger's."""
+    is_folder = package and package.location and not (package.version or package.metadata)
+    return None if is_folder else package
 
 
 def found_at(provider: Provider) -> str:
@@ -57,7 +65,7 @@ def found_at(provider: Provider) -> str:
 
 def name_or_it(package: Package | None) -> str:
     """A package's name, for advice that may not know it."""
-    return package.name if package else "it"
+    return package.name if package and installable(package) else "it"
 
 
 def cpu_name(cpu: Cpu) -> str:
@@ -80,6 +88,11 @@ def outcome(use: Use, verb: str = "will not load") -> str:
     return f"Part of {name} {verb}" if use.reach is Reach.GUARDED and use.package else f"{name} {verb}"
 
 
+def error_or_own_message(error: str) -> str:
+    """The symptom of an error that a package may catch and put in its own words."""
+    return f'"{error}", or the package\'s own error message'
+
+
 def importer(module: str | None) -> str:
     """What starts an import, at the start of a sentence."""
     return "The script" if module == SCRIPT else f"`import {module}`"
@@ -100,8 +113,8 @@ def why_loaded(use: Use) -> list[str]:
     sentence = {
         Reach.REQUIRED: "{} loads {}{}{}.",
         Reach.GUARDED: "{} tries to load {}{}{} inside a `try` block.",
-        Reach.LATER: "{} loads {}{}{}. The rest of the package does without it.",
-    }.get(use.reach, "{} may load {}{}{}, depending on a condition that only running it settles.")
+        Reach.LATER: "{} loads {}{}{}. The rest of the package works without it.",
+    }.get(use.reach, "{} may load {}{}{}, depending on a condition that is known only at run time.")
     return [sentence.format(importer(use.module), use.file.base, through, site)]
 
 

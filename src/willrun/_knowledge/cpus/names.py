@@ -214,7 +214,7 @@ def oldest_with(features: Iterable[str], arch: str | None = None) -> str:
         if not wanted <= known["alderlake"].features:
             return f"{phrase}, but among Intel's recent CPUs only Xeons"
         if not wanted <= known["tremont"].features | known["skylake-pentium"].features:
-            return f"{phrase}, but few Pentiums, Celerons and Atoms"
+            return f"{phrase}, except most Pentiums, Celerons and Atoms"
     return phrase
 
 

@@ -11,6 +11,7 @@ from willrun._model.machine import Cpu
 from willrun._model.needs import Language
 from willrun._model.usage import RuleContext
 from willrun._rules.installing import variable_fix
+from willrun._rules.wording import installable, listing
 
 _MARCH = re.compile(r"[\w.+-]+")
 """A profile may come from a stranger, and this value of it goes into a command."""
@@ -33,8 +34,8 @@ def cpu_fixes(
     if not features:
         return _fixes_for_unknown_features(cpu, package) if context.from_log else []
     arm = is_arm(features, cpu.arch)
-    needed = ", ".join(feature_label(feature, cpu.arch) for feature in features[:4])
-    fixes = []
+    needed = listing(feature_label(feature, cpu.arch) for feature in features[:4])
+    package, fixes = installable(package), []
     if _RETIRED.isdisjoint(features) and cpu.hypervisor:
         fixes.append(_guest_fix(needed, None if arm else level_needed(features)))
     if package:

@@ -39,7 +39,7 @@ def check_cpu(analysis: Analysis, survey: Survey) -> Iterator[Finding | Skipped]
             continue
         for need in found.requires:
             if cpu.features is None or need.feature in cpu.unsure:
-                reason = "it needs CPU features, and the machine's are not known"
+                reason = "it needs CPU features that the machine may or may not have"
                 yield Skipped(file=use.file.name, reason=reason, blocking=fatal)
             elif need.feature not in cpu.features and applies(analysis, survey, use, need):
                 readable = replace(need, function=need.function and function_name(need.function))

@@ -1,5 +1,6 @@
 """`cpu-isa-missing`: code that needs instructions which the CPU lacks."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,7 @@ from willrun._rules.cpu.advice import cpu_fixes
 from willrun._rules.wording import counted, cpu_name, finding, listing, shortened, subject, why_loaded
 
 _MAX_EXAMPLES = 3
+_CONSTRUCTORS_OF = re.compile(r"_GLOBAL__sub_I_(.+\.(?:c|cc|cpp|cxx|cu))")
 _OUTCOMES = {"foreseen": "will crash here", "crashed": "died of an illegal instruction", "refused": "cannot run here"}
 _HOW_KNOWN = {
     "load": "{file} runs {code} while it loads.",
@@ -88,8 +90,15 @@ def _what_it_needs(fault: MissingInstructions, context: RuleContext) -> str:
     return f"{needed}, and {cpu_name(cpu)} {lacks}"
 
 
+def _function(name: str) -> str:
+    """A function's name, or what it is if the compiler made it."""
+    if source := _CONSTRUCTORS_OF.fullmatch(name):
+        return f"the start-up code of {shortened(source[1], 90)}"
+    return "its start-up code" if name.startswith(("_GLOBAL__", "__static_initialization")) else shortened(name, 90)
+
+
 def _example(use: Use, need: CpuNeed, arch: str | None) -> str:
     feature = feature_label(need.feature, arch)
-    where = f"in {shortened(need.function, 90)}" if need.function else f"at {need.address or 0:#x}"
+    where = f"in {_function(need.function)}" if need.function else f"at {need.address or 0:#x}"
     code = f"`{need.instruction}` ({feature}) {where}"
     return _HOW_KNOWN[need.basis].format(file=use.file.base, code=code, feature=feature)

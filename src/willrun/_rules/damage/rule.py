@@ -113,7 +113,7 @@ def _facts(damage: Damage) -> list[str]:
         if not damage.rival:
             facts.append("Uninstalling a package that had the same files does this, as can a tool that trims images.")
     elif damage.flaw:
-        facts.append(f"It cannot be used: {damage.reason or damage.flaw.value}.")
+        facts.append(f"It cannot be used ({damage.reason or damage.flaw.value}).")
     elif damage.suspect:
         facts.append("It lacks symbols that another file needs, and this may be why.")
     elif not damage.rival:

@@ -12,7 +12,7 @@ from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted
 from willrun._rules.dependencies.declared import Unmet
 from willrun._rules.installing import install_fix
-from willrun._rules.wording import finding, importer, listing, owner
+from willrun._rules.wording import error_or_own_message, finding, importer, listing, owner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,16 +49,17 @@ def _start(fault: BrokenImport) -> str:
 
 def _route(fault: BrokenImport) -> str:
     absence, use = fault.absence, fault.use
-    what = f"takes {absence.name} from {absence.module}" if absence.name else f"imports {absence.module}"
-    fall_back = f" for want of {absence.instead_of}" if absence.instead_of else ""
+    what = f"uses {absence.module}.{absence.name}" if absence.name else f"imports {absence.module}"
+    fall_back = f" because {absence.instead_of} is missing" if absence.instead_of else ""
     return f"{importer(use.module)} reaches {use.site or use.file.name}, which {what}{fall_back}."
 
 
-def _newer_release(fault: BrokenImport, context: RuleContext, purpose: str) -> Fix:
+def _newer_release(fault: BrokenImport, context: RuleContext, goal: str) -> Fix:
+    """`goal` completes "a later release may"."""
     package = fault.use.package
     if package is None or not package.metadata:
-        return Fix(f"Change {fault.use.site or fault.use.file.name} {purpose}.")
-    return install_fix(f"Upgrade {package.name}, if a later release is made {purpose}.", context, package.name)
+        return Fix(f"Change {fault.use.site or fault.use.file.name} to {goal}.")
+    return install_fix(f"Upgrade {package.name}: a later release may {goal}.", context, package.name)
 
 
 def judge_missing(faults: Sequence[BrokenImport], absent: Sequence[Unmet], context: RuleContext) -> Finding:
@@ -67,7 +68,8 @@ def judge_missing(faults: Sequence[BrokenImport], absent: Sequence[Unmet], conte
     modules = [fault.removal.module if fault.removal else fault.absence.module for fault in faults]
     requirements = list(dict.fromkeys([*filter(None, map(_supplying, faults)), *(each.requirement for each in absent)]))
     removal = first.removal
-    if removal and len(set(modules)) == 1:
+    removers = {fault.removal and (fault.removal.package, fault.removal.since) for fault in faults}
+    if removal and len(removers) == 1:
         remover = "Python" if removal.package == PYTHON else removal.package
         state = f"{remover} {dotted(removal.since)} removed"
     else:
@@ -78,20 +80,20 @@ def judge_missing(faults: Sequence[BrokenImport], absent: Sequence[Unmet], conte
         else []
     )
     if removed := [fault.removal.module for fault in faults if fault.removal]:
-        fixes.append(_newer_release(first, context, f"to do without {listing(removed)}"))
+        fixes.append(_newer_release(first, context, f"work without {listing(removed)}"))
     if removal and removal.package == PYTHON:
         fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
     if unknown := [
         module for module, fault in zip(modules, faults, strict=True) if not (fault.removal or _supplying(fault))
     ]:
-        fixes.append(Fix(f"Install the package that provides {listing(unknown)}. No requirement names one."))
+        fixes.append(Fix(f"Install the package that provides {listing(unknown)}. It is not a declared dependency."))
     return finding(
         DEPENDENCY_MISSING,
         first.use,
         f"{_start(first)}: it needs {listing(modules)}, which {state}.",
         [_route(first)],
         fixes,
-        symptom=f"\"No module named '{first.absence.module}'\", unless the package words it otherwise",
+        symptom=error_or_own_message(f"No module named '{first.absence.module}'"),
         severity=first.severity,
         subjects=Subjects(requirements=tuple(requirements), names=(first.absence.module,)),
     )
@@ -115,26 +117,27 @@ def judge_mismatch(fault: BrokenImport, context: RuleContext) -> Finding:
     if fault.unmet:
         facts.append(f"It requires {requirement}.")
     if requirement:
-        fixes.append(install_fix(f"Install {requirement}, with which that works.", context, requirement, upgrade=False))
+        why = "as it requires" if fault.unmet else f"which still supports {wanted}"
+        fixes.append(install_fix(f"Install {requirement}, {why}.", context, requirement, upgrade=False))
     if absence.hook_is_outdated and supplier:
-        state = f"{holder} cannot supply under {python}"
-        fixes.append(install_fix(f"Upgrade {supplier.name}, whose import hook is too old.", context, supplier.name))
+        reason = f"it needs {wanted}, and {holder} is too old to provide that on {python}"
+        fixes.append(install_fix(f"Upgrade {supplier.name} to a release for {python}.", context, supplier.name))
     elif removal and absence.name not in removal.names:
-        state = f"{holder} refuses to run"
+        reason = f"it calls {wanted}, which {holder} no longer allows"
     else:
-        state = f"{holder} does not have"
-    if supplier != fault.use.package:
-        fixes.append(_newer_release(fault, context, f"for {holder}"))
+        reason = f"it needs {wanted}, which {holder} does not have"
+    if supplier != fault.use.package and not (absence.hook_is_outdated and supplier):
+        fixes.append(_newer_release(fault, context, f"work with {holder}"))
     if supplier and supplier != fault.use.package and not (requirement or absence.hook_is_outdated):
         fixes.append(Fix(f"Or install a release of {supplier.name} that has {wanted}."))
     if not fixes:
-        fixes.append(_newer_release(fault, context, f"to do without {wanted}"))
+        fixes.append(_newer_release(fault, context, f"work without {wanted}"))
     if removal and removal.package == PYTHON:
         fixes.append(Fix(f"Or use a Python older than {dotted(removal.since)}."))
     return finding(
         DEPENDENCY_MISMATCH,
         fault.use,
-        f"{_start(fault)}: it needs {wanted}, which {state}.",
+        f"{_start(fault)}: {reason}.",
         facts,
         fixes,
         severity=fault.severity,
@@ -157,7 +160,7 @@ def judge_unmet(use: Use, unmet: Sequence[Unmet], context: RuleContext) -> Findi
         DEPENDENCY_MISMATCH if present else DEPENDENCY_MISSING,
         use,
         f"{owner(use.file)} requires {listing(requirements)}, {state}.",
-        ["No import was found to fail over it, but code that runs later may."],
+        ["No import was found to fail because of this, but code that runs later may."],
         [install_fix("Install what it requires.", context, *requirements, upgrade=False)],
         severity="warning",
         subjects=Subjects(packages=tuple(canonical(package.name) for package in present)),

@@ -37,7 +37,7 @@ def judge_image_requirements(context: RuleContext) -> Iterator[Finding]:
             facts = [f"NVIDIA's container runtime enforces {name}, unless it runs in CDI mode."]
             fixes = newer_driver_fixes(driver_of(cuda, host), "the image", None, replace(context.machine, driver=host))
             if cuda[:1] == has[:1] >= (FIRST_MINOR_COMPATIBLE,):
-                advice = "Or turn the test off. Most code runs on any driver of its CUDA major."
+                advice = "Or turn the check off. Most code runs on any driver for the same major version of CUDA."
                 fixes.append(variable_fix(advice, NVIDIA_DISABLE_REQUIRE="1"))
             symptom, subjects = f'"unsatisfied condition: {first}"', Subjects(gpus=gpu_names(gpu))
             yield finding(

@@ -77,7 +77,7 @@ def judge_old_driver(fault: OldDriver, machine: Machine) -> Finding:
     """A driver that cannot start some code's CUDA runtime, or cannot read its GPU code."""
     use, driver, cuda = fault.use, machine.driver or Driver(), f"CUDA {dotted(fault.runtime)}"
     floor = _floor_for(fault.runtime, driver)
-    facts, symptom = card_limits(*cards(machine)), _INSUFFICIENT
+    facts, symptom, state = card_limits(*cards(machine)), _INSUFFICIENT, f", and {_installed(driver)}"
     if too_old_for(fault.runtime, driver):
         needs = f"needs driver {floor} or later" if floor else "needs a newer driver"
         if not (use.package or use.file.name):
@@ -93,12 +93,14 @@ def judge_old_driver(fault: OldDriver, machine: Machine) -> Finding:
         lead = f"{owner(use.file)} cannot use the GPU: its GPU code is in a format that {needs}"
         symptom = '"device kernel image is invalid"'
     else:
-        lead = "The program's CUDA needs a newer NVIDIA driver"
+        lead = "The program needs a newer NVIDIA driver for its CUDA version"
+        if not (driver.version or driver_cuda(driver)):
+            state = ""
     needed = max(filter(None, (floor, advice.driver_of(fault.code_format, driver))), key=numbers, default=None)
     return finding(
         causes.DRIVER_TOO_OLD,
         use,
-        f"{lead}, and {_installed(driver)}.",
+        f"{lead}{state}.",
         facts,
         advice.newer_driver_fixes(needed, fault.replaceable, fault.framework, machine),
         symptom=symptom,
@@ -127,7 +129,7 @@ def explain_missing_driver_library(names: Sequence[str], use: Use) -> Explanatio
     reason = f"it needs the NVIDIA driver's {listing(names)}, and there is no driver, or the container was given no GPU"
     fixes = [
         Fix("Install the NVIDIA driver. In a container, start it with `--gpus all` or `--nv` instead."),
-        Fix(f"Without an NVIDIA GPU, use a CPU build of {name_or_it(use.package)}."),
+        Fix(f"Without an NVIDIA GPU, use a CPU build in place of {name_or_it(use.package)}."),
     ]
     return Explanation(causes.DRIVER_UNAVAILABLE, reason, fixes)
 

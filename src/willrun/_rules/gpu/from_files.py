@@ -122,7 +122,8 @@ def _check_runtimes(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Fi
             found = judge_old_driver(fault, machine)
             if build.framework.survives_old_driver and build.severity == "error":
                 found = replace(found, severity="warning", gpu_outcome="cpu")
-            yield found.with_facts(f"{build.use.file.base} is compressed with zstd.") if cannot_unpack else found
+            packed = f"The GPU code in {build.use.file.base} is compressed with zstd, which this driver cannot unpack."
+            yield found.with_facts(packed) if cannot_unpack else found
 
 
 def _check_rocm(builds: Sequence[GpuBuild], machine: Machine) -> Iterator[Finding | Skipped]:

@@ -81,14 +81,16 @@ def judge_no_code(fault: NoCode, machine: Machine) -> Finding:
         cause, reason = causes.GPU_ARCH_TOO_NEW, "the build has no code for a card so new"
     else:
         cause = causes.GPU_ARCH_NOT_BUILT
-        reason = "the code skips that" if build.targets else "some of the code that ran was not built for it"
+        reason = "this build has no code for it" if build.targets else "some of the code that ran was not built for it"
     if fault.limit:
         unit = "" if gpu.capabilities else "compute capability "
-        reason = f"the code {'starts' if fault.age == 'old' else 'stops'} at {unit}{dotted(fault.limit)}"
+        reason = (
+            f"this build {'needs at least' if fault.age == 'old' else 'supports at most'} {unit}{dotted(fault.limit)}"
+        )
     if gpu.capabilities:
         reason = f"the card has {capability_text(gpu.capabilities)}, and {reason}"
     if build.rare_targets and fit(build.rare_targets, max(gpu.capabilities), build.runtime):
-        facts.append("A few of its kernels would run, but not the bulk of them.")
+        facts.append("A few of its kernels would run, but most would not.")
     suits, cuda = range_of(gpu.capabilities), f"CUDA {dotted(build.runtime)}"
     if suits.last_cuda and build.runtime > suits.last_cuda:
         facts.append(f"It is built with {cuda}, which dropped this card. No driver changes that.")
@@ -166,7 +168,8 @@ def judge_absent_build(use: Use, machine: Machine, built_for: str | None = None,
         how = f"Install the {platform} build of {row.name or 'it'}, if it supports this GPU."
     if last := machine_range(machine).last_cuda:
         how += f" Take a release that is built with CUDA {dotted(last)} or older: later ones have dropped the card."
-    fixes, facts, the_gpus = [Fix(how)], card_limits(*gpus[:1]), listing(map(the_gpu, gpus)) or "the GPU"
+    facts = card_limits(*gpus[:1]) if last or asked else []
+    fixes, the_gpus = [Fix(how)], listing(map(the_gpu, gpus)) or "the GPU"
     if asked:
         summary = f"{owner(use.file)} cannot use {the_gpus}: this build of it, or of an extension, has no GPU support."
         fixes.append(Fix("Without an NVIDIA GPU, have the program ask for the CPU."))

@@ -13,7 +13,7 @@ from willrun._model.findings import Fix
 from willrun._model.steps import Run, SetVariable, SystemManager, SystemPackage
 from willrun._model.usage import FileRef, RuleContext
 from willrun._rules.installing import conda_fix, install_fix, swap_fix
-from willrun._rules.wording import listing, name_or_it
+from willrun._rules.wording import installable, listing, name_or_it
 
 _INSTALLERS: dict[str, tuple[str, SystemManager]] = {
     "debian": ("Debian and Ubuntu", "apt"),
@@ -27,7 +27,9 @@ _SEARCHES: dict[SystemManager, tuple[str, ...]] = {
     "pacman": ("pacman", "-F", "{}"),
 }
 """The commands that name the package which has a library."""
-NEWER_VISUAL_RUNTIME = Fix("Install the latest Microsoft Visual C++ Redistributable: an old msvcp140.dll does this.")
+NEWER_VISUAL_RUNTIME = Fix(
+    "Install the latest Microsoft Visual C++ Redistributable: an old msvcp140.dll can cause this."
+)
 NAME_AN_ENVIRONMENT = Fix("To check that, name an environment that has them with --python.")
 
 
@@ -119,8 +121,8 @@ def declared_requirement(package: Package, supplier: Package) -> tuple[str, bool
 def matching_pair_fixes(package: Package | None, supplier: Provider, context: RuleContext) -> list[Fix]:
     """Change the library to suit what uses it, or the other way round."""
     other = supplier.ref.package if supplier.ref else None
-    if package is None:
-        return [Fix(f"Get or make a build of it for this {supplier.name}, or use the one that it was built with.")]
+    if package is None or not installable(package):
+        return [Fix(f"Build it again for this {supplier.name}, or use the {supplier.name} that it was built with.")]
     if other is None:
         return [Fix(f"Install the {supplier.name} that {package.name} was built with, or build it against this one.")]
     if other == package:
@@ -129,9 +131,11 @@ def matching_pair_fixes(package: Package | None, supplier: Provider, context: Ru
     fixes = []
     requirement, is_met = declared_requirement(package, other) or ("", True)
     if not is_met:
-        fixes.append(install_fix(f"Install the {other.name} that {package.name} asks for.", context, requirement))
+        fixes.append(
+            install_fix(f"Install the version of {other.name} that {package.name} requires.", context, requirement)
+        )
     pin = f"{other.name}=={other.version.partition('+')[0]}" if other.version else other.name
-    summary = f"Move to a release of {package.name} that is built for {other.label}, if there is one."
+    summary = f"Upgrade {package.name} to a release that is built for {other.label}, if there is one."
     return [*fixes, install_fix(summary, context, package.name, pin)]
 
 
@@ -190,19 +194,20 @@ def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, cont
         swap = swap_fix(f"Use {wheel} instead, which does not need {name}.", context, [package.name], pin, wheel=True)
         fixes.append(replace(swap, steps=()) if context.alone else swap)
     known = list(filter(None, (lookup_library(fault.name) for fault in faults)))
+    missing = "the missing library" if len(known) == 1 else "the missing libraries"
     if context.manager == "conda" and (names := _packages(known, "conda")):
-        fixes.append(conda_fix("Install it from conda-forge.", context, names, channel="conda-forge"))
+        fixes.append(conda_fix(f"Install {missing} from conda-forge.", context, names, channel="conda-forge"))
     family, first_manager = package_manager(context.machine.system) or ("debian", "apt")
     unlisted = [fault.name for fault in faults if not getattr(lookup_library(fault.name), family, None)]
     for key, (systems, manager) in system_installers(context).items():
         if names := _packages(known, key):
-            fixes.append(Fix(f"Install it on {systems}.", (SystemPackage(manager, names),)))
+            fixes.append(Fix(f"Install {missing} on {systems}.", (SystemPackage(manager, names),)))
     fixes += search_path_fixes(faults)
     if not fixes or (known and unlisted and context.manager != "conda"):
         name = posixpath.basename(unlisted[0]) if unlisted else name
         query = tuple(word.format(name) for word in _SEARCHES[first_manager])
         what = listing(map(posixpath.basename, unlisted or [name]))
-        summary = f"{'Also install' if fixes else 'Install'} the package that has {what}. This finds its name."
+        summary = f"{'Also install' if fixes else 'Install'} the package that has {what}. This command finds its name."
         fixes.append(Fix(summary, (Run(query),)))
     return fixes
 

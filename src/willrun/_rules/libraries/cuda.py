@@ -53,7 +53,7 @@ def explain_cuda(faults: Sequence[MissingLibrary], use: Use, context: RuleContex
     names = list(dict.fromkeys(fault.name for fault in faults))
     toolkit = [fault for fault in faults if toolkit_part(fault.name)]
     if framework := framework_without_cuda(faults, use):
-        reason = f"it is built for a CUDA build of {framework.name}, and {framework.label} has no CUDA"
+        reason = f"it needs a CUDA build of {framework.name}, and {framework.label} has no CUDA"
         cpu_build = Fix(f"Install the CPU build of {name}, from the index that {framework.name} came from.")
         cuda_build = Fix(f"Or, to use a GPU, install the CUDA build of {framework.name} that {name} was built for.")
         return Explanation(cause, reason, [cpu_build, cuda_build])
@@ -76,9 +76,9 @@ def explain_cuda(faults: Sequence[MissingLibrary], use: Use, context: RuleContex
     for ref in (ref for fault in toolkit for ref in fault.relatives):
         if (has := cuda_release_of(ref.base)) and release and has != release:
             where = f" ({owner(ref)})" if ref.package else ""
-            return Explanation(cause, f"{built}, and the CUDA here is {has}{where}", fixes)
+            return Explanation(cause, f"{built}, and CUDA {has} is installed{where}", fixes)
     if context.cuda:
-        built += f", the CUDA here is {dotted(context.cuda)}"
+        built += f", the machine has CUDA {dotted(context.cuda)}"
     return Explanation(cause, f"{built}, and {listing(names, limit=2)} cannot be found", fixes)
 
 
@@ -99,16 +99,14 @@ def toolkit_fixes(
         return [*fixes, install_fix(summary, context, package.pin)]
     present = (cuda_release_of(ref.base) for fault in faults for ref in fault.relatives)
     if other_release or any(suits_machine(numbers(each or "")[:1], context.machine) for each in present):
-        fixes.append(
-            Fix(f"Replace {name_or_it(package)} with a build for the CUDA version that is here.", is_vague=True)
-        )
+        fixes.append(Fix(f"Replace {name_or_it(package)} with a build for the installed CUDA version.", is_vague=True))
     major = numbers(release or "")[:1]
     wheels = dict.fromkeys(filter(None, (wheel_of(name, major[0]) for name in names))) if major else {}
     what = f"the CUDA {release} libraries" if release else ", ".join(names)
     if system_of(names[0], context) == "windows":
         fixes.append(_windows_fix(what, list(wheels), major, context))
     elif wheels and context.manager in ("pip", "uv"):
-        summary = f"Install {what}, and add the folders that they land in (site-packages/nvidia) to LD_LIBRARY_PATH."
+        summary = f"Install {what}, and add their folders (in site-packages/nvidia) to LD_LIBRARY_PATH."
         fix = install_fix(summary, context, *_pins(wheels, major[0]))
         if package and not context.from_log:
             site = site_folder(package, context)
@@ -119,9 +117,9 @@ def toolkit_fixes(
         summary = f"Install {what}: conda-forge's cudatoolkit, or NVIDIA's toolkit with its folder on LD_LIBRARY_PATH."
         fixes.append(conda_fix(summary, context, [f"cudatoolkit={release}"], channel="conda-forge"))
     else:
-        fixes.append(Fix(f"Install {what}, from NVIDIA or conda-forge, and add their folder to LD_LIBRARY_PATH."))
+        fixes.append(Fix(f"Install {what}, from NVIDIA or conda-forge, and add the library folder to LD_LIBRARY_PATH."))
     if not context.machine.gpus:
-        fixes.append(Fix(f"Without an NVIDIA GPU, use a CPU build of {name_or_it(package)}, if it has one."))
+        fixes.append(Fix(f"Without an NVIDIA GPU, use a CPU build in place of {name_or_it(package)}, if there is one."))
     return fixes
 
 
@@ -131,7 +129,7 @@ def _pins(wheels: Iterable[str], major: int) -> list[str]:
 
 def _windows_fix(what: str, wheels: Sequence[str], major: tuple[int, ...], context: RuleContext) -> Fix:
     if not wheels:
-        return Fix(f"Install {what}, and add their `bin` folder to PATH.")
+        return Fix(f"Install {what}, and add the `bin` folder to PATH.")
     summary = f"Install {what}, from NVIDIA's CUDA {major[0]} toolkit or as wheels, and add their `bin` folder to PATH."
     return install_fix(summary, context, *_pins(wheels, major[0]))
 

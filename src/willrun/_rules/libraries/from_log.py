@@ -8,10 +8,12 @@ from willrun._binary.demangle import demangle
 from willrun._knowledge.cuda.libraries import toolkit_part
 from willrun._knowledge.cuda.ranges import cards
 from willrun._knowledge.libraries import library_called
+from willrun._logs.frames import installed_top
 from willrun._logs.parsed import ParsedLog, Readers, first_value, grouped, was_caught
 from willrun._logs.symptoms import Symptom
 from willrun._model import causes
 from willrun._model.causes import Cause
+from willrun._model.environment import Package, canonical
 from willrun._model.faults import (
     MissingLibrary,
     MissingSymbol,
@@ -31,7 +33,7 @@ from willrun._rules.libraries.cuda import is_cuda_library
 from willrun._rules.libraries.cuda_log import other_release_fixes
 from willrun._rules.libraries.linking import judge_mismatch, judge_undefined
 from willrun._rules.libraries.missing import judge_missing, missing_cause
-from willrun._rules.libraries.near_misses import namespace_of, near_misses, symbol_subjects
+from willrun._rules.libraries.near_misses import main_supplier, namespace_of, near_misses, symbol_subjects
 from willrun._rules.libraries.symbols import by_cause, judge_cause
 from willrun._rules.libraries.versions import judge_versions, version_cause
 from willrun._rules.platform.rule import old_system
@@ -189,9 +191,18 @@ def _in_context(cause: Cause, symbol: MissingSymbol, symptom: Symptom, log: Pars
     return cause
 
 
+def _asking_package(fault: MissingSymbols, symptoms: Sequence[Symptom], log: ParsedLog) -> Package | None:
+    """The package whose file misses the symbols. A framework that loads the user's own plugin is not to blame."""
+    culprit, supplier = log.culprit(symptoms), main_supplier(fault.symbols)
+    is_outside = fault.file.name and not any(installed_top(line.text) for each in symptoms for line in each.lines)
+    is_supplier = culprit and supplier and canonical(culprit.name) == canonical(supplier.name).removeprefix("py")
+    return None if is_outside and is_supplier else culprit
+
+
 def _undefined(cause: Cause, symptoms: Sequence[Symptom], log: ParsedLog) -> Finding:
     fault = _fault(symptoms, tuple(dict.fromkeys(map(_missing_symbol, symptoms))))
-    use, context, symbols = Use.unknown(log.culprit(symptoms), fault.file.name), _context(symptoms, log), fault.symbols
+    use = Use.unknown(_asking_package(fault, symptoms, log), fault.file.name)
+    context, symbols = _context(symptoms, log), fault.symbols
     link = [UndefinedSymbol(symbol=symbol, users=((fault.file, None),), sure=True) for symbol in symbols]
     if cause == causes.LIBRARY_MISSING:
         return log.cite(judge_undefined(link), symptoms, vague=True)

@@ -23,7 +23,7 @@ from willrun._rules.libraries.cuda import (
     toolkit_fixes,
 )
 from willrun._rules.platform.rule import old_system, other_libc, other_python, platform_name
-from willrun._rules.wording import Explanation, finding, listing, load_failure, owner
+from willrun._rules.wording import Explanation, error_or_own_message, finding, listing, load_failure, owner
 
 _MUSL, _GLIBC = ("libc.musl-", "ld-musl-"), ("ld-linux", "libc.so.6", "libresolv.so")
 _PYTHON = re.compile(r"(?:lib)?python(\d)\.?(\d+)")
@@ -138,7 +138,7 @@ def _finding(cause: Cause | None, group: Sequence[tuple[MissingLibrary, Use]], c
         use,
         facts[:_MAX_EXPLAINED],
         verb="will not link" if fault.linking else "will not load",
-        symptom=f'"{symptom}", unless the package hides it',
+        symptom=error_or_own_message(symptom),
         details=[*facts[_MAX_EXPLAINED:], *looked_in(fault)],
         subjects=subjects,
     )
@@ -146,6 +146,17 @@ def _finding(cause: Cause | None, group: Sequence[tuple[MissingLibrary, Use]], c
 
 def _names(faults: Sequence[MissingLibrary]) -> str:
     return listing((fault.name for fault in faults if fault.name), limit=2) or "a shared library"
+
+
+def described_names(faults: Sequence[MissingLibrary]) -> str:
+    """The libraries' names. A lone one is followed by what it is, if that says more than its name."""
+    names, known = _names(faults), lookup_library(faults[0].name) if len(faults) == 1 else None
+    return f"{names} ({known.what})" if known and not names.startswith(known.what) else names
+
+
+def asker_name(fault: MissingLibrary) -> str:
+    """The file that needs a library. Python files keep their folders, as `__init__.py` alone says nothing."""
+    return fault.file.name if fault.file.base.endswith(".py") else fault.file.base
 
 
 def _explain(cause: Cause, faults: Sequence[MissingLibrary], use: Use, context: RuleContext) -> Explanation:
@@ -171,8 +182,7 @@ def _explain(cause: Cause, faults: Sequence[MissingLibrary], use: Use, context: 
     if cause == causes.CPU_ARCH_MISMATCH:
         built = platform_name(fault.foreign[0][1])
         return Explanation(cause, f"it needs {fault.name}, and the only copy is for {built}", fixes)
-    if len(faults) == 1 and (known := lookup_library(fault.name)):
-        names += f" ({known.what})"
+    names = described_names(faults)
     if fault.elsewhere or context.from_log:
         state = f"the {'linker' if fault.linking else 'loader'} cannot find"
     else:
@@ -195,20 +205,19 @@ def missing_facts(faults: Sequence[MissingLibrary]) -> list[str]:
     nowhere: dict[str, list[str]] = {}
     for fault in faults:
         if not (fault.elsewhere or fault.foreign or fault.relatives):
-            asker = fault.file.name if fault.file.base.endswith(".py") else fault.file.base
-            nowhere.setdefault(asker, []).append(fault.name)
+            nowhere.setdefault(asker_name(fault), []).append(fault.name)
     return [
         *(_near_miss(fault) for fault in faults if fault.elsewhere or fault.foreign or fault.relatives),
-        *(f"{file} needs {listing(names, limit=12)}: not on the loader's path." for file, names in nowhere.items()),
+        *(f"{file} needs {listing(names, limit=12)}, which cannot be found." for file, names in nowhere.items()),
     ]
 
 
 def _near_miss(fault: MissingLibrary) -> str:
-    needs = f"{fault.file.base} needs {fault.name}"
+    needs = f"{asker_name(fault)} needs {fault.name}"
     if fault.elsewhere:
         return f"{needs}. It is at {fault.elsewhere[0].path}, where the loader does not look."
     if fault.foreign:
-        return f"{needs}. {fault.foreign[0][0].path} is passed over: it is for {platform_name(fault.foreign[0][1])}."
+        return f"{needs}. {fault.foreign[0][0].path} cannot be used: it is for {platform_name(fault.foreign[0][1])}."
     return f"{needs}. There is only {listing((ref.name for ref in fault.relatives), limit=2)}."
 
 

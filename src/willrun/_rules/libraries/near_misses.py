@@ -8,15 +8,15 @@ from willrun._knowledge.marker_symbols import project_of, release_marked_by
 from willrun._model.environment import Package
 from willrun._model.faults import MissingSymbol, Nearness, Provider
 from willrun._model.findings import Fix, Subjects
-from willrun._rules.wording import counted, listing, owner, shortened
+from willrun._rules.wording import listing, owner, shortened
 
 _TELLING_FIRST: tuple[Nearness, ...] = ("elsewhere", "string-abi", "parameters", "version", "member", "namespace")
 _TALLIES = {
-    "elsewhere": "in a library that is not used",
-    "string-abi": "there with the other std::string",
-    "parameters": "there with other parameters",
-    "version": "there under another symbol version",
-    "member": "absent from a class that is there",
+    "elsewhere": "only in a library that is not loaded",
+    "string-abi": "present with a different std::string",
+    "parameters": "present with different parameters",
+    "version": "present under a different symbol version",
+    "member": "absent from a class that exists",
 }
 _STRING = re.compile(r"std::(\w+::)?basic_string<char, std::(?:__1::)?char_traits<char>, std::[\w:]+<char> ?>")
 _MAX_LISTED = 200
@@ -71,8 +71,8 @@ def symbol_names(symbols: Sequence[MissingSymbol]) -> str:
 def other_string(symbols: Sequence[MissingSymbol], library: str) -> tuple[str, Fix]:
     """The end of a summary on a file and a library with different string ABIs, and the way to recompile the file."""
     ours, flag = _string_flag(symbols)
-    fix = Fix(f"Compile it from source with {flag}, as the library was.")
-    return f"it is compiled with {ours}, and {library} with another", fix
+    fix = Fix(f"Compile it from source with {flag}, to match {library}.")
+    return f"its C++ ABI differs from that of {library}, because it uses {ours}", fix
 
 
 def _string_flag(symbols: Sequence[MissingSymbol]) -> tuple[str, str]:
@@ -103,7 +103,7 @@ def _sentence(symbol: MissingSymbol) -> str:
     if symbol.nearness == "version":
         return f"{wants}; {library} has no symbol versions."
     if symbol.nearness == "member":
-        return f"{wants}; {library} has the class, but not this."
+        return f"{wants}; {library} has the class, but not this member."
     return f"{wants}, which {library} does not have." if library else f"{wants}, which nothing defines."
 
 
@@ -118,8 +118,10 @@ def near_misses(asker: str, symbols: Sequence[MissingSymbol]) -> list[str]:
         return [f"{asker} needs {_sentence(symbols[0])}"]
     lines = [f"It needs {_sentence(example)}" for example in examples]
     counts = {kind: "all" if len(found) == len(symbols) else len(found) for kind, found in kinds.items()}
-    tally = listing(f"{count} {_TALLIES[kind]}" for kind, count in counts.items() if kind in _TALLIES)
-    return [f"{asker} misses {counted(len(symbols), 'symbol')}{f': {tally}' if tally else ''}.", *lines]
+    tally = listing(
+        f"{n} {'is' if n == 1 else 'are'} {_TALLIES[kind]}" for kind, n in counts.items() if kind in _TALLIES
+    )
+    return [f"{asker} needs {len(symbols):,} symbols that are missing{f': {tally}' if tally else ''}.", *lines]
 
 
 def symbol_lines(symbols: Sequence[MissingSymbol]) -> list[str]:

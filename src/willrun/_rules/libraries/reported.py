@@ -64,7 +64,10 @@ def judge_static_tls(use: Use, folder: str = "") -> Finding:
     preload = {"LD_PRELOAD": folder + use.file.base} if use.file.name else {}
     fixes = [
         variable_fix("Import the failing package first, or name the library in LD_PRELOAD.", **preload),
-        variable_fix("With glibc 2.32 or later, add room.", GLIBC_TUNABLES="glibc.rtld.optional_static_tls=16384"),
+        variable_fix(
+            "With glibc 2.32 or later, reserve more of that storage.",
+            GLIBC_TUNABLES="glibc.rtld.optional_static_tls=16384",
+        ),
     ]
     return finding(causes.STATIC_TLS, use, summary, fixes=fixes, subjects=_library(use))
 

@@ -28,7 +28,7 @@ from willrun._rules.libraries.near_misses import (
 )
 from willrun._rules.libraries.versions import version_cause
 from willrun._rules.platform.rule import other_libc, other_python, python_name
-from willrun._rules.wording import Explanation, counted, found_at, load_failure, owner, shortened
+from willrun._rules.wording import Explanation, counted, error_or_own_message, found_at, load_failure, owner, shortened
 
 _NVIDIA = re.compile(r"_*(?:cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor)?|nccl|nv(?:rtc|JitLink|ml|jpeg))[A-Z]")
 _DRIVER_CALL = re.compile(r"cu[A-Z]|nvml[A-Z]")
@@ -141,11 +141,11 @@ def judge_cause(cause: Cause, fault: MissingSymbols, use: Use, context: RuleCont
         requirement, is_met = declared
         met = f"which {other.version} meets, so the installer saw no conflict"
         facts.append(
-            f"{package.name} asks for {requirement}, {met if is_met else f'and {other.version} is installed'}."
+            f"{package.name} requires {requirement}, {met if is_met else f'and {other.version} is installed'}."
         )
-    symptom = f'"undefined symbol: {shortened(symbols[0].symbol, 100)}", unless the package hides it'
+    symptom = error_or_own_message(f"undefined symbol: {shortened(symbols[0].symbol, 100)}")
     if fault.preceded:
-        symptom = "a missing library first; supplying it would lead to this"
+        symptom = "this failure only after installing the missing library"
     elif all(symbol.nearness == "version" and not symbol.near for symbol in symbols):
         symptom = '"no version information available", and the loader would abort'
     is_shown = cause == causes.PYTHON_ABI_MISMATCH or any(s.near or s.copy or s.version for s in symbols)
@@ -164,7 +164,7 @@ def judge_cause(cause: Cause, fault: MissingSymbols, use: Use, context: RuleCont
 
 def _verb(fault: MissingSymbols, use: Use) -> str:
     if fault.lazy:
-        return "imports, but one of its calls would stop it" if use.module else "starts, but stops at the first call"
+        return f"{'imports' if use.module else 'starts'}, but will crash if it calls a missing function"
     return "will not link" if fault.linking else "will not load"
 
 
@@ -248,7 +248,7 @@ def _explain_mismatch(
         loads = "another major version" if context.from_log else has
         reason = f"it is compiled with {release} headers, and what loads is {loads}"
     elif other is not None and other != use.package and other.version:
-        reason = f"it is built for another version of {other.name} than the {other.version} that is installed"
+        reason = f"it is built for another version of {other.name}, and {other.label} is installed"
     else:
         reason = f"it is built for another version of {has} than the one that loads"
         if context.from_log:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from willrun._knowledge.distributions import system_label
-from willrun._knowledge.libraries import lookup_library
 from willrun._model import causes
 from willrun._model.faults import MissingLibrary
 from willrun._model.findings import Finding, Skipped, Subjects
@@ -11,8 +10,8 @@ from willrun._model.loads import Reach
 from willrun._model.usage import RuleContext, Use
 from willrun._rules.libraries import advice
 from willrun._rules.libraries.cuda import is_cuda_library, toolkit_fixes
-from willrun._rules.libraries.missing import is_left_to_dependencies, judge_missing
-from willrun._rules.wording import finding, listing, owner, why_loaded
+from willrun._rules.libraries.missing import asker_name, described_names, is_left_to_dependencies, judge_missing
+from willrun._rules.wording import finding, owner, why_loaded
 
 
 def judge_uninstalled(
@@ -39,19 +38,16 @@ def judge_uninstalled(
 
 
 def _finding(faults: Sequence[MissingLibrary], use: Use, system: str, context: RuleContext) -> Finding:
-    names = listing((fault.name for fault in faults), limit=2)
-    if len(faults) == 1 and (known := lookup_library(faults[0].name)):
-        names += f" ({known.what})"
     is_required = use.reach is Reach.REQUIRED
     who = owner(use.file) if is_required else f"An optional part of {owner(use.file)}"
     others = [fault for fault in faults if not is_cuda_library(fault.name)]
     return finding(
         causes.LIBRARY_MISSING,
         use,
-        f"{who} needs {names}, which a minimal {system} may not have.",
-        [f"{faults[0].file.base} needs {faults[0].name}.", *why_loaded(use)],
+        f"{who} needs {described_names(faults)}, which a minimal {system} may not have.",
+        [f"{asker_name(faults[0])} needs {faults[0].name}.", *why_loaded(use)],
         advice.missing_library_fixes(others, use.package, context) if others else toolkit_fixes(faults, use, context),
-        symptom=f'"{faults[0].name}: cannot open shared object file" without it',
+        symptom=f'"{faults[0].name}: cannot open shared object file" if it is missing',
         severity="warning" if is_required else "note",
         confidence="possible",
         subjects=Subjects(libraries=tuple(fault.name for fault in faults)),

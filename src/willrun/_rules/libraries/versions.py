@@ -28,7 +28,7 @@ def judge_versions(faults: Sequence[tuple[MissingVersions, Use]], context: RuleC
 
 def judge_dll_start() -> Finding:
     """A DLL whose start-up code crashes, where nothing points to the CPU."""
-    summary = "A DLL crashed while it started. An old Visual C++ runtime, or a CPU without AVX, does that."
+    summary = "A DLL crashed while it started. An old Visual C++ runtime, or a CPU without AVX, can cause that."
     fixes = [advice.NEWER_VISUAL_RUNTIME]
     return finding(causes.LIBRARY_VERSION_MISMATCH, Use.unknown(), summary, fixes=fixes, confidence="possible")
 

@@ -9,7 +9,7 @@ from willrun._model.findings import Confidence, Finding, Fix, Severity, Subjects
 from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted, numbers
 from willrun._rules.installing import install_fix
-from willrun._rules.wording import finding, outcome, owner, why_loaded
+from willrun._rules.wording import finding, installable, outcome, owner, why_loaded
 
 _NUMPY = Subjects(packages=("numpy",))
 _SYMPTOMS = {
@@ -65,7 +65,9 @@ def judge_build(fault: BuildMismatch, context: RuleContext) -> Finding:
         built = f"NumPy {dotted(build.oldest)} or later"
         facts.append(f"{use.file.base} tests for the C API that came with NumPy {dotted(build.oldest)}.")
         # What was built with NumPy 1 would fail on NumPy 2, which a plain upgrade brings.
-        bounds = (fault.declared, f">={dotted(build.oldest)}", "<2" if build.major == 1 else None)
+        floor = f">={dotted(build.oldest)}"
+        is_declared = not {floor, f"{floor}.0"}.isdisjoint((fault.declared or "").split(","))
+        bounds = (fault.declared, None if is_declared else floor, "<2" if build.major == 1 else None)
         fixes = _too_old_fixes(",".join(filter(None, bounds)), context)
     else:
         built, fixes = "a later NumPy" if fault.too_old else "another NumPy", _too_old_fixes("", context)
@@ -103,7 +105,7 @@ def judge_pin(pin: BrokenPin, context: RuleContext) -> Finding:
         fact = f"{use.file.name} imports {pin.absent}, which this NumPy does not have."
     else:
         start = f"{owner(use.root)} may not work"
-        fact = "Its metadata says so. Nothing in its files shows that the import fails."
+        fact = "The requirement is in its metadata. Nothing in its files shows that the import fails."
         # Upper bounds are often set in advance, before the release that they exclude exists.
         severity = "warning" if pin.too_old else "note"
     return finding(
@@ -119,7 +121,7 @@ def judge_pin(pin: BrokenPin, context: RuleContext) -> Finding:
 
 
 def _too_new_fixes(package: Package | None, specifier: str, context: RuleContext) -> list[Fix]:
-    if package:
+    if package and installable(package):
         # A local version, as in 2.1.0+cpu, is not allowed after `>`.
         newer = f"{package.name}>{package.version.partition('+')[0]}" if package.version else package.name
         forward = install_fix(f"Upgrade {package.name} to a release that was made for this NumPy.", context, newer)

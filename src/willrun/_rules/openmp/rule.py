@@ -90,6 +90,6 @@ def _fixes(first: FileRef, context: RuleContext) -> list[Fix]:
         preloads = " ".join(filter(None, (first.path, context.variable("LD_PRELOAD"))))
         fixes.insert(0, Fix(summary) if context.alone else variable_fix(summary, LD_PRELOAD=preloads))
     if not _allowed(context):
-        summary = "As a last resort, turn the test off. The runtime's makers warn that results may then be wrong."
+        summary = "As a last resort, turn off OpenMP's check for duplicates. Its makers warn that results may be wrong."
         fixes.append(variable_fix(summary, KMP_DUPLICATE_LIB_OK="TRUE"))
     return fixes

@@ -6,6 +6,7 @@ from willrun._model.needs import Header
 from willrun._model.steps import Run
 from willrun._model.usage import FileRef, RuleContext
 from willrun._rules.installing import install_fix, variable_fix
+from willrun._rules.wording import installable
 
 _OS_FLAGS = {"linux": "linux", "macos": "macos-14", "windows": "windows-10"}
 _CPU_FLAGS = {"x86_64": "x86-64-v3", "aarch64": "neoverse-n1"}
@@ -40,6 +41,8 @@ def arm_shell_fixes(package: Package | None) -> list[Fix]:
 
 def asking_about(header: Header, arch: str, context: RuleContext) -> list[Fix]:
     """The flags that name a file's own system, since someone who checks a lone foreign file probably means that."""
+    if context.machine.name:  # A profile, an instance type or a cluster's node is the machine that was meant.
+        return []
     system, flags = context.machine.system.os, []
     if header.os != (system or "linux") and header.os in _OS_FLAGS:
         flags.append(f"--os {_OS_FLAGS[header.os]}")
@@ -49,21 +52,21 @@ def asking_about(header: Header, arch: str, context: RuleContext) -> list[Fix]:
     python = context.interpreter.platform if context.interpreter else None
     is_foreign_environment = header.os != system and (python, header.os) in (("win32", "windows"), ("darwin", "macos"))
     if flags and (context.alone or is_foreign_environment):
-        return [Fix(f"To judge it for the system that it is built for, add {' '.join(flags)} or the like.")]
+        return [Fix(f"To check it for the system that it is built for, add {' '.join(flags)} or similar.")]
     return []
 
 
 def stack_fixes(file: FileRef, context: RuleContext) -> list[Fix]:
     """Fixes for a library that asks for an executable stack."""
     fixes = []
-    if file.package and not context.alone:
-        name = file.package.name
-        fixes.append(install_fix(f"Try a newer {name}: most projects have removed the mark.", context, name))
+    if (package := installable(file.package)) and not context.alone:
+        name = package.name
+        fixes.append(install_fix(f"Try a newer {name}: most projects have stopped asking for one.", context, name))
     elif context.from_log:
-        fixes.append(Fix("Upgrade the package: most projects have removed the mark."))
+        fixes.append(Fix("Upgrade the package: most projects have stopped asking for one."))
     if file.path:
         clear = Run(("patchelf", "--clear-execstack", file.path), changes_files=True)
-        fixes.append(Fix("Remove the mark (patchelf 0.18 or later).", (clear,)))
+        fixes.append(Fix("Clear the executable-stack flag in the file (patchelf 0.18 or later).", (clear,)))
     else:
-        fixes.append(Fix("Or remove the mark from the file, with `patchelf --clear-execstack FILE`."))
+        fixes.append(Fix("Or clear the executable-stack flag in the file, with `patchelf --clear-execstack FILE`."))
     return [*fixes, variable_fix("Or let glibc allow it.", GLIBC_TUNABLES="glibc.rtld.execstack=2")]

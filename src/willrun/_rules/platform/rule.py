@@ -38,10 +38,13 @@ def judge_foreign(fault: Foreign, use: Use, context: RuleContext) -> Finding:
         f"{_SYSTEMS.get(system, system)} on {_ARCHS.get(fault.expected, fault.expected)}",
     )
     fixes = [*asking_about(header, fault.expected, context), *rebuild_fixes(use.package, context, here)]
+    # A package may ship a file for each system, so the headline of a warning says which one it is about.
+    is_part = use.package and fault.file.name and use.severity() != "error"
+    reason = f"{fault.file.base if is_part else 'it'} is built for {built}, and this is {here}"
     return load_failure(
-        Explanation(causes.CPU_ARCH_MISMATCH, f"it is built for {built}, and this is {here}", fixes),
+        Explanation(causes.CPU_ARCH_MISMATCH, reason, fixes),
         use,
-        [f"{fault.file.base} is for {built}."] if fault.file.name else [],
+        [f"{fault.file.base} is for {built}."] if fault.file.name and not is_part else [],
         symptom=f'"{_refusal(header, system)}" or "No module named", although the file is there',
         subjects=Subjects(built_for=(header.os, *header.archs)),
     )

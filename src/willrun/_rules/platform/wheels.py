@@ -61,11 +61,11 @@ def judge_missing_wheel(fault: MissingWheel, context: RuleContext) -> Finding:
     summary = f"{name} {fault.reason}" + (", so the installer would compile it." if fault.has_source else ".")
     fixes = _elsewhere_fixes(package, fault.elsewhere, context)
     if building:
-        state = "Whether that machine has those is not known." if building.missing is None else "Those are here."
+        state = "Whether that machine has those is not known." if building.missing is None else "Those are installed."
         summary += f" That needs {listing([*(tool.name for tool in building.tools), *building.packages], limit=9)}."
         summary += f" Missing here: {listing(lacking)}." if lacking else f" {state}"
         if building.libraries:
-            summary += f" It also needs the headers of the library that has {listing(building.libraries)}."
+            summary += f" It also needs the development package that provides {listing(building.libraries)}."
         elif not lacking:
             summary += " It may also need the headers of a library."
         fixes += _building_fixes(package, building, absent, context)

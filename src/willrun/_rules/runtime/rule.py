@@ -15,7 +15,7 @@ from willrun._rules.wording import finding, listing
 
 _LESS_MEMORY = Fix("Use smaller batches, fewer workers or a smaller model, or raise the job's or container's limit.")
 _SHORTAGES: dict[str, tuple[str, tuple[Fix, ...]]] = {
-    "allocation failed": ("{} ran out of memory. That is no fault of the build or the machine.", (_LESS_MEMORY,)),
+    "allocation failed": ("{} ran out of memory. That is not a compatibility problem.", (_LESS_MEMORY,)),
     "allocation retried": ("{} failed to allocate memory, and tried another way.", (_LESS_MEMORY,)),
     "killed by the kernel": ("{} ran out of memory, and was killed by the kernel.", (_LESS_MEMORY,)),
     "killed": (
@@ -30,7 +30,9 @@ _SHORTAGES: dict[str, tuple[str, tuple[Fix, ...]]] = {
         "{} could not start cuDNN or cuBLAS. Most often the GPU's memory is already taken.",
         (
             Fix("Stop other processes on the GPU, or use smaller batches.", (Run(("nvidia-smi",)),)),
-            variable_fix("Stop TensorFlow taking it all at once.", TF_FORCE_GPU_ALLOW_GROWTH="true"),
+            variable_fix(
+                "Stop TensorFlow from taking all of the GPU's memory at once.", TF_FORCE_GPU_ALLOW_GROWTH="true"
+            ),
             ask_fix("whether the CUDA libraries are at fault instead"),
         ),
     ),

@@ -57,7 +57,9 @@ def tool_fixes(missing: Sequence[BuildTool], context: RuleContext) -> list[Fix]:
     elif others and system == "macos":
         formulae = tuple(tool.programs[0] for tool in others if tool not in (C_COMPILER, CXX_COMPILER, HEADERS))
         step = SystemPackage("brew", formulae) if formulae else Run(("xcode-select", "--install"))
-        fixes.append(Fix("Install that with Homebrew." if formulae else "Install Apple's command line tools.", (step,)))
+        fixes.append(
+            Fix("Install the tools with Homebrew." if formulae else "Install Apple's command line tools.", (step,))
+        )
     else:
         fixes += _system_fixes([tool.packages for tool in others], context)
     if context.manager == "conda" and (names := [name for tool in missing for name in tool.packages.get("conda", ())]):
@@ -72,7 +74,7 @@ def development_fixes(files: Sequence[str], context: RuleContext) -> list[Fix]:
     if context.machine.system.os == "macos" and formulae:
         return [Fix("Install the library with Homebrew.", (SystemPackage("brew", formulae),))]
     search = [
-        Fix(f"Install the package that has {file}. This finds its name.", (Run(("apt-file", "search", file)),))
+        Fix(f"Install the package that has {file}. This command finds its name.", (Run(("apt-file", "search", file)),))
         for file in files[:1]
     ]
     return _system_fixes(known, context) or search
@@ -83,5 +85,6 @@ def _system_fixes(wanted: Sequence[Mapping[str, Sequence[str]]], context: RuleCo
     fixes, python = [], dotted(context.python or (3,))
     for family, (systems, manager) in system_installers(context).items():
         if names := [name.format(python=python) for packages in wanted for name in packages.get(family, ())]:
-            fixes.append(Fix(f"Install that on {systems}.", (SystemPackage(manager, tuple(dict.fromkeys(names))),)))
+            step = SystemPackage(manager, tuple(dict.fromkeys(names)))
+            fixes.append(Fix(f"Install what the build needs on {systems}.", (step,)))
     return fixes

@@ -90,7 +90,7 @@ def judge_missing_target(work: Compilation, gpu: Gpu, machine: Machine) -> Findi
     elif _has_dropped(work.cuda, gpu):
         reason = f"has dropped {_card(gpu)}"
     else:
-        reason, capability = f"is older than {_card(gpu)}", max(gpu.capabilities)
+        reason, capability = f"is too old for {_card(gpu)}", max(gpu.capabilities)
         # A package chooses its own target, so only someone who calls nvcc can name an earlier one.
         if not work.package and (earlier := _nearest_target(_releases(work.cuda)[0], capability)):
             number = f"{earlier[0]}{earlier[1]}"
