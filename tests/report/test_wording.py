@@ -7,6 +7,11 @@ from tests.support.crashing import AVX, program
 from tests.support.emulation import emulated, x86_linux
 from tests.support.environments import install, make_venv
 from tests.support.tools import compile_native
+from willrun._model import causes
+from willrun._model.findings import Evidence, Finding, Report
+from willrun._model.machine import Machine
+from willrun._report.evidence import evidence_lines
+from willrun._report.findings import idle_gpu_headline
 
 pytestmark = x86_linux
 
@@ -39,3 +44,36 @@ def test_a_librarys_number_is_a_version_only_where_the_package_agrees(version, s
     install(venv, "app", files={"app.so": module})
     install(venv, "ring", version, {"ring/libring.so.8": new})
     assert said in willrun("check", venv, "--json").json["findings"][0]["summary"]
+
+
+def warning(**fields):
+    return Finding(cause=causes.GPU_BUILD_MISSING, severity="warning", confidence="certain", summary="", **fields)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "said"),
+    [
+        ([("a", "cpu")], "a will not use the GPU"),
+        ([("a", "cpu"), ("a", "fails")], "a will fail if asked to use the GPU"),
+        ([("a", "cpu"), ("b", "fails")], "b and a cannot use the GPU"),
+    ],
+)
+def test_the_headline_on_an_unused_gpu_has_one_clause(outcomes, said):
+    findings = tuple(warning(package=name, gpu_outcome=outcome) for name, outcome in outcomes)
+    assert idle_gpu_headline(Report(machine=Machine(), findings=findings)) == f"It will run, but {said}."
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        (
+            [f"p/{name}.cpython-311-x86_64-linux-gnu.so" for name in "abcde"],
+            "5 other compiled modules: a, b, c and 2 more",
+        ),
+        (["p/liba.so", "p/libb.so"], "2 other files: liba.so and libb.so"),
+        (["p/x/core.so", "p/y/core.so"], "2 other files: p/x/core.so and p/y/core.so"),
+        (["p/__init__.py"], "1 other file: p/__init__.py"),
+    ],
+)
+def test_other_files_go_by_short_names_that_tell_them_apart(files, said):
+    assert evidence_lines(warning(evidence=Evidence(other_files=tuple(files)))) == [f"Also in {said}."]
