@@ -154,6 +154,12 @@ def library_that_a_named_system_may_lack(project):
 
 
 @case
+def fix_that_could_not_tell(project):
+    project.add("viewer", "4.11", project.library("libcore.so", "", project.library("libGL.so.1")))
+    return project.run("fix", "env", "--os", "ubuntu-22.04", "--cpu", "haswell", "--gpu", "none")
+
+
+@case
 def glibc_too_old(project):
     project.add("future", "5.0", cores(project.folder)[0])
     return project.check()
