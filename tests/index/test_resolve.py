@@ -58,6 +58,13 @@ def test_source_is_skipped_and_never_fetched(server):
     assert not [path for path in server.requests if ".zip" in path]
 
 
+def test_the_newest_source_is_taken_if_its_wheels_are_for_other_systems(server):
+    server.add("driver", "2.9", tag="py3-none-win_amd64")
+    for version in ("2.9", "2.6"):
+        server.add_source("driver", version)
+    assert [item.file for item in solve(server, "driver").skipped] == ["driver==2.9"]
+
+
 def test_a_wheel_whose_metadata_alone_excludes_this_python_is_passed_over(server):
     server.add("app", requires=["colours"])
     server.add("colours", "3.0", requires=["other\nRequires-Python: >=3.12"])

@@ -143,7 +143,10 @@ class UnimportedFiles:
             suffix = "." + posixpath.basename(path).partition(".")[2]
             return Reach.LATER if not interpreter.suffixes or suffix in interpreter.suffixes else None
         for_others = package is not None and not package.modules and file.header.kind == "library"
-        return Reach.UNUSED if in_use or for_others else Reach.LATER
+        # A wheel for any system brings a helper for each, and picks one as it runs.
+        is_for_any = package is not None and any(tag.endswith("-any") for tag in package.tags)
+        is_spare = is_for_any and file.header.os != (analysis.machine.system.os or "linux")
+        return Reach.UNUSED if in_use or for_others or is_spare else Reach.LATER
 
 
 def _cached_binaries(analysis: Analysis, package: Package) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from willrun._model.causes import Remedy
+from willrun._model.causes import CPU_ISA_MISSING, DEPENDENCY_MISSING, Remedy
 from willrun._model.findings import Finding, Fix
 from willrun._model.options import Options
 from willrun._model.steps import Run, SetVariable, user_shell
@@ -17,7 +17,7 @@ def _shown(word: str) -> str:
 
 
 def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: Options) -> tuple[Finding, ...]:
-    """The findings, with the `willrun fix` command first among the fixes of each that its search can help."""
+    """The findings, with the `willrun fix` command among the fixes of each that its search can help."""
     words = ["willrun", "fix"]
     for name in (field.name for field in fields(options) if field.name != "machines"):
         value = getattr(options, name)
@@ -27,10 +27,17 @@ def pointing_to_fix(findings: Sequence[Finding], specs: Sequence[str], options: 
     shown = list(map(_shown, specs))
     words += ["--", *shown] if any(spec.startswith("-") for spec in shown) else shown
     summary = "Find a release or build that runs. This downloads wheels, and changes nothing."
-    first = Fix(summary, (Run(tuple(words)),), dialect=user_shell(options.variables))
-    return tuple(
-        replace(found, fixes=(first, *found.fixes)) if _search_can_help(found) else found for found in findings
-    )
+    search = Fix(summary, (Run(tuple(words)),), dialect=user_shell(options.variables))
+    return tuple(_with_search(found, search) if _search_can_help(found) else found for found in findings)
+
+
+def _with_search(finding: Finding, search: Fix) -> Finding:
+    """The search goes first, unless installing a missing package is all that it takes."""
+    fixes = finding.fixes
+    if finding.cause == CPU_ISA_MISSING:  # Its vague advice says the same as the search.
+        fixes = tuple(fix for fix in fixes if not fix.is_vague)
+    place = 1 if finding.cause == DEPENDENCY_MISSING and any(fix.requirements for fix in fixes[:1]) else 0
+    return replace(finding, fixes=(*fixes[:place], search, *fixes[place:]))
 
 
 def _search_can_help(finding: Finding) -> bool:

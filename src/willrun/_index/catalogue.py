@@ -192,6 +192,8 @@ class Catalogue:
                 holds_source_back |= not (version.is_prerelease or wheel.yanked)
             elif (is_lowest or not takes_wheels or not (holds_source_back or release.files)) and self._builds(release):
                 yield version, Candidate(release)
+            elif self._builds(release):  # An installer would build this one before any older one.
+                holds_source_back |= not (version.is_prerelease or release.yanked)
         package = None if name in self._given else self._installed.get(name)
         if package and (present := parse_version(package.version)):
             yield present, Candidate(Release(name=name, version=str(present)), installed=package)
