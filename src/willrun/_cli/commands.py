@@ -67,7 +67,7 @@ def cli() -> None:
 @download_flags
 @click.option("--verify", is_flag=True, help="Really import every package. This executes their code.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each import of --verify. The default is 300.")
-@click.option("--no-cache", is_flag=True, help="Read everything again, and keep no report for the next time.")
+@click.option("--no-cache", is_flag=True, help="Read everything again, and store nothing for the next time.")
 @require_gpu_flag
 @machine_flags
 @project_flags

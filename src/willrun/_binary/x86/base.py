@@ -30,6 +30,12 @@ def _mask(names: str) -> int:
 
 _MAP_2, _MAP_3 = rb"[\x02\x22\x42\x62\x82\xa2\xc2\xe2]", rb"[\x03\x23\x43\x63\x83\xa3\xc3\xe3]"
 _256_BIT_INTEGER = b"[%s]" % b"".join(b"\\x%02x" % byte for byte in range(5, 256, 8))
+_EVEX_REST = (
+    rb"[\x44-\x47\x4c-\x4f\x54-\x57\x5c-\x5f\x64-\x67\x6c-\x6f\x74-\x77\x7c-\x7f"
+    rb"\xc4-\xc7\xcc-\xcf\xd4-\xd7\xdc-\xdf\xe4-\xe7\xec-\xef\xf4-\xf7\xfc-\xff]"
+    rb"[\x08\x09\x18\x28\x29\x38\x40\x48\x49\x58\x89\xa9\xc9]"
+)
+_RARE_AVX512 = _mask("avx512er avx512pf avx512_vp2intersect")
 # By first byte: what follows it in the instructions of some features. A search for one first byte is quick.
 _LEADS = {
     rb"\x0f": [
@@ -52,12 +58,12 @@ _LEADS = {
     ],
     rb"\x62": [
         (
-            _between("avx512f", "avx512_fp16"),
-            rb"[\x61\x62\x71\x72\xb1\xd1-\xd3\xe1-\xe3\xf1-\xf3\xf5\xf6]"
-            rb"[\x44-\x47\x4c-\x4f\x54-\x57\x5c-\x5f\x64-\x67\x6c-\x6f\x74-\x77\x7c-\x7f"
-            rb"\xc4-\xc7\xcc-\xcf\xd4-\xd7\xdc-\xdf\xe4-\xe7\xec-\xef\xf4-\xf7\xfc-\xff]"
-            rb"[\x08\x09\x18\x28\x29\x38\x40\x48\x49\x58\x89\xa9\xc9]",
-        )
+            _between("avx512f", "avx512_fp16") & ~_RARE_AVX512 & ~_mask("avx512_fp16"),
+            rb"[\x61\x62\x71\x72\xb1\xd1-\xd3\xe1-\xe3\xf1-\xf3\xf5\xf6]" + _EVEX_REST,
+        ),
+        # Most CPUs with AVX-512 lack only these, and its other instructions would all be false leads.
+        (_RARE_AVX512, rb"[\x62\x72\xd2\xe2\xf2]" + _EVEX_REST + rb"(?=[\x68\xc6-\xcd])"),
+        (_mask("avx512_fp16"), rb"[\xf5\xf6]" + _EVEX_REST),
     ],
     rb"\x8f": [(_mask("xop"), rb"(?<!\x0f\x8f)[\x48\x49\x68\x69\xc8\xc9\xe8\xe9].[\x80-\xef]")],
 }

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
 from types import ModuleType
 
 from willrun._imports.cython import may_define
@@ -28,7 +27,7 @@ class Exports:
         self._path = path
         self._modules = modules
         self._refuses = refuses
-        self._namespace: Callable[[Module], Namespace] = cache(lambda m: read_namespace(modules.text(m.spec.path)))
+        self._namespaces: dict[Module, Namespace] = {}
         self._lacking: dict[tuple[Module, str], bool] = {}
 
     def may_miss(self, owner: object, name: str) -> bool:
@@ -39,6 +38,8 @@ class Exports:
             return True
         if not isinstance(owner, Module) or name in owner.names or owner.failure or owner.spec.kind != "source":
             return False
+        if owner not in self._namespaces:
+            return True  # The name may stand only in a docstring, and is then not worth parsing the module.
         return self._lacking.get((owner, name), True) and not self._may_bind(owner, name, 0)
 
     def missing(self, owner: object, name: str, *, called: bool = False) -> MissingName | None:
@@ -56,6 +57,11 @@ class Exports:
             with self._modules.dependencies.running(owner.unit):
                 self._lacking[owner, name] = self._lacks(owner, name)
         return MissingName(owner.name, name, provider) if self._lacking[owner, name] else None
+
+    def _namespace(self, module: Module) -> Namespace:
+        if module not in self._namespaces:
+            self._namespaces[module] = read_namespace(self._modules.text(module.spec.path))
+        return self._namespaces[module]
 
     def _is_removed(self, row: Removal, owner: Module | StdlibName) -> bool:
         if isinstance(owner, StdlibName):
