@@ -142,6 +142,10 @@ def test_another_willrun_does_not_use_it(site):
     command = (sys.executable, "-c", start)
     assert "it needs AVX" in site.command(command=command).stdout
     assert site.entries()
+    stored = site.entries()
+    os.link(copy / "__init__.py", site.folder / "linked.py")
+    site.command(command=command)
+    assert site.entries() == stored
     rule = copy / "_rules" / "cpu" / "rule.py"
     rule.write_text(rule.read_text().replace("it needs", "it calls for"))
     assert "it calls for AVX" in site.command(command=command).stdout

@@ -122,7 +122,7 @@ class ZipTree(Tree):
         # Hashing a wheel that is read in pieces from a server would download it.
         if path not in self._members or path in self._put or not isinstance(self._blob, FileBlob):
             return None
-        return Origin(self._blob, (self._members[path].header_offset,))
+        return Origin(self._blob, (self._members[path].filename,))
 
     def link_target(self, path: str) -> str | None:
         return None

@@ -17,9 +17,16 @@ _LIBRARIES = ("archspec", "capstone", "iced_x86", "multi_demangle", "packaging",
 
 def cache_scope() -> str | None:
     """A digest of what every entry depends on: willrun's code and the user. None if willrun was upgraded just now."""
-    code = sorted(_code())
-    if any(stamp is None or stamp[-1] > _version.LOADED_AT for _, stamp in code):
+    try:
+        own = [(path, stamp_of(os.stat(path))) for path in sorted(_own_files())]
+        origins = [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
+        libraries = [(path, stamp_of(os.stat(path))) for path in origins]
+    except OSError:
         return None
+    if any(stamp[-1] > _version.LOADED_AT for _, stamp in own):
+        return None
+    # The change time is left out: it moves whenever uv links one of these files into another environment.
+    code = [(path, stamp[:-1]) for path, stamp in (*own, *libraries)]
     user = os.geteuid(), os.getegid(), sorted(os.getgroups())
     return sha256(ascii((user, sys.version, code)).encode()).hexdigest()
 
@@ -44,14 +51,8 @@ def _plain(value: object) -> object:
     return value
 
 
-def _code() -> Iterator[tuple[str, tuple[int, ...] | None]]:
-    """Every file of willrun, since a version number does not change with each commit, and its libraries' first ones."""
-    paths = [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
+def _own_files() -> Iterator[str]:
+    """Every file of willrun, since a version number does not change with each commit."""
     for folder, below, names in os.walk(os.path.dirname(_version.__file__)):
         below[:] = [name for name in below if name != "__pycache__"]
-        paths += [f"{folder}/{name}" for name in names]
-    for path in paths:
-        try:
-            yield path, stamp_of(os.stat(path))
-        except OSError:
-            yield path, None
+        yield from (f"{folder}/{name}" for name in names)

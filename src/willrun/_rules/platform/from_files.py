@@ -10,6 +10,7 @@ from functools import cached_property
 from willrun._analysis.analysis import Analysis
 from willrun._analysis.extent import optional_imports
 from willrun._analysis.survey import Survey
+from willrun._binary.image import Image, lasting
 from willrun._binary.store import NativeFile
 from willrun._binary.symbols import Bindings
 from willrun._knowledge.cpus.names import lookup_cpu
@@ -203,15 +204,24 @@ def _expanded(entry: str, ref: FileRef) -> str:
 def _symbols(file: NativeFile, use: Use, policy: Policy) -> Iterator[Excess]:
     absent = {name: library for library in file.linkage.needed for name in policy.absent_symbols.get(library, ())}
     absent[_FPECTL] = ""
-    wanted = {name for names in file.fact(Bindings).wanted().values() for name in names}
-    for name, library in sorted(absent.items()):
-        if name.encode() in wanted:
-            yield Excess(use=use, kind="symbol", name=name, library=library)
+    for name in file.fact(_imported_among, tuple(sorted(absent))):
+        yield Excess(use=use, kind="symbol", name=name, library=absent[name])
+
+
+@lasting
+def _imported_among(image: Image, names: tuple[str, ...]) -> list[str]:
+    wanted = set().union(*Bindings(image).wanted().values())
+    return [name for name in names if name.encode() in wanted]
 
 
 def _features(file: NativeFile, use: Use) -> Iterator[Excess]:
     """Only what the file is marked with. A tag does not forbid instructions, and `--cpu` judges those."""
-    code = file.image.code() if file.header.archs == ("x86_64",) else None
-    if code is not None:
-        marked = code.declared() - (lookup_cpu("x86-64").features or frozenset())
+    if file.header.archs == ("x86_64",):
+        marked = file.fact(_declared_features) - (lookup_cpu("x86-64").features or frozenset())
         yield from (Excess(use=use, kind="feature", name=name) for name in sorted(marked))
+
+
+@lasting
+def _declared_features(image: Image) -> frozenset[str]:
+    code = image.code()
+    return code.declared() if code else frozenset()
