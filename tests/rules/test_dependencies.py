@@ -242,3 +242,33 @@ def test_a_requirement_with_an_address_is_not_looked_for_in_the_index(venv):
     (requirement,) = result.json["findings"][0]["fixes"][0]["requirements"]
     assert requirement.startswith("private @ git+https://")
     assert "secret" not in result.stdout
+
+
+@pytest.mark.parametrize(("submodule", "cause"), [("fields", None), ("_internal", MISMATCH)])
+def test_a_submodule_of_a_package_that_is_compiled_beside_its_source(venv, tmp_path, submodule, cause):
+    compiled = compile_native(extension("models"), tmp_path / "models.so", PYTHON_HEADERS)
+    files = {"models/__init__.abi3.so": compiled, "models/__init__.py": "", "models/fields.py": ""}
+    install(venv, "models", files=files)
+    install(venv, "app", files={"app/__init__.py": f"import models.{submodule}"}, requires=["models"])
+    agrees(venv, cause)
+
+
+def test_symbols_that_come_from_opening_an_extension_by_its_file(venv, tmp_path):
+    source = extension("kernels") + "int answer(void) { return 42; }"
+    install(venv, "base", files={"kernels.abi3.so": compile_native(source, tmp_path / "a.so", PYTHON_HEADERS)})
+    source = extension("core", on_import="answer()").replace("\n", "\nint answer(void);\n", 1)
+    core = compile_native(source, tmp_path / "b.so", PYTHON_HEADERS)
+    init = "import ctypes, kernels\nctypes.CDLL(kernels.__file__, mode=ctypes.RTLD_GLOBAL)\nfrom . import core"
+    install(venv, "app", files={"app/__init__.py": init, "app/core.abi3.so": core}, requires=["base"])
+    agrees(venv, None)
+
+
+def test_an_editable_install_whose_folder_is_gone_does_not_pass(venv, tmp_path):
+    files = {
+        "__editable__.mine-1.0.pth": f"{tmp_path}/src\n",
+        "mine-1.0.dist-info/direct_url.json": '{"dir_info": {"editable": true}}',
+    }
+    install(venv, "mine", files=files)
+    assert imports(venv, "mine").returncode == 1
+    done = willrun("check", venv)
+    assert done.status == 3 and "editable install" in done.stdout

@@ -102,10 +102,21 @@ class Modules:
                 return OPAQUE  # A hook picks one of several builds, as for mpi4py's `MPI.mpich.cpython-312-*.so`.
             outer: Module | None = parent
             while outer:
-                if outer.spec.kind in ("extension", "foreign", "bytecode") or self.adds_submodules(outer):
+                if self._is_unreadable(outer) or self.adds_submodules(outer):
                     return OPAQUE
                 outer = outer.parent
         return OPAQUE if spec.folders and spec.path and self._is_inside_itself(spec, parent) else spec
+
+    def _is_unreadable(self, module: Module) -> bool:
+        """Say whether a module is compiled, with no source that shows what it does."""
+        return module.spec.kind in ("extension", "foreign", "bytecode") and not self._source_of(module)
+
+    def _source_of(self, module: Module) -> str | None:
+        """Find a module's source. Cython's compiled `__init__` often has its own beside it, as in pydantic 1."""
+        kind, path, folders = module.spec
+        if kind == "extension" and folders and "__init__.py" in self._tree.entries(folders[0]):
+            return f"{folders[0]}/__init__.py"
+        return path if kind == "source" else None
 
     def _is_inside_itself(self, package: Spec, outer: Module | None) -> bool:
         """Say whether a link or a `__path__` leads back up, which gives a package endless copies of itself."""
@@ -116,7 +127,7 @@ class Modules:
 
     def _adds_submodules(self, module: Module) -> bool:
         """Say whether a module's code may provide submodules that are no files."""
-        text = self.text(module.spec.path) if module.spec.kind == "source" else ""
+        text = self.text(source) if (source := self._source_of(module)) else ""
         if self.has_outdated_hook(module):
             return False
         return "meta_path" in text or (bool(module.spec.folders) and "__path__" in text) or writes_sys_modules(text)
@@ -173,6 +184,7 @@ class Modules:
 
     def _initialize(self, module: Module) -> None:
         """Record what an extension imports while it initializes."""
+        module.names["__file__"] = module.spec.path
         for name, sure in imported_names(self._tree, module, self._spec_of):
             step = Import(self.load(name), module.spec.path, 0)
             module.steps.append(step if sure else Group([step], conditional=True))

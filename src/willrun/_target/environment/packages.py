@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from willrun._model.environment import Package, canonical
+from willrun._model.findings import Skipped
 from willrun._target.environment.metadata import conda_files, conda_names, read_header, recorded_names
 from willrun._target.environment.modules import is_user_module, present_modules, recorded_modules
 from willrun._target.environment.search_path import SearchPath
@@ -42,6 +43,10 @@ def read_package(path: SearchPath, folder: str, entry: str) -> tuple[Package, se
                     if found := _folder_modules(tree, source, list(tree.entries(source))):
                         location = source if not modules and not sources else location
                         sources += found
+            places = path.added_folders.get(pth, ())
+            if not sources and places and not any(map(tree.is_dir, places)) and _is_editable(tree, metadata):
+                reason = f"it is an editable install, and its folder {places[0]} is gone; install it again"
+                path.skipped.append(Skipped(file=name, reason=reason, blocking=True))
             if sources:
                 hooks = peek(tree, pth).decode("utf-8", "replace")
                 modules = sorted({*sources, *(name for name in modules if f"import {name}" not in hooks)})
@@ -66,6 +71,10 @@ def read_package(path: SearchPath, folder: str, entry: str) -> tuple[Package, se
         metadata=metadata,
     )
     return package, owned
+
+
+def _is_editable(tree: Tree, metadata: str) -> bool:
+    return re.search(r'"editable": *true', tree.read_text(f"{metadata}/direct_url.json") or "") is not None
 
 
 class _CondaRecords:
