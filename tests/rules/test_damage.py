@@ -1,13 +1,16 @@
 """Each verdict is compared with a real import."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
+from uv import find_uv_bin
 
 from tests.support.cli import willrun
-from tests.support.environments import install, make_venv, python_of, site_packages
+from tests.support.environments import build_wheel, install, make_venv, python_of, site_packages
 from tests.support.tools import compile_native, tool
 from willrun._target.records import MAX_GONE
 
@@ -145,3 +148,16 @@ def test_of_thousands_of_missing_files_the_one_that_is_needed_is_named(demo, nee
     [finding] = judge(demo)
     assert f"{needed} is missing" in str(finding)
     assert MAX_GONE - 3 <= int(re.search(r"([\d,]+) more files", str(finding))[1].replace(",", "")) <= MAX_GONE
+
+
+def test_the_fix_for_uv_does_not_take_the_damaged_file_from_its_cache(tmp_path, built):
+    wheel = build_wheel(tmp_path / "dist", "demo", "1.2", {"demo/__init__.py": "import demo._ext", **built})
+    variables = {"UV_CACHE_DIR": f"{tmp_path}/uv", "UV_FIND_LINKS": str(wheel.parent), "UV_OFFLINE": "1"}
+    variables |= {"UV_LINK_MODE": "hardlink", "PATH": os.path.dirname(find_uv_bin())}
+    commands = f"uv venv --python {sys.executable} env && uv pip install --python env demo"
+    subprocess.run(commands, shell=True, cwd=tmp_path, env=variables, check=True)
+    demo = site_packages(tmp_path / "env") / "demo"
+    cut(demo / "libhelper.so")
+    (finding,) = judge(demo)
+    subprocess.run(finding["fixes"][0]["command"], shell=True, env=variables, check=True)
+    assert judge(demo) == []

@@ -155,6 +155,14 @@ def test_a_failure_that_no_reading_foresees_is_added(tmp_path):
     assert errors(check(python, "--verify", "--import", "fast")) == [("library-missing", "fast", "certain")]
 
 
+def test_advice_from_the_output_names_the_environment(tmp_path):
+    raises = b"raise ImportError('numpy.core.multiarray failed to import')".hex()
+    python = environment(tmp_path, files(tmp_path, init=HIDDEN_PRELOAD % raises))
+    fixes = check(python, "--verify")["findings"][0]["fixes"]
+    installs = [fix["command"] for fix in fixes if "pip install" in (fix["command"] or "")]
+    assert installs and all(command.startswith(str(python)) for command in installs)
+
+
 @pytest.mark.parametrize(
     ("init", "reason"),
     [

@@ -125,6 +125,8 @@ def _install_arguments(step: Install) -> list[str]:
         words += ["--target", step.folder, "--no-deps"]
     for name in step.refresh:
         words += ["--reinstall-package", name]
+    if step.refresh:
+        words.append("--no-cache")  # uv links files from its cache, so a damaged one is damaged there too.
     return [*words, *_INSTALL_FLAGS[step.mode], *_operands(step.requirements)]
 
 

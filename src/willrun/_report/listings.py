@@ -101,7 +101,9 @@ def write_machine(page: Page, report: Report, *, verbose: bool) -> None:
         _row(page, "Libraries", f"{len(system.libraries):,} names{newest}")
     elif system.runtime_libraries:
         newest = "".join(v for _, names in system.runtime_libraries for v in names if v.startswith("GLIBCXX_"))
-        _row(page, "Libraries", "those that it always has" + (newest and f", with libstdc++ up to {newest}"))
+        _row(
+            page, "Libraries", "only those of a minimal installation" + (newest and f", with libstdc++ up to {newest}")
+        )
     if cpu.arch == "aarch64" and report.machine.page_size:
         _row(page, "Page size", f"{report.machine.page_size // 1024} KB")
     _write_gpus(page, report.machine)
@@ -128,7 +130,7 @@ def _write_gpus(page: Page, machine: Machine) -> None:
     # Jetson boards and cards past the tables have no known range, which is not to say that anything will do.
     ranges = {"drivers": suits.drivers(), "CUDA": suits.toolkits()}
     takes = [f"{what}: {span or 'none suits all of these GPUs'}" for what, span in ranges.items() if span != "any"]
-    _row(page, "GPU takes", "; ".join(takes))
+    _row(page, "GPU needs", "; ".join(takes))
     for toolkit in machine.toolkits or ():
         _row(page, "CUDA toolkit", toolkit.version + (f" in {toolkit.path}" if toolkit.path else ""))
     _row(page, "Host compiler", f"GCC {machine.gcc}" if machine.gcc and machine.toolkits else "")

@@ -25,7 +25,8 @@ _WHAT_SUITS: dict[Cause, str] = {
     causes.DRIVER_TOO_OLD: "that works with this driver",
     causes.GPU_PTX_TOO_NEW: "that works with this driver",
     **dict.fromkeys(
-        (causes.GPU_ARCH_TOO_OLD, causes.GPU_ARCH_TOO_NEW, causes.GPU_ARCH_NOT_BUILT), "with code for this card"
+        (causes.GPU_ARCH_TOO_OLD, causes.GPU_ARCH_TOO_NEW, causes.GPU_ARCH_NOT_BUILT),
+        "whose default build has code for this card",
     ),
 }
 

@@ -19,7 +19,7 @@ def import_in_one_program(modules: Sequence[str], importer: Importer, progress: 
     """A trial for each module. Each follows the earlier ones that worked, since those can break or mend it."""
     trials: dict[str, Trial] = {}
     while waiting := [name for name in dict.fromkeys(modules) if name not in trials]:
-        progress(f"{waiting[0]}, by importing it")
+        progress(f"the result of `import {waiting[0]}`")
         working = [name for name, trial in trials.items() if trial.result == "imported"]
         trials |= {trial.module: trial for trial in importer([*working, *waiting], Event())}
     return list(trials.values())
@@ -52,7 +52,7 @@ def import_groups(
             if parent and parent.result in ("failed", "crashed"):  # Python imports that first.
                 trials[waiting[0]] = replace(parent, module=waiting[0])
                 continue
-            progress(f"{waiting[0]}, by importing it")
+            progress(f"the result of `import {waiting[0]}`")
             for position, trial in enumerate(importer(waiting[:1] if waiting[0] in suspects else waiting, stop)):
                 # A failure after other imports may be their doing, so that module starts the next process.
                 if trial.result == "imported" or position == 0:

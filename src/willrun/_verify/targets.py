@@ -12,9 +12,11 @@ from willrun._crash.confinement import Keepers
 from willrun._machine.cpu.probe import probe_cpu
 from willrun._model.causes import DEPENDENCY_MISSING
 from willrun._model.errors import WillrunError
-from willrun._model.findings import Report
+from willrun._model.findings import Fix, Report
 from willrun._model.machine import Cpu, runs_on
 from willrun._model.options import Options
+from willrun._model.steps import Install, Installer, Remove
+from willrun._rules.installing import installer_for
 from willrun._rules.judging import affected_by
 from willrun._target.base import Target
 from willrun._target.opening import Progress
@@ -69,6 +71,7 @@ def verify_target(
             trials = import_groups(predictor.public_imports(suspects), suspects, importer, progress)
         if target.files_are_packed:
             trials = [_in_wheel(trial, folders[0], target) for trial in trials]
+    trials = [_with_installer(trial, installer_for(analysis.context)) for trial in trials]
     imported = [trial.module for trial in trials if trial.result == "imported"]
     failures = predictor.failures(trials, given_up)
     findings, unclear = settle(predictions, trials, failures, host, python)
@@ -84,6 +87,17 @@ def verify_target(
         imported=tuple(imported),
     )
     return Verification(revised, trials, failures, predictor.owners)
+
+
+def _with_installer(trial: Trial, installer: Installer) -> Trial:
+    """Aim the advice at this environment. It was made from the output alone, for whichever Python is active."""
+
+    def aimed(fix: Fix) -> Fix:
+        steps = (replace(s, installer=installer) if isinstance(s, Install | Remove) else s for s in fix.steps)
+        return replace(fix, steps=tuple(steps))
+
+    findings = (replace(found, fixes=tuple(map(aimed, found.fixes))) for found in trial.findings)
+    return replace(trial, findings=tuple(findings))
 
 
 def _python(target: Target) -> str:

@@ -1,12 +1,13 @@
 """`file-damaged`: files that are cut short, missing or overwritten."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from willrun._model.causes import FILE_DAMAGED
 from willrun._model.environment import Package, canonical
 from willrun._model.findings import SEVERITIES, Finding, Fix, Severity, Subjects
+from willrun._model.steps import Install, Installer
 from willrun._model.usage import RuleContext, Use
 from willrun._rules.installing import install_fix, swap_fix
 from willrun._rules.wording import counted, finding, listing, outcome, owner, subject, why_loaded
@@ -129,4 +130,9 @@ def _fix(package: Package | None, rivals: Sequence[str], context: RuleContext) -
     if others := [name for name in rivals if canonical(name) != canonical(package.name)]:
         summary = f"Keep only one of the packages that share these files. This keeps {package.name}."
         return swap_fix(summary, context, others, package.pin)
-    return install_fix("Install the same version again.", context, package.pin, reinstall=True)
+    fix = install_fix("Install the same version again.", context, package.pin, reinstall=True)
+    match fix.steps:
+        # uv links files from its cache, so the cached one has the same damage.
+        case [Install(installer=Installer(tool="uv")) as step]:
+            return replace(fix, steps=(replace(step, mode="rebuild"),))
+    return fix

@@ -126,7 +126,10 @@ def near_misses(asker: str, symbols: Sequence[MissingSymbol]) -> list[str]:
 
 def symbol_lines(symbols: Sequence[MissingSymbol]) -> list[str]:
     """A line for each symbol, for `--verbose`."""
-    lines = [f"Missing {symbol.symbol}: {_sentence(symbol)}" for symbol in symbols[:_MAX_LISTED]]
+    lines = [
+        f"Missing {symbol.symbol + ': ' if symbol.symbol != symbol.readable else ''}{_sentence(symbol)}"
+        for symbol in symbols[:_MAX_LISTED]
+    ]
     if len(symbols) > _MAX_LISTED:
         lines.append(f"And {len(symbols) - _MAX_LISTED:,} more.")
     return lines
