@@ -258,7 +258,7 @@ def test_the_conda_program_that_is_present_is_named(world, program):
     files = {"conda-meta/history": "", f"lib/python{version}/os.py": "", "bin/python": Path(sys.executable).resolve()}
     write_files(world.env, {**files, f"../tools/{program}": ""})
     result = willrun("check", world.env, "--json", env={"PATH": str(world.folder / "tools")})
-    assert result.json["findings"][0]["fixes"][-1]["command"].startswith(f"{program} install -p ")
+    assert result.json["findings"][0]["fixes"][0]["command"].startswith(f"{program} install -p ")
 
 
 def test_the_exception_that_a_package_reworded_is_read_and_one_that_it_survived_is_not():

@@ -61,7 +61,7 @@ class Keepers(ExitStack):
         # The keeper cleans up as soon as its input closes, so also when this process is interrupted or killed.
         command, pipe = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)], subprocess.PIPE
         keeper = subprocess.Popen(
-            command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
         )
         return self.enter_context(keeper)
 
