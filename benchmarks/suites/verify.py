@@ -24,7 +24,7 @@ def run(scratch: Path) -> Iterator[Result]:
         [*WILLRUN, "check", "--no-config", "--verify", "--python", python],
         statuses=(0,),
     )
-    if "imported" not in verified.output:
+    if "Imported" not in verified.output:
         raise BenchmarkError("--verify imported nothing")
     against = f"importing its {len(imports)} packages one by one"
     yield Result("check --verify of the healthy CPU stack", verified.seconds, plain.seconds, against, target=0.7)
