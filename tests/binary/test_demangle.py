@@ -23,3 +23,5 @@ def test_a_name_that_would_explode_stays_mangled():
 
 def test_the_compilers_suffix_is_no_part_of_a_name():
     assert function_name("_Z3foov.lto_priv.6") == "foo()"
+    assert function_name("run_8.constprop.0.isra.1") == function_name("run_8.cold") == "run_8"
+    assert function_name("main.part.Close") == "main.part.Close"

@@ -143,6 +143,38 @@ def test_severity_follows_what_the_import_does(tmp_path, venv, init, severity):
     assert imports(venv) == (status == 0) == (severity == "warning")
 
 
+@pytest.mark.parametrize("opened", ['"libhelper2.so"', 'f"libhelper{1 + 1}.so"', None])
+def test_a_part_whose_library_the_package_opens_first(tmp_path, venv, opened):
+    helper = library(tmp_path / "libhelper2.so")
+    first = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {opened}))\n" if opened else ""
+    more = {"demo/libhelper2.so": helper, "demo/part.py": f"{first}from . import _c"}
+    more["demo/libcore.so"] = library(tmp_path / "libcore.so")
+    init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
+    package(venv, extension(tmp_path, helper), init + "".join(f"name{n} = 1\n" for n in range(9)), **more)
+    assert imports(venv, "demo.part") == bool(opened)
+    assert kinds(check(venv)[1]) == ([] if opened else [("library-missing", "warning")])
+
+
+def test_a_library_in_the_package_is_not_looked_for_elsewhere(tmp_path, venv):
+    helper = library(tmp_path / "libhelper.so")
+    built = extension(tmp_path, "-Wl,--no-as-needed", helper, library(tmp_path / "libavutil.so.57"))
+    package(venv, built, **{"demo/lib/libhelper.so": helper})
+    advice = willrun("check", venv).stdout
+    assert "LD_LIBRARY_PATH" in advice
+    assert "the package that has" not in advice
+
+
+def test_builds_for_several_versions_of_a_library_need_only_one(tmp_path, venv):
+    files = {"demo/__init__.py": ""}
+    for number in (41, 42):
+        needed = library(tmp_path / f"libavutil.so.{number}")
+        files[f"demo/libvideo{number}.so"] = library(tmp_path / f"libvideo{number}.so", "-Wl,--no-as-needed", needed)
+    install(venv, "demo", "1.0", files)
+    (finding,) = check(venv)[1]
+    (fix,) = finding["fixes"]
+    assert fix["summary"].startswith("Install FFmpeg.")
+
+
 def test_a_plugin_that_nothing_loads_is_a_note(tmp_path, venv):
     plugin = library(tmp_path / "libplugin.so", "-Wl,--no-as-needed", library(tmp_path / "libwillrun_x.so.1"))
     package(venv, extension(tmp_path, source=MODULE + ANSWER), **{"demo/libplugin.so": plugin})

@@ -130,3 +130,8 @@ def test_a_damaged_archive_is_reported_as_not_judged(tmp_path, damage):
     content = path.read_bytes()
     path.write_bytes({"cut": content[:-200], "garbled": content[:56] + b"x" + content[57:]}.get(damage, content))
     assert check(path)[0] == "unknown"
+
+
+def test_a_pass_says_that_a_link_was_judged(tmp_path):
+    said = willrun("check", unit(CALLER, tmp_path / "main.o"), shared(SAME, tmp_path / "libgeo.so")).stdout
+    assert "Judged: linking main.o with the other files that you named." in said

@@ -135,3 +135,17 @@ def test_a_mark_for_a_newer_cpu_and_a_weak_symbol(tmp_path):
 def test_policies(tag, has, lacks):
     policy = policy_of(*oldest_tags([f"py3-none-{tag}"]))
     assert (policy.has_version(has), policy.has_version(lacks)) == (True, False)
+
+
+def test_only_the_highest_cpu_level_is_named(tmp_path):
+    core = module(tmp_path / "_core.so", "", "-Wl,-z,x86-64-v3")
+    (finding,) = willrun.check(wheel(tmp_path, {"_core.so": core}), cpu="haswell").findings
+    assert "it needs an x86-64-v3 CPU, which" in finding.summary
+
+
+def test_no_variable_is_told_to_point_into_a_wheel(tmp_path):
+    helper = library(tmp_path, "libhelper.so")
+    files = {"_core.so": module(tmp_path / "_core.so", "", helper), "lib/libhelper.so": helper}
+    (finding,) = willrun.check(wheel(tmp_path, files, "linux_x86_64")).findings
+    assert [fix.summary for fix in finding.fixes if "RPATH" in fix.summary]
+    assert not any(fix.command for fix in finding.fixes)

@@ -5,6 +5,8 @@ import re
 _MAX_SYMBOL, _MAX_SHOWN_WHOLE = 4096, 60
 _MAX_EXPANSION = 1 << 19
 _SPECIAL = re.compile(r"\{(vtable|vtt)\((.*)\)\}")
+_CLONE = re.compile(r" \[clone [^]]*\]|(?:\.(?:cold|constprop|isra|llvm|localalias|lto_priv|part)(?:\.\d+)?)+\Z")
+"""What a compiler adds to the name of a function that it has copied or split, in C++ and in C."""
 
 
 def demangle(symbol: str) -> str:
@@ -24,7 +26,7 @@ def demangle(symbol: str) -> str:
 
 def function_name(symbol: str) -> str:
     """The qualified name alone. With its types, a template's name can fill a screen."""
-    text = re.sub(r" \[clone [^]]*\]", "", demangle(symbol))  # The compiler's own suffix, such as .lto_priv.6.
+    text = _CLONE.sub("", demangle(symbol))
     if len(text) <= _MAX_SHOWN_WHOLE:
         return text
     kept, depth = [], 0

@@ -95,7 +95,8 @@ def error_or_own_message(error: str) -> str:
 
 def importer(module: str | None) -> str:
     """What starts an import, at the start of a sentence."""
-    return "The script" if module == SCRIPT else f"`import {module}`"
+    # PyInstaller puts its `_internal` folder on the import path.
+    return "The script" if module == SCRIPT else f"`import {str(module).removeprefix('_internal.')}`"
 
 
 def why_loaded(use: Use) -> list[str]:

@@ -59,6 +59,14 @@ class FolderTarget(Target):
         return None
 
 
+class LinkTarget(FolderTarget):
+    """Object files and libraries that were named together, as for one run of the linker."""
+
+    @property
+    def description(self) -> str:
+        return f"linking {posixpath.basename(self.label)} with the other files that you named"
+
+
 def site_of(tree: Tree, path: str) -> str | None:
     """The folder of installed packages that holds a path."""
     while path != "/":
@@ -211,7 +219,7 @@ def join_link_inputs(targets: list[Target]) -> list[Target]:
     heads = (native.peek(part.tree, path) for part in parts for path in part.link_inputs)
     if len(parts) < 2 or not any(map(native.is_link_input, heads)):
         return targets
-    whole = FolderTarget.from_target(
+    whole = LinkTarget.from_target(
         parts[0],
         named_folder=parts[0].label,
         loose=tuple(dict.fromkeys(path for part in parts for path in part.loose)),

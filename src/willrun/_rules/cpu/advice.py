@@ -34,12 +34,15 @@ def cpu_fixes(
     if not features:
         return _fixes_for_unknown_features(cpu, package) if context.from_log else []
     arm = is_arm(features, cpu.arch)
-    needed = listing(feature_label(feature, cpu.arch) for feature in features[:4])
+    labels = [feature_label(feature, cpu.arch) for feature in features[:4]]
+    needed, any_of_them = listing(labels), listing(labels, joint="or")
     package, fixes = installable(package), []
     if _RETIRED.isdisjoint(features) and cpu.hypervisor:
         fixes.append(_guest_fix(needed, None if arm else level_needed(features)))
     if package:
-        fixes.append(Fix(f"Install a release or build of {package.name} that does not need {needed}.", is_vague=True))
+        fixes.append(
+            Fix(f"Install a release or build of {package.name} that does not need {any_of_them}.", is_vague=True)
+        )
     what = f"{package.name} from source" if package else "it again"
     if language and not arm and cpu.features is not None:
         fixes.append(_rebuild_fix(language, what, level_of(cpu.features)))
@@ -47,7 +50,7 @@ def cpu_fixes(
         flag = f"-march={cpu.march}"
         summary = (
             f"Build {what} with {flag} (Bazel: --copt={flag}; Rust: -C target-cpu={'generic' if arm else cpu.march}). "
-            f"Leave out -march=native and any flag that turns on {needed}."
+            f"Leave out -march=native and any flag that turns on {any_of_them}."
         )
         fixes.append(variable_fix(summary, CFLAGS=flag, CXXFLAGS=flag))
     elif context.from_log:

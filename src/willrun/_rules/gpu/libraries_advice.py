@@ -54,7 +54,7 @@ def library_fixes(start: GpuStart, faults: Sequence[MissingLibrary], context: Ru
     requirements = tuple(line for step in steps if isinstance(step, Install) for line in step.requirements)
     fixes = [Fix(f"{summary[0].upper()}{summary[1:]}.", tuple(steps), requirements)]
     if unseen and row.preloader and _extra(start, context):
-        fixes.append(Fix(f"In place of setting the variable, the program can call {row.preloader}() at its start."))
+        fixes.append(Fix(f"Instead of setting LD_LIBRARY_PATH, your program can call {row.preloader}() at its start."))
     if row.without_cudnn and any(toolkit_part(fault.name) == "cudnn" for fault in absent):
         upgrade = Install(installer_for(context), (row.without_cudnn,))
         fixes.append(Fix("Or move to a release that needs no cuDNN.", (upgrade,), upgrade.requirements))

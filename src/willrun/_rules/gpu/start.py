@@ -17,7 +17,7 @@ from willrun._model.usage import RuleContext, Use
 from willrun._model.versions import dotted
 from willrun._rules.gpu.libraries_advice import cudnn_fixes, library_fixes
 from willrun._rules.gpu.wording import capability_text, gpu_names, the_gpu
-from willrun._rules.libraries.missing import looked_in, missing_facts
+from willrun._rules.libraries.missing import asker_name, looked_in, missing_facts
 from willrun._rules.wording import finding, listing
 
 _MAX_NAMED = 8
@@ -58,7 +58,11 @@ def judge_missing_libraries(
 def _library_facts(start: GpuStart, needed: Sequence[MissingLibrary], wanted: Sequence[MissingLibrary]) -> list[str]:
     faults, cuda = [*needed, *wanted], start.built_with.cuda
     facts = [f"It is built for CUDA {dotted(cuda)}."] if cuda else []
-    facts += missing_facts([fault for fault in needed or wanted if not fault.elsewhere])
+    is_plain = not any(fault.elsewhere or fault.foreign or fault.relatives for fault in needed)
+    if 1 < len(needed) <= _MAX_NAMED and is_plain:  # The summary has said it all, apart from who asks.
+        facts.append(f"Those libraries are needed by {listing(map(asker_name, needed))}.")
+    else:
+        facts += missing_facts([fault for fault in needed or wanted if not fault.elsewhere])
     if folders := [posixpath.dirname(fault.elsewhere[0].path) for fault in faults if fault.elsewhere]:
         names = listing((fault.name for fault in faults if fault.elsewhere), limit=_MAX_NAMED)
         facts.append(f"Installed under {posixpath.commonpath(folders)}, but not on the loader's path: {names}.")

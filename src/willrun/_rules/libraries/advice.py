@@ -1,6 +1,8 @@
 """Ways out of libraries that are missing, too old or hidden."""
 
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -40,6 +42,8 @@ def search_path_fixes(faults: Sequence[MissingLibrary]) -> list[Fix]:
         return []
     copy = fault.elsewhere[0]
     folder = posixpath.dirname(copy.path)
+    if ".whl/" in copy.path:
+        return [Fix(f"Link {fault.file.base} with an RPATH that starts with $ORIGIN and leads to {copy.name}.")]
     if copy.base != fault.name:
         link = Run(("ln", "-s", copy.path, f"{folder}/{fault.name}"), changes_files=True)
         return [Fix(f"Make the link that is missing beside {copy.base}.", (link,))]
@@ -193,12 +197,15 @@ def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, cont
         pin = f"{wheel}=={package.version}" if package.version else wheel
         swap = swap_fix(f"Use {wheel} instead, which does not need {name}.", context, [package.name], pin, wheel=True)
         fixes.append(replace(swap, steps=()) if context.alone else swap)
+    faults, alternatives = _split_off_alternatives(faults)
+    fixes += alternatives
     known = list(filter(None, (lookup_library(fault.name) for fault in faults)))
     missing = "the missing library" if len(known) == 1 else "the missing libraries"
     if context.manager == "conda" and (names := _packages(known, "conda")):
         fixes.append(conda_fix(f"Install {missing} from conda-forge.", context, names, channel="conda-forge"))
     family, first_manager = package_manager(context.machine.system) or ("debian", "apt")
-    unlisted = [fault.name for fault in faults if not getattr(lookup_library(fault.name), family, None)]
+    absent = [fault.name for fault in faults if not fault.elsewhere]
+    unlisted = [each for each in absent if not getattr(lookup_library(each), family, None)]
     for key, (systems, manager) in system_installers(context).items():
         if names := _packages(known, key):
             fixes.append(Fix(f"Install {missing} on {systems}.", (SystemPackage(manager, names),)))
@@ -210,6 +217,23 @@ def _linux_fixes(faults: Sequence[MissingLibrary], package: Package | None, cont
         summary = f"{'Also install' if fixes else 'Install'} the package that has {what}. This command finds its name."
         fixes.append(Fix(summary, (Run(query),)))
     return fixes
+
+
+def _split_off_alternatives(faults: Sequence[MissingLibrary]) -> tuple[list[MissingLibrary], list[Fix]]:
+    """A package may have a numbered build for each version of a library, as for FFmpeg. No system offers them all."""
+
+    def key(fault: MissingLibrary) -> tuple[str, str]:
+        return re.sub(r"\d", "", fault.file.base), fault.name.partition(".so.")[0]
+
+    builds = Counter(key(fault) for fault in faults if not fault.elsewhere)
+    projects = {
+        fault: known.what for fault in faults if builds[key(fault)] > 1 and (known := lookup_library(fault.name))
+    }
+    fixes = [
+        Fix(f"Install {what}. The package has builds for several versions of it, and needs only one.")
+        for what in dict.fromkeys(projects.values())
+    ]
+    return [fault for fault in faults if fault not in projects], fixes
 
 
 def _packages(known: Sequence[SystemLibrary], source: str) -> tuple[str, ...]:

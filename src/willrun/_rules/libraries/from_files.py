@@ -30,7 +30,10 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
     at_hand = LibraryIndex(analysis)
     faults: list[tuple[Fault, Use]] = []
     uninstalled: list[tuple[MissingLibrary, Use]] = []
+    own_loaders = _loaded_by_their_package(analysis, survey, at_hand)
     for fault, use in survey.faults.items():
+        if use.reach is Reach.LATER and use.root in own_loaders:
+            use = replace(use, reach=Reach.UNUSED)
         blocking = use.reach is Reach.REQUIRED
         if isinstance(fault, Unreadable):
             yield Skipped(file=fault.file.name, reason=fault.reason, blocking=blocking)
@@ -61,6 +64,20 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
         from willrun._rules.libraries.uninstalled import judge_uninstalled
 
         yield from judge_uninstalled(uninstalled, analysis.context)
+
+
+def _loaded_by_their_package(analysis: Analysis, survey: Survey, at_hand: "LibraryIndex") -> set[FileRef]:
+    """The files that no import reached, and that their package loads only after opening a library for them."""
+    later = [
+        (at_hand.with_near_misses(fault), use.root)
+        for fault, use in survey.faults.items()
+        if isinstance(fault, MissingLibrary) and use.reach is Reach.LATER and use.module is None
+    ]
+    if not later:
+        return set()
+    from willrun._rules.libraries.optional import is_opened_by_package
+
+    return {root for fault, root in later if is_opened_by_package(analysis, fault)}
 
 
 def _is_part_of_python(file: FileRef, analysis: Analysis) -> bool:

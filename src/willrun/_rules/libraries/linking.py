@@ -47,7 +47,10 @@ def judge_mismatch(group: _Group, cause: Cause | None = None) -> Finding:
     library = supplier.name if supplier.ref else supplier_name(supplier, None)
     fixes = [
         Fix(f"Delete the objects and build again, with the headers of the {supplier.name} that you link."),
-        Fix("If it recurs, two releases are installed: make -I and -L name the same one (-H lists headers)."),
+        Fix(
+            "If it still fails, two releases are probably installed. Make the compiler's -I and the linker's -L name "
+            "the same one. Compiling with -H shows which headers are used."
+        ),
     ]
     if cause == causes.CXX_ABI_MISMATCH:
         reason, fix = other_string(symbols, library)

@@ -121,7 +121,8 @@ def near_misses(asker: str, symbols: Sequence[MissingSymbol]) -> list[str]:
     tally = listing(
         f"{n} {'is' if n == 1 else 'are'} {_TALLIES[kind]}" for kind, n in counts.items() if kind in _TALLIES
     )
-    return [f"{asker} needs {len(symbols):,} symbols that are missing{f': {tally}' if tally else ''}.", *lines]
+    of_those = f" Of those, {tally}." if tally else ""
+    return [f"{asker} needs {len(symbols):,} symbols that are missing.{of_those}", *lines]
 
 
 def symbol_lines(symbols: Sequence[MissingSymbol]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Tells an extension that its package can do without from one that is only imported later."""
+"""What a package's source says of an extension that its import does not load: is it optional, and who loads it?"""
 
 import ast
 import posixpath
@@ -6,6 +6,7 @@ import re
 
 from willrun._analysis.analysis import Analysis
 from willrun._imports.missing.namespace import parse_module
+from willrun._model.faults import MissingLibrary
 from willrun._model.usage import FileRef
 
 
@@ -20,6 +21,20 @@ def is_always_guarded(analysis: Analysis, extension: FileRef) -> bool:
             guarded = {node for block in tries for statement in block.body for node in ast.walk(statement)}
             guards += [node in guarded for node in ast.walk(tree) if stem in _imported_names(node)]
     return bool(guards) and all(guards)
+
+
+def is_opened_by_package(analysis: Analysis, fault: MissingLibrary) -> bool:
+    """Whether a library is in the package that needs it, and that package's source names it, as to open it by its path.
+
+    The source may add a version to the name, as torchaudio's `f"libtorio_ffmpeg{version}"` does.
+    """
+    package = fault.file.package
+    if package is None or not any(copy.package == package for copy in fault.elsewhere):
+        return False
+    stem = fault.name.partition(".so")[0].rstrip("0123456789")
+    quoted = re.compile(rf"""["'/]{re.escape(stem)}[\d"'.{{%]""")
+    sources = (file.path for file in analysis.records.files(package) if file.path.endswith(".py"))
+    return any(quoted.search(analysis.tree.read_text(path) or "") for path in sources)
 
 
 def _goes_on(block: ast.Try) -> bool:

@@ -28,7 +28,16 @@ from willrun._rules.libraries.near_misses import (
 )
 from willrun._rules.libraries.versions import version_cause
 from willrun._rules.platform.rule import other_libc, other_python, python_name
-from willrun._rules.wording import Explanation, counted, error_or_own_message, found_at, load_failure, owner, shortened
+from willrun._rules.wording import (
+    Explanation,
+    counted,
+    error_or_own_message,
+    found_at,
+    installable,
+    load_failure,
+    owner,
+    shortened,
+)
 
 _NVIDIA = re.compile(r"_*(?:cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|tensor)?|nccl|nv(?:rtc|JitLink|ml|jpeg))[A-Z]")
 _DRIVER_CALL = re.compile(r"cu[A-Z]|nvml[A-Z]")
@@ -222,10 +231,13 @@ def _explain(cause: Cause, symbols: Sequence[MissingSymbol], use: Use, context: 
             return Explanation(cause, f"CUDA libraries of different releases are mixed, and one lacks {names}", [fix])
     if supplier is not None:
         return _explain_mismatch(cause, symbols, supplier, use, context)
-    relink = Fix("Link it again with the library that defines these symbols; -Wl,-z,defs shows any gap.")
+    relink = Fix("Link it again, with the library that defines these symbols. The flag -Wl,-z,defs checks for that.")
     copy = next((symbol.copy for symbol in symbols if symbol.copy), None)
     if copy is None:
-        return Explanation(cause, f"it needs {names}, which no library that loads with it defines", [relink])
+        other = (
+            [Fix(f"Try another release of {package.name}.", is_vague=True)] if package and installable(package) else []
+        )
+        return Explanation(cause, f"it needs {names}, which no library that loads with it defines", [*other, relink])
     if copy.ref is not None:
         relink = Fix(f"Link it with {copy.name}. Until then, set LD_PRELOAD to {copy.ref.path}.")
     return Explanation(cause, f"it uses {copy.name} without being linked to it", [relink])

@@ -58,7 +58,7 @@ def judge_tag(tag: LinuxTag, excesses: Sequence[Excess], *, spare_old_tags: bool
     found = finding(
         causes.WHEEL_TAG_BROKEN,
         use,
-        f"{owner(use.file)} is tagged {tag}, but {who} needs {needs}, which not every such system has.",
+        f"{owner(use.file)} is tagged {tag}, but {who} needs {needs}, which that tag does not promise.",
         [*facts[:_MAX_FACTS], *why_loaded(use), f"Installers take the wheel on any {_systems(tag)}."],
         list(_fixes(tag, fitting, excesses)),
         severity="error" if is_error else "warning",
@@ -73,12 +73,17 @@ def judge_tag(tag: LinuxTag, excesses: Sequence[Excess], *, spare_old_tags: bool
 
 
 def _highest(excesses: Sequence[Excess], *, each_file: bool = True) -> list[Excess]:
-    """Of the versions of one kind, only the highest matters."""
+    """Of the versions of one kind, and of the CPU levels, only the highest matters."""
     groups: dict[object, list[Excess]] = {}
     for excess in excesses:
-        name = excess.name.rstrip("0123456789.") if excess.kind == "version" else excess.name
+        name = {"version": excess.name.rstrip("0123456789."), "feature": ""}.get(excess.kind, excess.name)
         groups.setdefault((excess.use.file if each_file else None, excess.kind, name), []).append(excess)
-    return [max(group, key=lambda excess: numbers(excess.name)) for group in groups.values()]
+    return [max(group, key=_height) for group in groups.values()]
+
+
+def _height(excess: Excess) -> tuple[int, ...]:
+    level = level_needed([excess.name]) if excess.kind == "feature" else None
+    return numbers(level.removeprefix("x86-64") if level else excess.name)
 
 
 def _systems(tag: LinuxTag) -> str:
@@ -122,4 +127,4 @@ def _fixes(tag: LinuxTag, fitting: LinuxTag | None, excesses: Sequence[Excess]) 
     if kinds & {"version", "symbol", "arch"}:
         yield Fix(f"Build it in a container image for {tag}_{tag.arch}, as cibuildwheel does.")
     if fitting:
-        yield Fix(f"Or tag it {fitting}_{tag.arch}, the oldest tag that it keeps.")
+        yield Fix(f"Or tag it {fitting}_{tag.arch}, the oldest tag that promises all it needs.")
