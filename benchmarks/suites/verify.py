@@ -19,12 +19,15 @@ def run(scratch: Path) -> Iterator[Result]:
     with opened([], options, resolve_machine(options), lambda _: None) as (target,):
         imports = [", ".join(main_modules(package)) for package in target.packages if package.modules]
     # The plain imports come first, because they write the bytecode that both use.
-    plain, verified = side_by_side(
+    verify = [*WILLRUN, "check", "--no-config", "--verify", "--python", python]
+    plain, verified, after_a_check = side_by_side(
         ["sh", "-c", _ONE_BY_ONE, "sh", python, *imports],
-        [*WILLRUN, "check", "--no-config", "--verify", "--python", python],
+        verify,
+        ["env", "-u", "WILLRUN_NO_CACHE", f"WILLRUN_CACHE_DIR={scratch}/cache", *verify],
         statuses=(0,),
     )
     if "Imported" not in verified.output:
         raise BenchmarkError("--verify imported nothing")
     against = f"importing its {len(imports)} packages one by one"
     yield Result("check --verify of the healthy CPU stack", verified.seconds, plain.seconds, against, target=0.7)
+    yield Result("the same, with the cache filled", after_a_check.seconds, plain.seconds, against)

@@ -118,6 +118,11 @@ def frozen_app_without_avx(project):
 
 
 @case
+def log_of_a_dead_kernel(project):
+    return project.run("explain", stdin="The kernel appears to have died. It will restart automatically.\n")
+
+
+@case
 def gpu_too_old(project):
     project.add_kernels("kernels", "3.1", 12, 75, 80, 90)
     return project.check(gpu="GTX-1080", driver="550.54")

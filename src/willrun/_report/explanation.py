@@ -1,8 +1,9 @@
 """The diagnosis of a log as text."""
 
+from willrun._model.causes import UNEXPLAINED_CRASH
 from willrun._model.findings import Report
 from willrun._report.evidence import evidence_lines
-from willrun._report.findings import write_findings
+from willrun._report.findings import write_findings, write_fixes
 from willrun._report.page import Page
 
 _MAX_NOTES = 4
@@ -21,6 +22,8 @@ def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
         for note in notes[:_MAX_NOTES]:
             page.paragraph(f"note: {note.summary}  [{note.cause}]", style="note")
             page.paragraph(evidence_lines(note)[0], "  ")
+            if note.cause == UNEXPLAINED_CRASH and not faults:
+                write_fixes(page, note)
     page.gap()
     if hidden or (not verbose and len(notes) > _MAX_NOTES):
         page.paragraph("--verbose shows everything.", style="dim")
@@ -32,4 +35,4 @@ def write_explanation(page: Page, report: Report, *, verbose: bool) -> None:
             page.paragraph("More on this cause:", style="dim")
             page.command(command, "  ")
     else:
-        page.paragraph("`willrun check`, on the machine that failed, reads the files themselves.")
+        page.paragraph("To check the installed packages themselves, run `willrun check` on the machine that failed.")

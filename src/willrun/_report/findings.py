@@ -115,6 +115,11 @@ def _write_body(page: Page, finding: Finding, *, verbose: bool) -> None:
     page.gap()
     for sentence in (*evidence_lines(finding), *(finding.evidence.details if verbose else ())):
         page.paragraph(sentence, "  ")
+    write_fixes(page, finding)
+
+
+def write_fixes(page: Page, finding: Finding) -> None:
+    """The numbered fixes, each with its commands."""
     page.gap()
     for number, fix in enumerate(finding.fixes, 1):
         page.paragraph(fix.summary, "  ", marker=f"{number}. ")

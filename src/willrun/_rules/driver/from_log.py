@@ -142,7 +142,8 @@ def _unseen(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
         else:
             found = judge_broken_driver("unseen", Driver(), log.machine)
         found = with_build_advice(found, log)
-        found = log.cite(found, shown, ask_fix("which it is"), severity="warning", confidence="possible")
+        ask = ask_fix("which it is", Run(("willrun", "check", "--require-gpu")))
+        found = log.cite(found, shown, ask, severity="warning", confidence="possible")
     yield replace(found, vague=True, severity="warning" if is_listed else found.severity)
 
 

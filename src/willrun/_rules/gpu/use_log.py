@@ -61,9 +61,8 @@ def with_build_advice(found: Finding, log: ParsedLog) -> Finding:
     fixes = _build_fixes(log.package, log, next(iter(main_cards(log.machine)), Gpu()))
     if log.suspect and log.suspect.cuda:  # The text shows a GPU build.
         return found
-    return replace(
-        found, fixes=(*(replace(f, summary=f"If it is a CPU-only build: {f.summary}") for f in fixes), *found.fixes)
-    )
+    fixes = [replace(f, summary=f"If it is a CPU-only build, {f.summary[0].lower()}{f.summary[1:]}") for f in fixes]
+    return replace(found, fixes=(*fixes, *found.fixes))
 
 
 def _build_fixes(package: Package | None, log: ParsedLog, gpu: Gpu) -> list[Fix]:
@@ -80,7 +79,9 @@ def _build_fixes(package: Package | None, log: ParsedLog, gpu: Gpu) -> list[Fix]
         return [swap]
     fix = gpu_build_fix(replace(package, name="jaxlib") if package.name == "jax" else package, gpu, context)
     if fix and package.name == "torch" and gpu.vendor == "nvidia" and not gpu.capabilities:
-        fix = replace(fix, summary=f"{fix.summary} RTX 50 cards need cu128 or later; --gpu NAME chooses for yours.")
+        fix = replace(
+            fix, summary=f"{fix.summary} RTX 50 cards need cu128 or later. Add --gpu NAME for your card's build."
+        )
     return [fix] if fix else []
 
 

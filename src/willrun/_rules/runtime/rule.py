@@ -129,10 +129,13 @@ def judge_unseen_crash(*, in_notebook: bool) -> Finding:
     """A crash that a log mentions, and says no more about."""
     if in_notebook:
         summary = "The kernel died, and the text does not say how."
-        fix = Fix("Run the same code in a terminal, which shows the signal, and explain that output.")
+        fix = Fix(
+            "Install willrun's kernel and choose it in the notebook. If it dies too, the next cell shows why.",
+            (Run(("willrun", "jupyter", "install")),),
+        )
     else:
         summary = "The program crashed on a bad memory access. Nothing in the text ties that to compatibility."
-        fix = ask_fix("whether its libraries suit each other")
+        fix = Fix("Start the program again as `willrun run -- COMMAND`, which shows where it crashes.")
     return finding(causes.UNEXPLAINED_CRASH, Use.unknown(), summary, (), [fix], severity="note")
 
 
