@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 WILLRUN = (sys.executable, "-m", "willrun")
 
@@ -50,6 +51,11 @@ class Prepared:
 
     prepare: Callable[[], None]
     command: Sequence[str]
+
+
+def with_cache(folder: Path, *command: str) -> list[str]:
+    """The command with willrun's cache in this folder. Benchmarks otherwise run without one."""
+    return ["env", "-u", "WILLRUN_NO_CACHE", f"WILLRUN_CACHE_DIR={folder}", *command]
 
 
 def side_by_side(

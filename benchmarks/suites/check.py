@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.environments import CPU_STACK, environment_of, install
-from benchmarks.measure import WILLRUN, BenchmarkError, Prepared, Result, side_by_side
+from benchmarks.measure import WILLRUN, BenchmarkError, Prepared, Result, side_by_side, with_cache
 
 _REPEATS = 7
 _SMALL = ("tabulate==0.8.10", "tabulate==0.9.0")
@@ -78,7 +78,7 @@ def _measure(case: _Case, folder: Path) -> Iterator[Result]:
     cache, emptied = folder / "cache", folder / "emptied"
 
     def check(cache: Path, *before: str) -> list[str]:
-        return ["env", "-u", "WILLRUN_NO_CACHE", f"WILLRUN_CACHE_DIR={cache}", *before, *WILLRUN, *arguments]
+        return with_cache(cache, *before, *WILLRUN, *arguments)
 
     def empty_cache() -> None:
         shutil.rmtree(emptied, ignore_errors=True)
@@ -103,7 +103,7 @@ def _measure(case: _Case, folder: Path) -> Iterator[Result]:
     cached, afresh = side_by_side(check(cache), [*WILLRUN, *arguments], repeats=1)
     if cached.output != afresh.output:
         raise BenchmarkError(f"the cache changed the report on {case.name}")
-    watched = ["env", "-u", "WILLRUN_NO_CACHE", f"WILLRUN_CACHE_DIR={emptied}", sys.executable, "-c", _WITH_MEMORY]
+    watched = with_cache(emptied, sys.executable, "-c", _WITH_MEMORY)
     (measured,) = side_by_side(Prepared(empty_cache, [*watched, *arguments]), repeats=1)
     memory = int(measured.output.split()[-1]) * 1024 / 1e6
     yield Result(f"check {case.name}, memory", memory, case.megabytes, "the limit", target=1, unit="MB")

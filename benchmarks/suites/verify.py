@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.environments import environment_of
-from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side
+from benchmarks.measure import WILLRUN, BenchmarkError, Result, side_by_side, with_cache
 from willrun._machine.resolve import resolve_machine
 from willrun._model.environment import main_modules
 from willrun._model.options import Options
@@ -18,12 +18,12 @@ def run(scratch: Path) -> Iterator[Result]:
     options = Options(python=python)
     with opened([], options, resolve_machine(options), lambda _: None) as (target,):
         imports = [", ".join(main_modules(package)) for package in target.packages if package.modules]
-    # The plain imports come first, because they write the bytecode that both use.
     verify = [*WILLRUN, "check", "--no-config", "--verify", "--python", python]
+    # The plain imports come first, because they write the bytecode that all use.
     plain, verified, after_a_check = side_by_side(
         ["sh", "-c", _ONE_BY_ONE, "sh", python, *imports],
         verify,
-        ["env", "-u", "WILLRUN_NO_CACHE", f"WILLRUN_CACHE_DIR={scratch}/cache", *verify],
+        with_cache(scratch / "cache", *verify),
         statuses=(0,),
     )
     if "Imported" not in verified.output:

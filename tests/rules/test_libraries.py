@@ -150,6 +150,7 @@ def test_a_part_whose_library_the_package_opens_first(tmp_path, venv, opened):
     more = {"demo/libhelper2.so": helper, "demo/part.py": f"{first}from . import _c"}
     more["demo/libcore.so"] = library(tmp_path / "libcore.so")
     init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
+    # With this many public names, the package's submodules are not walked.
     package(venv, extension(tmp_path, helper), init + "".join(f"name{n} = 1\n" for n in range(9)), **more)
     assert imports(venv, "demo.part") == bool(opened)
     assert kinds(check(venv)[1]) == ([] if opened else [("library-missing", "warning")])

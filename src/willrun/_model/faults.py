@@ -57,6 +57,11 @@ class MissingLibrary(Fault):
     counterpart: FileRef | None = None
     """For the CUDA half of a library, the other half."""
 
+    @property
+    def has_near_miss(self) -> bool:
+        """Whether a copy exists, but in another folder, for another processor or in another version."""
+        return bool(self.elsewhere or self.foreign or self.relatives)
+
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownLibrary(Fault):

@@ -14,6 +14,7 @@ from willrun._model.versions import dotted
 _NAME = re.compile(r"[\w.-]*")
 _LOCAL_VERSION = re.compile(r"==[^+]+\+")
 _CHECK = Run(("willrun", "check"))
+CHECK_GPU_USE = Run(("willrun", "check", "--require-gpu"))
 
 
 def installer_for(context: RuleContext) -> Installer:

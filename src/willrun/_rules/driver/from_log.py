@@ -23,7 +23,7 @@ from willrun._rules.driver.rule import (
     too_old_for,
 )
 from willrun._rules.gpu.use_log import absent_build, older_than_card, with_build_advice
-from willrun._rules.installing import ask_fix
+from willrun._rules.installing import CHECK_GPU_USE, ask_fix
 from willrun._rules.runtime.rule import judge_out_of_memory
 
 _WHICH_DRIVER = ask_fix("the driver's state and version", Run(("willrun", "machine")))
@@ -142,7 +142,7 @@ def _unseen(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
         else:
             found = judge_broken_driver("unseen", Driver(), log.machine)
         found = with_build_advice(found, log)
-        ask = ask_fix("which it is", Run(("willrun", "check", "--require-gpu")))
+        ask = ask_fix("which it is", CHECK_GPU_USE)
         found = log.cite(found, shown, ask, severity="warning", confidence="possible")
     yield replace(found, vague=True, severity="warning" if is_listed else found.severity)
 

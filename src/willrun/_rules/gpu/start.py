@@ -58,7 +58,7 @@ def judge_missing_libraries(
 def _library_facts(start: GpuStart, needed: Sequence[MissingLibrary], wanted: Sequence[MissingLibrary]) -> list[str]:
     faults, cuda = [*needed, *wanted], start.built_with.cuda
     facts = [f"It is built for CUDA {dotted(cuda)}."] if cuda else []
-    is_plain = not any(fault.elsewhere or fault.foreign or fault.relatives for fault in needed)
+    is_plain = not any(fault.has_near_miss for fault in needed)
     if 1 < len(needed) <= _MAX_NAMED and is_plain:  # The summary has said it all, apart from who asks.
         facts.append(f"Those libraries are needed by {listing(map(asker_name, needed))}.")
     else:

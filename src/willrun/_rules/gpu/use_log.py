@@ -18,7 +18,7 @@ from willrun._rules.gpu.code import GpuBuild
 from willrun._rules.gpu.from_log import failing_cards, published_build
 from willrun._rules.gpu.rule import NoCode, judge_absent_build, judge_no_code
 from willrun._rules.gpu.wording import the_gpu
-from willrun._rules.installing import ask_fix, swap_fix, variable_fix
+from willrun._rules.installing import CHECK_GPU_USE, ask_fix, swap_fix, variable_fix
 from willrun._rules.runtime.rule import judge_unclear
 from willrun._rules.wording import finding
 
@@ -107,9 +107,7 @@ def _idle(symptoms: Sequence[Symptom], log: ParsedLog) -> Iterator[Finding]:
     who = package.label if package else "The program"
     summary = f"{who} does not use the GPU. Most often its build has no support for it."
     found = replace(found, summary=summary, evidence=replace(found.evidence, facts=()), gpu_outcome=None)
-    ask = ask_fix(
-        "whether it is the build, the driver or a missing library", Run(("willrun", "check", "--require-gpu"))
-    )
+    ask = ask_fix("whether it is the build, the driver or a missing library", CHECK_GPU_USE)
     yield log.cite(found, symptoms, ask, confidence="likely" if is_shown else "possible", vague=True)
 
 

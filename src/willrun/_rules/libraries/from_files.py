@@ -30,9 +30,10 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
     at_hand = LibraryIndex(analysis)
     faults: list[tuple[Fault, Use]] = []
     uninstalled: list[tuple[MissingLibrary, Use]] = []
-    own_loaders = _loaded_by_their_package(analysis, survey, at_hand)
+    examined = {fault: at_hand.with_near_misses(fault) for fault in survey.faults if isinstance(fault, MissingLibrary)}
+    self_loaded = _loaded_by_their_package(analysis, [(each, survey.faults[fault]) for fault, each in examined.items()])
     for fault, use in survey.faults.items():
-        if use.reach is Reach.LATER and use.root in own_loaders:
+        if use.reach is Reach.LATER and use.root in self_loaded:
             use = replace(use, reach=Reach.UNUSED)
         blocking = use.reach is Reach.REQUIRED
         if isinstance(fault, Unreadable):
@@ -45,7 +46,7 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
             reason = f"it needs {fault.name}, and the machine's libraries are not known"
             yield Skipped(file=fault.file.name, reason=reason, blocking=blocking)
         elif isinstance(fault, MissingLibrary):
-            missing = at_hand.with_near_misses(fault)
+            missing = examined[fault]
             if use.reach is Reach.LATER and use.root.package and is_optional_library(fault.name):
                 use = replace(use, reach=Reach.UNUSED)
             elif use.reach is Reach.LATER and use.root.package and not is_cuda_library(fault.name):
@@ -66,13 +67,9 @@ def check_libraries(analysis: Analysis, survey: Survey) -> Iterator[Finding | Sk
         yield from judge_uninstalled(uninstalled, analysis.context)
 
 
-def _loaded_by_their_package(analysis: Analysis, survey: Survey, at_hand: "LibraryIndex") -> set[FileRef]:
+def _loaded_by_their_package(analysis: Analysis, missing: list[tuple[MissingLibrary, Use]]) -> set[FileRef]:
     """The files that no import reached, and that their package loads only after opening a library for them."""
-    later = [
-        (at_hand.with_near_misses(fault), use.root)
-        for fault, use in survey.faults.items()
-        if isinstance(fault, MissingLibrary) and use.reach is Reach.LATER and use.module is None
-    ]
+    later = [(fault, use.root) for fault, use in missing if use.reach is Reach.LATER and use.module is None]
     if not later:
         return set()
     from willrun._rules.libraries.optional import is_opened_by_package

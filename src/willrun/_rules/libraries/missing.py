@@ -204,10 +204,10 @@ def missing_facts(faults: Sequence[MissingLibrary]) -> list[str]:
     """Sentences on which file needs each library, and on the copies that will not do."""
     nowhere: dict[str, list[str]] = {}
     for fault in faults:
-        if not (fault.elsewhere or fault.foreign or fault.relatives):
+        if not fault.has_near_miss:
             nowhere.setdefault(asker_name(fault), []).append(fault.name)
     return [
-        *(_near_miss(fault) for fault in faults if fault.elsewhere or fault.foreign or fault.relatives),
+        *(_near_miss(fault) for fault in faults if fault.has_near_miss),
         *(f"{file} needs {listing(names, limit=12)}, which cannot be found." for file, names in nowhere.items()),
     ]
 

@@ -234,9 +234,8 @@ def _explain(cause: Cause, symbols: Sequence[MissingSymbol], use: Use, context: 
     relink = Fix("Link it again, with the library that defines these symbols. The flag -Wl,-z,defs checks for that.")
     copy = next((symbol.copy for symbol in symbols if symbol.copy), None)
     if copy is None:
-        other = (
-            [Fix(f"Try another release of {package.name}.", is_vague=True)] if package and installable(package) else []
-        )
+        released = installable(package)
+        other = [Fix(f"Try another release of {released.name}.", is_vague=True)] if released else []
         return Explanation(cause, f"it needs {names}, which no library that loads with it defines", [*other, relink])
     if copy.ref is not None:
         relink = Fix(f"Link it with {copy.name}. Until then, set LD_PRELOAD to {copy.ref.path}.")
